@@ -1,0 +1,224 @@
+"""The run config, parsed once into a frozen, validated object."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fcpfl_app.errors import InputError
+from fcpfl_app.features.names import ELEVEN
+from fcpfl_app.method import Catalogue
+
+FORMAT = 1
+Layer = Mapping[str, Any]
+
+PRESETS: dict[str, Layer] = {
+    "none": {},
+    "paper": {
+        "backbone": "facebook/data2vec-audio-large-960h",
+        "tuning": "full",
+        "frozen-layers": 0,
+        "learning-rate": 1e-5,
+        "warmup-epochs": 10,
+        "rounds": 10,
+        "local-epochs": 10,
+        "clusters": 5,
+        "server-share": 0.5,
+        "trim-silence": False,
+    },
+}
+
+Auto = Literal["auto"]
+Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
+Natural = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
+Positive = Annotated[float, Field(gt=0, description="a number above 0")]
+Share = Annotated[float, Field(ge=0, lt=1, description="a number from 0 to below 1")]
+Fraction = Annotated[float, Field(gt=0, le=1, description="a number above 0 and at most 1")]
+Switch = Annotated[bool, Field(description="true or false")]
+Text = Annotated[str, Field(description="text")]
+
+
+class Config(BaseModel):
+    """The defaults are in pyproject.toml, where Flower needs them."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
+
+    manifest: Text
+    out: Text
+    resume: Switch
+    preset: Literal["none", "paper"]
+    method: Text
+    methods: Text
+    repeats: Count
+    seed: Annotated[int, Field(ge=0, lt=2**32, description="a whole number from 0 to 4294967295")]
+    split_by: Literal["speaker", "utterance"]
+    simulated_sites: Count
+    server_share: Share
+    group_by: Text
+    backbone: Annotated[str, Field(min_length=1, description="a model's name or folder")]
+    tuning: Literal["lora", "full"]
+    frozen_layers: Natural
+    lora_rank: Count
+    warmup_epochs: Natural
+    rounds: Count
+    local_epochs: Count
+    site_fraction: Fraction
+    learning_rate: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
+    batch_seconds: Positive
+    dropout: Share
+    layer_drop: Share
+    trim_silence: Switch
+    proximal_mu: Annotated[float, Field(ge=0, description="a number, 0 or more")]
+    features: Text
+    clusters: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
+    max_clusters: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
+    fuzzifier: Annotated[
+        Auto | Annotated[float, Field(gt=1)], Field(description='"auto" or a number above 1')
+    ]
+    membership_threshold: Annotated[
+        Auto | Fraction, Field(description='"auto" or a number above 0 and at most 1')
+    ]
+    device: Literal["auto", "cpu", "cuda"]
+    precision: Literal["auto", "bf16", "fp32"]
+    cache_gb: Positive
+    min_sites: Count
+
+    @property
+    def method_names(self) -> tuple[str, ...]:
+        return listed(self.methods) or (self.method,)
+
+    @property
+    def main_method(self) -> str:
+        """The one that is exported."""
+        return self.method if self.method in self.method_names else self.method_names[0]
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return None if self.features == "auto" else listed(self.features.replace("+", ","))
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.membership_threshold != "auto" and self.membership_threshold > 0.5:
+            return [
+                "Memberships sum to 1, so with membership-threshold above 0.5 no utterance can be "
+                'in two clusters. The paper\'s 0.75 is a ratio, which "auto" reproduces.'
+            ]
+        return []
+
+    def values(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True)
+
+    def to_toml(self) -> str:
+        # Without out and resume, so that reusing the file cannot aim at the old run.
+        kept = {key: value for key, value in self.values().items() if key not in ("out", "resume")}
+        return tomli_w.dumps({"format": FORMAT, **kept})
+
+
+_FIELDS = {field.alias: field for field in Config.model_fields.values()}
+
+
+def listed(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def pyproject_path() -> Path:
+    """Inside the package in a wheel; beside it in a checkout or a Flower bundle."""
+    inside = Path(__file__).with_name("pyproject.toml")
+    return inside if inside.exists() else inside.parent.with_name("pyproject.toml")
+
+
+@cache
+def defaults() -> Layer:
+    content = tomllib.loads(pyproject_path().read_text(encoding="utf-8"))
+    return dict(content["tool"]["flwr"]["app"]["config"])
+
+
+def resolve(layers: Iterable[Layer], catalogue: Catalogue) -> Config:
+    """Later layers win. A preset applies where it is named, under that layer's own keys."""
+    values = dict(defaults())
+    for layer in layers:
+        _check_keys(layer)
+        if "preset" in layer:
+            check_choice("preset", str(layer["preset"]), PRESETS)
+            values.update(PRESETS[layer["preset"]])
+        values.update(layer)
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        wanted = _FIELDS[key].description
+        if wanted is None:
+            check_choice(key, str(values[key]), get_args(_FIELDS[key].annotation))
+        raise InputError(f"{key} is {values[key]!r}, but must be {wanted}.") from None
+    for name in (config.method, *config.method_names):
+        check_choice("method", name, catalogue)
+    if config.feature_names is not None:
+        for name in config.feature_names or ("",):
+            check_choice("feature", name, ELEVEN)
+    return config
+
+
+def _hint(word: str, choices: Iterable[str]) -> str:
+    near = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def check_choice(what: str, word: str, choices: Iterable[str]) -> None:
+    if word not in choices:
+        raise InputError(
+            f"{word!r} is not a known {what}.{_hint(word, choices)} "
+            f"The choices are {', '.join(choices)}."
+        )
+
+
+def _check_keys(layer: Layer, where: str = "") -> None:
+    for key in layer:
+        if key not in defaults():
+            cure = _hint(key, defaults()) or f" The keys are {', '.join(defaults())}."
+            raise InputError(f"{where}{key!r} is not a config key.{cure}")
+
+
+def read_layer(path: Path) -> dict[str, Any]:
+    try:
+        layer = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Correct the path.") from error
+    except ValueError as error:
+        raise InputError(
+            f'{path} is not TOML in UTF-8 ({error}). Write lines such as tuning = "full".'
+        ) from error
+    if (found := layer.pop("format", FORMAT)) != FORMAT:
+        raise InputError(f"{path} has format {found!r}, not {FORMAT}. Upgrade fcpfl to read it.")
+    _check_keys(layer, f"{path}: ")
+    return layer
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """KEY=VALUE from a command line, where text needs no quotation marks."""
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise InputError(f"{setting!r} has no value. Write KEY=VALUE, as in rounds=3.")
+    _check_keys({key: text})
+    if quoted := re.fullmatch(r"""(["'])(.*)\1""", text):
+        return key, quoted[2]
+    if _FIELDS[key].annotation is str:
+        return key, text
+    if text.lower() in ("true", "false"):
+        return key, text.lower() == "true"
+    for number in (int, float):
+        try:
+            return key, number(text)
+        except ValueError:
+            continue
+    return key, text

@@ -1,0 +1,1 @@
+"""Manifests, audio, text, splits and the demo corpus."""

@@ -1,0 +1,96 @@
+"""Seeded assignment of rows to sites and splits, where the manifest leaves that open."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from typing import Literal
+
+from fcpfl_app import seeds
+from fcpfl_app.corpus.manifest import SERVER, Row
+from fcpfl_app.errors import InputError
+from fcpfl_app.values import Value
+
+_TEST_SHARE, _DEV_SHARE = 0.2, 0.1
+
+
+class Protocol(Value):
+    seed: int
+    split_by: Literal["speaker", "utterance"]
+    simulated_sites: int
+    server_share: float
+
+
+def assign(rows: list[Row], protocol: Protocol) -> list[Row]:
+    """Every row with a site and a split. Values that the manifest gives are kept."""
+    if not rows[0].site:
+        rows = _deal_sites(rows, protocol)
+    rows = [replace(r, split=r.split or "train") if r.site == SERVER else r for r in rows]
+    rows = _fill_splits(rows, protocol)
+    if protocol.split_by == "speaker":
+        _check_speakers_apart(rows)
+    return rows
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return list(groups.values())
+
+
+def _units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[Row]]:
+    """The speakers or utterances among `rows`, shuffled in a way that ignores row order."""
+
+    def name(row: Row) -> str:
+        # Not the whole path, which differs between machines.
+        return row.speaker if by == "speaker" else f"{row.audio.name}/{row.start}/{row.speaker}"
+
+    return sorted(_grouped(rows, name), key=lambda unit: seeds.derive(seed, purpose, name(unit[0])))
+
+
+def _deal_sites(rows: list[Row], protocol: Protocol) -> list[Row]:
+    candidates = [
+        unit
+        for unit in _units(rows, protocol.split_by, protocol.seed, "server")
+        if all(row.split in ("", "train") for row in unit)
+    ]
+    taken = min(round(protocol.server_share * len(candidates)), max(0, len(candidates) - 1))
+    sites = {row.number: SERVER for unit in candidates[:taken] for row in unit}
+    rest = _units((r for r in rows if r.number not in sites), "speaker", protocol.seed, "site")
+    rest.sort(key=lambda unit: min(row.split for row in unit))  # each site gets some of each split
+    count = protocol.simulated_sites
+    if protocol.split_by == "speaker":  # leave each site a speaker to test on and one to train on
+        count = max(1, min(count, len(rest) // 2))
+    for index, unit in enumerate(rest):
+        sites.update({row.number: f"site-{index % count + 1}" for row in unit})
+    return [replace(row, site=sites[row.number]) for row in rows]
+
+
+def _fill_splits(rows: list[Row], protocol: Protocol) -> list[Row]:
+    by_speaker = protocol.split_by == "speaker"
+    open_rows = [row for row in rows if not row.split]
+    # A speaker whom two sites hold can be kept out of the test set only by training at both.
+    homes = _grouped(rows, lambda row: row.speaker)
+    shared = {home[0].speaker for home in homes if len({row.site for row in home}) > 1}
+    splits = {row.number: "train" for row in open_rows}
+    if by_speaker:
+        open_rows = [row for row in open_rows if row.speaker not in shared]
+    for pool in _grouped(open_rows, lambda r: r.site if by_speaker else (r.site, r.speaker)):
+        units = _units(pool, protocol.split_by, protocol.seed, "split")
+        test = max(1, round(_TEST_SHARE * len(units))) if len(units) > 1 else 0
+        dev = max(1, round(_DEV_SHARE * len(units))) if len(units) > 3 else 0
+        for split, unit in zip(["test"] * test + ["dev"] * dev, units, strict=False):
+            splits.update({row.number: split for row in unit})
+    return [replace(row, split=row.split or splits[row.number]) for row in rows]
+
+
+def _check_speakers_apart(rows: list[Row]) -> None:
+    first: dict[str, Row] = {}
+    for row in rows:
+        seen = first.setdefault(row.speaker, row)
+        if seen.split != row.split:
+            raise InputError(
+                f"{row.where}: speaker {row.speaker!r} is in {row.split} here and in {seen.split} "
+                f"in row {seen.number}, which would flatter the result. Keep each speaker in one "
+                'split, give different people different ids, or set split-by = "utterance".'
+            )

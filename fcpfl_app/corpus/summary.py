@@ -1,0 +1,37 @@
+"""Sums over utterances, which say nothing about any one of them."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.values import Value
+
+
+class Amount(Value):
+    utterances: int = 0
+    speakers: int = 0
+    seconds: float = 0.0
+
+
+def amount(utterances: Sequence[Utterance]) -> Amount:
+    return Amount(
+        utterances=len(utterances),
+        speakers=len({u.row.speaker for u in utterances}),
+        seconds=round(sum(u.clip.seconds for u in utterances), 1),
+    )
+
+
+def seen_texts(utterances: Sequence[Utterance], normalise: Callable[[str], str]) -> int:
+    """How many test utterances have a text that also occurs in training."""
+    trained = {normalise(u.row.text) for u in utterances if u.row.split == "train"}
+    return sum(normalise(u.row.text) in trained for u in utterances if u.row.split == "test")
+
+
+def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:
+    """One hash of all the audio and cells. It survives a move to another folder."""
+    content = [
+        (u.clip.key, u.row.speaker, u.row.text, u.row.split, sorted(u.row.others.items()))
+        for u in utterances
+    ]
+    return hashlib.sha256(json.dumps([purpose, content]).encode()).hexdigest()

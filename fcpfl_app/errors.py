@@ -1,0 +1,9 @@
+"""The two failures that users see as one message, with no traceback."""
+
+
+class InputError(Exception):
+    """The user's files or settings are at fault. Exit status 2."""
+
+
+class RunError(Exception):
+    """The run itself failed. Exit status 1."""

@@ -1,0 +1,29 @@
+"""A method is a frozen value that the one training loop reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str = field(compare=False)
+    summary: str = field(compare=False)
+    # How far training goes: not at all, the warm-up, rounds at the sites, or rounds on pooled data.
+    training: Literal["none", "warm-up", "federated", "pooled"] = "federated"
+    routing: Literal["single", "hard", "fuzzy"] = "single"
+    # What hard routing clusters: FCPFL's selected features, or one feature as it comes.
+    feature: Literal["selected", "embedding", "chardiv"] = "selected"
+    # Whether a cluster's model trains on all of a site's utterances, or only on the cluster's.
+    trains_on_all: bool = False
+    # Whose updates are averaged: those for one cluster, one site's, or those that are alike.
+    sharing: Literal["cluster", "site", "similar"] = "cluster"
+    averaging: Literal["membership", "equal"] = "membership"
+    proximal: bool = False
+    tuning: Literal["lora", "full"] | None = None  # None follows the run's config
+
+
+Catalogue = Mapping[str, Method]
+
+PRETRAINED = Method("pretrained", "The backbone as it comes", training="none")
+FCPFL = Method("fcpfl", "One model per fuzzy cluster, weighted by membership", routing="fuzzy")
