@@ -1,0 +1,1 @@
+"""Fuzzy c-means, feature selection and the router."""

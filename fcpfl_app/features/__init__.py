@@ -1,0 +1,1 @@
+"""The eleven features by which utterances are clustered."""
