@@ -1,0 +1,1 @@
+"""The recogniser: backbone, training, fusion and the exported model."""

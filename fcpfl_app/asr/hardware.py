@@ -1,0 +1,46 @@
+"""The device, the precision and the allocator."""
+
+import ctypes
+import gc
+import platform
+
+import torch
+
+from fcpfl_app.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError('device is "cuda", but PyTorch finds no GPU. Set device to auto or cpu.')
+    return torch.device(name)
+
+
+def trains_in_bf16(precision: str, device: torch.device) -> bool:
+    """With "auto", only where bf16 is native: emulated, it is slower than fp32."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if not hasattr(torch.cpu, "get_capabilities"):  # older releases of PyTorch
+        return bool(torch.cpu._is_avx512_bf16_supported())
+    found = torch.cpu.get_capabilities()
+    return any(found.get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc unmaps each large tensor, and faulting pages back in costs about 25%."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,106 @@
+"""Everything that is computed once per utterance: frozen states, features, the first hypothesis."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+
+from fcpfl_app.asr.batches import by_length
+from fcpfl_app.asr.recogniser import Recogniser
+from fcpfl_app.cache import Cache, Entry
+from fcpfl_app.clustering.router import Router
+from fcpfl_app.corpus.clips import Clip
+from fcpfl_app.features import acoustic, recognised
+from fcpfl_app.features.names import ACOUSTIC, Features
+from fcpfl_app.values import Floats, Weights
+
+_BATCH_SECONDS = 24
+
+
+class Listener:
+    def __init__(self, recogniser: Recogniser, cache: Cache | None) -> None:
+        self.recogniser = recogniser
+        self._cache = cache
+        self._latest: tuple[Clip, Floats] | None = None
+
+    def _recall(self, clip: Clip, kind: str) -> Entry | None:
+        return self._cache.get(clip.owner, f"{clip.key}/{kind}") if self._cache else None
+
+    def _keep(self, clip: Clip, kind: str, entry: Entry) -> Entry:
+        if self._cache:
+            self._cache.put(clip.owner, f"{clip.key}/{kind}", entry)
+        return entry
+
+    def _once(self, clip: Clip, kind: str, compute: Callable[[], Entry]) -> Entry:
+        return self._recall(clip, kind) or self._keep(clip, kind, compute())
+
+    def lowered(self, clip: Clip) -> Floats:
+        def compute() -> Entry:
+            return {"states": self.recogniser.lower(clip.read())}
+
+        # With no cache, a clip's clusters still share one pass through the frozen part.
+        if self._latest is None or self._latest[0] is not clip:
+            self._latest = (clip, self._once(clip, self.recogniser.frozen_key, compute)["states"])
+        return self._latest[1]
+
+    def speech_span(self, clip: Clip) -> tuple[float, float]:
+        def compute() -> Entry:
+            return {"span": np.array(acoustic.speech_span(clip.read()))}
+
+        start, end = self._once(clip, "span", compute)["span"]
+        return float(start), float(end)
+
+    def run(self, weights: Weights, clips: Sequence[Clip]) -> Iterator[tuple[int, Floats, Floats]]:
+        """Each clip's index, frame posteriors and time-averaged hidden state, in any order.
+
+        Always in fp32, so that a reported score does not depend on the hardware's precision.
+        """
+        if clips:
+            self.recogniser.load(weights)
+        for batch in by_length([clip.seconds for clip in clips], _BATCH_SECONDS):
+            with torch.no_grad():
+                output = self.recogniser.upper([self.lowered(clips[index]) for index in batch])
+            for row, (index, length) in enumerate(zip(batch, output.lengths, strict=True)):
+                posteriors = output.logits[row, :length].softmax(-1).cpu().numpy()
+                yield index, posteriors, output.hidden[row, :length].mean(0).cpu().numpy()
+
+    def first_hearing(self, clips: Sequence[Clip]) -> list[Entry]:
+        """The pre-trained model's best path and embedding for each clip."""
+        kind = f"{self.recogniser.backbone.digest}/heard"
+        heard = {i: entry for i, clip in enumerate(clips) if (entry := self._recall(clip, kind))}
+        new = [index for index in range(len(clips)) if index not in heard]
+        for at, posteriors, embedding in self.run(
+            self.recogniser.pretrained, [clips[i] for i in new]
+        ):
+            entry = {"path": posteriors.argmax(-1).astype(np.int32), "embedding": embedding}
+            heard[new[at]] = self._keep(clips[new[at]], kind, entry)
+        return [heard[index] for index in range(len(clips))]
+
+    def features(self, clips: Sequence[Clip], names: Sequence[str]) -> Features:
+        """The backbone runs only if one of `names` needs it."""
+        found: list[Features] = [{} for _ in clips]
+        if any(name in ACOUSTIC for name in names):
+            for values, clip in zip(found, clips, strict=True):
+                values.update(self._acoustic(clip))
+        if any(name not in ACOUSTIC for name in names):
+            for values, heard in zip(found, self.first_hearing(clips), strict=True):
+                values.update(self._recognised(heard))
+        return {name: np.array([values[name] for values in found], np.float64) for name in names}
+
+    def memberships(self, router: Router, clips: Sequence[Clip]) -> Floats:
+        return router.memberships(self.features(clips, router.features), len(clips))
+
+    def _acoustic(self, clip: Clip) -> Features:
+        return self._once(clip, "acoustic", lambda: acoustic.measure(clip.read()))
+
+    def _recognised(self, heard: Entry) -> Features:
+        backbone = self.recogniser.backbone
+        path, step = heard["path"].tolist(), backbone.frame_seconds
+        times = [
+            (w.first_frame * step, (w.last_frame + 1) * step) for w in backbone.alphabet.words(path)
+        ]
+        return {
+            "embedding": heard["embedding"],
+            **recognised.rates(times),
+            **recognised.chardiv(path, backbone.config["vocab_size"]),
+        }

@@ -1,0 +1,67 @@
+"""Transcribing new audio with an exported model, by the code that scored it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fcpfl_app.asr import backbone, export, fusion
+from fcpfl_app.asr.listener import Listener
+from fcpfl_app.asr.recogniser import Recogniser
+from fcpfl_app.corpus import audio
+from fcpfl_app.corpus.clips import Clip
+from fcpfl_app.errors import InputError
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: float
+    end: float
+    text: str
+    memberships: list[float]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    text: str
+    memberships: list[float]  # the segments' mean, by duration
+    segments: list[Segment]
+
+
+class Transcriber:
+    def __init__(self, folder: Path, device: str = "auto", site: str | None = None) -> None:
+        self.card = export.read_card(folder)
+        slots = self.card.slots
+        if isinstance(slots, dict):
+            if site is None or site not in slots:
+                raise InputError(
+                    f"{self.card.method} gives each site its own model. "
+                    f"Add --site with one of: {', '.join(slots)}."
+                )
+            slots = slots[site]
+        if not (folder / "backbone").is_dir():
+            raise InputError(f"{folder / 'backbone'} is missing. Copy the whole model folder.")
+        self._models = [export.read_weights(export.weights_path(folder, slot)) for slot in slots]
+        found = backbone.find(str(folder / "backbone"))
+        self._listener = Listener(Recogniser(found, self.card.model, device), None)
+
+    def transcribe(self, path: Path) -> Transcript:
+        segments: list[Segment] = []
+        for wave in audio.pieces(path):
+            segments.append(self._segment(Clip.of(wave), segments[-1].end if segments else 0.0))
+        mean = np.average(
+            [segment.memberships for segment in segments],
+            axis=0,
+            weights=[segment.end - segment.start for segment in segments],
+        )
+        return Transcript(" ".join(s.text for s in segments if s.text), mean.tolist(), segments)
+
+    def _segment(self, clip: Clip, start: float) -> Segment:
+        router = self.card.router
+        degrees = self._listener.memberships(router, [clip])
+        shares = router.fusion_weights(degrees)
+        mixture: fusion.Mixture = {}
+        for cluster, model in enumerate(self._models):
+            fusion.add_cluster(mixture, self._listener, model, [clip], shares[:, cluster])
+        (text,) = fusion.decode(mixture, self._listener, 1)
+        return Segment(start, start + clip.seconds, text, degrees[0].tolist())
