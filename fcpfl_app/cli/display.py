@@ -1,0 +1,85 @@
+"""Progress on standard error, and the closing tables on standard output."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fcpfl_app.federation.progress import Status, read_status
+
+_REMINDER_SECONDS = 60
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+    )
+
+
+def time_left(status: Status, now: float) -> str:
+    if status.ends_at is None:
+        return "estimating time left"
+    left = status.ends_at - now
+    return f"about {clock(left)} left" if left > 0 else "taking longer than estimated"
+
+
+def follow(folder: Path, running: Callable[[], bool], began: float) -> Status:
+    """Show the run's progress until it ends. Off a terminal, as one line per change."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    shown, activity, reminded = 0, "", 0.0
+    with console.status("") as spinner:
+        while True:
+            alive = running()  # before reading, so that the last status is not missed
+            status, now = read_status(folder), time.monotonic()
+            for line in status.lines[shown:]:
+                console.print(line)
+            shown = len(status.lines)
+            if not alive or status.finished:
+                return status
+            line = f"[{clock(now - began)}] {status.activity} ({time_left(status, time.time())})"
+            if console.is_terminal:
+                spinner.update(Text(line))
+            elif status.activity != activity or now - reminded > _REMINDER_SECONDS:
+                console.print(line)
+                activity, reminded = status.activity, now
+            time.sleep(0.5)
+
+
+def _rate(entry: dict[str, Any], interval: bool = False) -> str:
+    if entry["wer"] is None:
+        return "no words"
+    bounds = entry["ci95"] if interval else None
+    return f"{entry['wer']:.3f}" + (f" ({bounds[0]:.3f}-{bounds[1]:.3f})" if bounds else "")
+
+
+def _print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    console.print(Text(f"\n{title}"), table)
+
+
+def show(results: dict[str, Any]) -> None:
+    name = results["exported"]
+    before, after = results["methods"]["pretrained"], results["methods"][name]
+    speech = ", SYNTHETIC speech" if results["synthetic"] else ""
+    heard = "unseen speakers" if results["protocol"]["split_by"] == "speaker" else "seen speakers"
+    pairs = [(site, entry, after["sites"][site]) for site, entry in before["sites"].items()]
+    _print_table(
+        f"Test WER with 95% intervals ({heard}{speech})",
+        ["site", "speakers", "words", "before (pretrained)", f"after ({name})"],
+        [
+            [site, str(old["speakers"]), str(old["words"]), _rate(old, True), _rate(new, True)]
+            for site, old, new in [*pairs, ("all sites", before, after)]
+        ],
+    )

@@ -1,0 +1,43 @@
+"""The `fcpfl` entry point. Commands import what is heavy only when they run."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from baselines import METHODS
+from fcpfl_app import __version__
+from fcpfl_app.cli import demo, train, transcribe
+from fcpfl_app.errors import InputError, RunError
+
+# Rich tracebacks print local variables, which could be a patient's words.
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (demo.demo, train.train, transcribe.transcribe):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fcpfl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train speech recognisers on patients' speech without sharing it."""
+    context.obj = METHODS
+
+
+def main() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    try:
+        app()
+    except (InputError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

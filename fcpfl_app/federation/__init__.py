@@ -1,0 +1,1 @@
+"""The coordinator: messages, the strategy, checkpoints and the study that drives them."""

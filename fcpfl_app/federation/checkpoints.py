@@ -1,0 +1,73 @@
+"""Resumable state. Each round is one folder, which appears whole or not at all."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fcpfl_app.asr.export import read_weights, weights_path, write_weights
+from fcpfl_app.clustering.router import Clustering
+from fcpfl_app.errors import InputError
+from fcpfl_app.federation.messages import Scores, Usage
+from fcpfl_app.files import atomic_folder, read_versioned, write_versioned
+from fcpfl_app.values import Value, Weights
+
+FORMAT = 1
+
+
+class Round(Value):
+    round: int
+    loss: float | None
+    dev_wer: float | None
+    sites: list[str] = []
+
+
+class State(Value):
+    """How far one method has come, with one seed."""
+
+    round: int = 0
+    clustering: Clustering = Clustering()
+    usage: dict[str, Usage] = {}
+    slots: dict[str, list[int]] = {}
+    history: list[Round] = []
+    seconds: float = 0.0
+    bytes_up: int = 0
+    bytes_down: int = 0
+    test: dict[str, Scores] | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def _rounds(self) -> list[Path]:
+        return sorted(self.folder.glob("round-*"), key=lambda path: int(path.name.split("-")[1]))
+
+    def state(self) -> State | None:
+        if not (rounds := self._rounds()):
+            return None
+        path = rounds[-1] / "state.json"
+        try:
+            return State.model_validate(read_versioned(path, FORMAT))
+        except ValidationError as error:
+            raise InputError(
+                f"{path} is damaged. Delete {self.folder} to train it anew."
+            ) from error
+
+    def models(self) -> list[Weights]:
+        latest = self._rounds()[-1]
+        count = len(list(latest.glob("model-*.safetensors")))
+        return [read_weights(weights_path(latest, slot)) for slot in range(count)]
+
+    def save(self, state: State, models: list[Weights]) -> None:
+        with atomic_folder(self.folder / f"round-{state.round}") as folder:
+            for slot, weights in enumerate(models):
+                write_weights(weights_path(folder, slot), weights)
+            write_versioned(folder / "state.json", FORMAT, state.model_dump(mode="json"))
+        for stale in [*self._rounds()[:-1], *self.folder.glob(".*.part")]:
+            shutil.rmtree(stale)
+
+    def amend(self, state: State) -> None:
+        """New facts about the latest round's models."""
+        write_versioned(self._rounds()[-1] / "state.json", FORMAT, state.model_dump(mode="json"))

@@ -1,0 +1,94 @@
+"""Reading and checking all that the coordinator can see, before any training."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fcpfl_app.asr import backbone as backbones
+from fcpfl_app.asr.examples import trainable
+from fcpfl_app.cache import Cache
+from fcpfl_app.config import Config, check_choice, listed
+from fcpfl_app.corpus import demo, groups, splits
+from fcpfl_app.corpus.clips import Utterance, open_rows
+from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
+from fcpfl_app.errors import InputError
+from fcpfl_app.files import cache_root
+from fcpfl_app.method import Catalogue, Method
+
+
+@dataclass(frozen=True)
+class Inputs:
+    backbone: backbones.Backbone
+    cache: Cache
+    groupings: list[groups.Grouping]
+    utterances: list[Utterance]  # in simulation, every site's; otherwise the coordinator's
+    own: list[Utterance]  # those that the coordinator trains on
+
+    @property
+    def site_names(self) -> list[str]:
+        return sorted({utterance.row.site for utterance in self.utterances} - {SERVER})
+
+
+def protocol_of(config: Config) -> splits.Protocol:
+    return splits.Protocol(
+        seed=config.seed,
+        split_by=config.split_by,
+        simulated_sites=config.simulated_sites,
+        server_share=config.server_share,
+    )
+
+
+def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
+    """The cheap checks come first, so that most mistakes are answered at once."""
+    groupings = groups.parse(listed(config.group_by))
+    methods = [catalogue[name] for name in config.method_names]
+    if simulated:
+        rows = splits.assign(read_manifest(demo.or_demo(config.manifest)), protocol_of(config))
+        _check_simulation(rows, groupings)
+    else:
+        rows = _own_rows(config.manifest)
+        if pooled := [method.name for method in methods if method.training == "pooled"]:
+            raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
+    cache = Cache(cache_root(), config.cache_gb)
+    utterances = open_rows(rows, cache)
+    backbone = backbones.find(config.backbone)
+    if config.frozen_layers >= backbone.layers:
+        raise InputError(
+            f"frozen-layers is {config.frozen_layers}, and the backbone has {backbone.layers} "
+            "layers. Leave at least one to train."
+        )
+    own, left_out = trainable([u for u in utterances if u.row.site == SERVER], backbone)
+    if not own and any(_needs_own_speech(method, config) for method in methods):
+        why = f" (left out: {left_out})" if left_out else ""
+        raise InputError(
+            f"{config.manifest or 'The run'} has no usable training rows whose site is "
+            f"{SERVER!r}{why}. The coordinator warms the model up and finds the clusters on its "
+            "own speech: give it some speakers, or in simulation remove the site column."
+        )
+    return Inputs(backbone, cache, groupings, utterances, own)
+
+
+def _needs_own_speech(method: Method, config: Config) -> bool:
+    return method.routing != "single" or (method.training != "none" and config.warmup_epochs > 0)
+
+
+def _own_rows(manifest: str) -> list[Row]:
+    rows = read_manifest(Path(manifest)) if manifest else []
+    return [
+        replace(row, site=SERVER, split=row.split or "train")
+        for row in rows
+        if row.site in ("", SERVER)
+    ]
+
+
+def _check_simulation(rows: list[Row], groupings: list[groups.Grouping]) -> None:
+    at_sites = [row for row in rows if row.site != SERVER]
+    for split in ("train", "test"):
+        if not any(row.split == split for row in at_sites):
+            raise InputError(
+                f"{rows[0].manifest} leaves the sites with no {split} rows. Mark some as {split}, "
+                'add speakers, or set split-by = "utterance" if each site has only one.'
+            )
+    for grouping in groupings:
+        check_choice(f"column of {rows[0].manifest}", grouping.column, list(rows[0].others))
+        for row in at_sites:
+            grouping.of(row)

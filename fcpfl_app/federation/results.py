@@ -1,0 +1,153 @@
+"""results.json, assembled from the sites' counts."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from fcpfl_app import __version__
+from fcpfl_app.config import Config
+from fcpfl_app.corpus.summary import amount, seen_texts
+from fcpfl_app.evaluation.counts import Tally, pool
+from fcpfl_app.evaluation.intervals import describe
+from fcpfl_app.features.names import UNITS
+from fcpfl_app.federation.checkpoints import State
+from fcpfl_app.federation.inputs import Inputs
+from fcpfl_app.federation.messages import Census
+from fcpfl_app.method import Method
+
+
+@dataclass(frozen=True)
+class Outcome:
+    method: Method
+    trained_as: str  # another method's name, if the two come to the same thing
+    states: Sequence[State]  # one per seed
+
+    @property
+    def sites(self) -> dict[str, list[Tally]]:
+        found: dict[str, list[Tally]] = {}
+        for state in self.states:
+            for site, scores in (state.test or {}).items():
+                if scores.total:
+                    found.setdefault(site, []).append(scores.total)
+        return found
+
+    @property
+    def overall(self) -> list[Tally]:
+        return [pool(tallies) for tallies in zip(*self.sites.values(), strict=True)]
+
+    @property
+    def groups(self) -> dict[str, dict[str, list[Tally]]]:
+        found: dict[str, dict[str, list[Tally]]] = {}
+        for state in self.states:
+            parts: dict[tuple[str, str], list[Tally]] = {}
+            for scores in (state.test or {}).values():
+                for column, groups in scores.groups.items():
+                    for group, tally in groups.items():
+                        parts.setdefault((column, group), []).append(tally)
+            for (column, group), tallies in sorted(parts.items()):
+                found.setdefault(column, {}).setdefault(group, []).append(pool(tallies))
+        return found
+
+
+def assemble(
+    config: Config,
+    inputs: Inputs,
+    census: Mapping[str, Census],
+    outcomes: Mapping[str, Outcome],
+    simulated: bool,
+) -> dict[str, Any]:
+    synthetic = [u.row.synthetic for u in inputs.own] + [c.synthetic for c in census.values()]
+    return {
+        "task": "asr",
+        "synthetic": any(synthetic),
+        "exported": config.main_method,
+        "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
+        "protocol": _protocol(config, inputs, census, simulated),
+        "config": config.values(),
+        "versions": {
+            "fcpfl": __version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("flwr", "torch", "transformers")},
+        },
+    }
+
+
+def _method(outcome: Outcome) -> dict[str, Any]:
+    states, overall = outcome.states, outcome.overall
+    dev = [state.history[-1].dev_wer for state in states if state.history]
+    entry = {
+        "summary": outcome.method.summary,
+        **describe(overall),
+        "wer_by_seed": [describe([tally])["wer"] for tally in overall],
+        "dev_wer": _mean(dev),
+        "sites": {site: describe(tallies) for site, tallies in outcome.sites.items()},
+        "groups": {
+            column: {group: describe(tallies) for group, tallies in groups.items()}
+            for column, groups in outcome.groups.items()
+        },
+        "seconds": round(sum(state.seconds for state in states) / len(states), 1),
+        "bytes_up": sum(state.bytes_up for state in states) // len(states),
+        "bytes_down": sum(state.bytes_down for state in states) // len(states),
+        "history": [
+            {
+                "round": entries[0].round,
+                "loss": _mean([entry.loss for entry in entries]),
+                "dev_wer": _mean([entry.dev_wer for entry in entries]),
+            }
+            for entries in zip(*(state.history for state in states), strict=True)
+        ],
+    }
+    if outcome.trained_as != outcome.method.name:
+        entry["same_as"] = outcome.trained_as
+    if states[0].clustering.router.blocks:
+        entry["clustering"] = _clustering(states[0])
+    return entry
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _clustering(state: State) -> dict[str, Any]:
+    clustering, usage = state.clustering, state.usage.values()
+    router = clustering.router
+    members = [sum(counts) for counts in zip(*(site.members for site in usage), strict=True)]
+    kinds = {k: sum(getattr(site, k) for site in usage) for k in ("stable", "boundary", "unused")}
+    return {
+        "clusters": router.clusters,
+        "features": router.features,
+        "fuzzifier": router.fuzzifier,
+        "threshold": router.threshold if router.fuzzifier else None,
+        "members": members,
+        **kinds,
+        "primary_valid_ratio": sum(kinds.values()) / sum(members),
+        "site_weights": {name: site.weights for name, site in state.usage.items()},
+        "profiles": {
+            name: {"unit": UNITS[name], "means": means}
+            for name, means in clustering.profiles.items()
+        },
+        **clustering.model_dump(mode="json", include={"xie_beni", "selection"}),
+    }
+
+
+def _protocol(
+    config: Config, inputs: Inputs, census: Mapping[str, Census], simulated: bool
+) -> dict[str, Any]:
+    # Real sites cannot compare texts with one another, so each counts within its own.
+    seen = sum(site.seen_texts for site in census.values())
+    if simulated:
+        scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in census]
+        seen = seen_texts(scored, inputs.backbone.alphabet.normalise)
+    return {
+        "simulated": simulated,
+        "split_by": config.split_by,
+        "seen_text_share": seen / sum(site.splits["test"].utterances for site in census.values()),
+        "coordinator": amount(inputs.own).model_dump(),
+        "sites": {
+            name: site.model_dump(include={"splits", "left_out", "withheld"})
+            for name, site in census.items()
+        },
+    }

@@ -1,0 +1,214 @@
+"""The FCPFL strategy (Algorithm 1). Every other method is a special case of it."""
+
+import logging
+import math
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from fcpfl_app import seeds
+from fcpfl_app.asr.spec import Recipe
+from fcpfl_app.clustering.router import Router
+from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.errors import RunError
+from fcpfl_app.federation import averaging
+from fcpfl_app.federation.messages import (
+    Parcel,
+    Score,
+    Scores,
+    Setting,
+    Split,
+    Train,
+    Update,
+    Usage,
+)
+from fcpfl_app.federation.sites import Sites
+from fcpfl_app.method import Method
+from fcpfl_app.values import Weights
+
+log = logging.getLogger("flwr")
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: Method
+    setting: Setting
+    recipe: Recipe
+    site_fraction: float
+    groupings: list[Grouping]
+    seed: int
+
+
+def first_slots(method: Method, sites: list[str], clusters: int) -> dict[str, list[int]]:
+    """For each site, which model serves each cluster."""
+    own = method.sharing == "site"
+    return {
+        site: [index * clusters * own + cluster for cluster in range(clusters)]
+        for index, site in enumerate(sites)
+    }
+
+
+class FcpflStrategy(Strategy):
+    """Holds the cluster models and each site's membership weights.
+
+    Flower's `arrays` carry one model, so they go unused. `config` may name the `clusters` that
+    travel in this exchange, and the `split` to score.
+    """
+
+    def __init__(
+        self,
+        sites: Sites,
+        plan: Plan,
+        router: Router,
+        usage: dict[str, Usage],
+        models: list[Weights],
+        slots: dict[str, list[int]],
+    ) -> None:
+        self.sites, self.plan, self.router = sites, plan, router
+        self.usage, self.models, self.slots = usage, models, slots
+        self.scores: dict[str, Scores] = {}
+        self._sent: dict[str, list[int]] = {}
+        self._token = uuid.uuid4().hex
+
+    def summary(self) -> None:
+        log.info("%s with %d clusters", self.plan.method.name, self.router.clusters)
+
+    def shipments(self) -> list[list[int]]:
+        """Adapters travel together; whole models travel one cluster at a time."""
+        clusters = list(range(self.router.clusters))
+        return [clusters] if self.plan.setting.model.tuning == "lora" else [[c] for c in clusters]
+
+    def sample(self, server_round: int) -> list[str]:
+        names = sorted(self.usage)
+        size = max(1, math.floor(round(self.plan.site_fraction * len(names), 9)))
+        random = np.random.default_rng(seeds.derive(self.plan.seed, "sample", server_round))
+        return [names[index] for index in sorted(random.choice(len(names), size, replace=False))]
+
+    def idle_clusters(self, server_round: int) -> list[int]:
+        """Those for which no sampled site has an utterance. They keep their models."""
+        weights = np.sum([self.usage[site].weights for site in self.sample(server_round)], axis=0)
+        return [int(cluster) for cluster in np.flatnonzero(weights == 0)]
+
+    def _clusters(self, config: ConfigRecord) -> list[int]:
+        named = config.get("clusters")
+        return list(map(int, named if isinstance(named, list) else range(self.router.clusters)))
+
+    def _models_for(self, site: str, clusters: list[int]) -> dict[int, Weights]:
+        return {cluster: self.models[self.slots[site][cluster]] for cluster in clusters}
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        self._sent = {
+            site: clusters
+            for site in self.sample(server_round)
+            if (clusters := [c for c in self._clusters(config) if self.usage[site].weights[c] > 0])
+        }
+        outgoing = []
+        for site, clusters in self._sent.items():
+            task = Train(
+                site=site,
+                setting=self.plan.setting,
+                router=self.router,
+                trains_on_all=self.plan.method.trains_on_all,
+                recipe=self.plan.recipe,
+                seeds={c: seeds.derive(self.plan.seed, site, server_round, c) for c in clusters},
+            )
+            outgoing.append(self.sites.address(Parcel(task, self._models_for(site, clusters))))
+        return outgoing
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[None, MetricRecord]:
+        parcels = self.sites.collect(replies, self._sent, Update)
+        updates = {}
+        for site, parcel in parcels.items():
+            for cluster in self._sent[site]:
+                update = parcel.models.get(cluster, {})
+                if not averaging.fits(update, self.models[0]):
+                    raise RunError(f"Site {site!r} sent weights that are misshapen or not finite.")
+                updates[site, cluster] = update
+        if updates and self.plan.method.sharing == "similar":
+            self._regroup(updates, server_round)
+        for slot in range(len(self.models)):
+            if members := [(s, c) for s, c in updates if self.slots[s][c] == slot]:
+                self.models[slot] = averaging.weighted_average(
+                    [updates[member] for member in members],
+                    [self._weight(*member) for member in members],
+                )
+        bodies = [parcel.body for parcel in parcels.values()]
+        sums = {"loss": sum(b.loss for b in bodies), "weight": sum(b.weight for b in bodies)}
+        return None, MetricRecord(dict(sums))
+
+    def _weight(self, site: str, cluster: int) -> float:
+        return 1.0 if self.plan.method.averaging == "equal" else self.usage[site].weights[cluster]
+
+    def _regroup(self, updates: dict[tuple[str, int], Weights], server_round: int) -> None:
+        """FL-TAC: new slots for alike adapters. One that was not trained follows its cluster."""
+        seed = seeds.derive(self.plan.seed, "regroup", server_round)
+        labels = averaging.group_alike(list(updates.values()), self.router.clusters, seed)
+        new = {key: len(self.models) + label for key, label in zip(updates, labels, strict=True)}
+        for cluster in {cluster for _, cluster in updates}:
+            heaviest = max((k for k in updates if k[1] == cluster), key=lambda k: self._weight(*k))
+            for site, slots in self.slots.items():
+                slots[cluster] = new.get((site, cluster), new[heaviest])
+        used = sorted({slot for slots in self.slots.values() for slot in slots})
+        # A new slot holds a placeholder until the average replaces it.
+        self.models = [self.models[slot if slot < len(self.models) else 0] for slot in used]
+        self.slots = {site: [used.index(s) for s in slots] for site, slots in self.slots.items()}
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        clusters = self._clusters(config)
+        split: Split = "test" if config.get("split") == "test" else "dev"
+        outgoing = []
+        for site in self.sites.names:
+            task = Score(
+                site=site,
+                setting=self.plan.setting,
+                router=self.router,
+                split=split,
+                groupings=self.plan.groupings if split == "test" else [],
+                token=f"{self._token}/{server_round}",
+                last=clusters[-1] == self.router.clusters - 1,
+            )
+            outgoing.append(self.sites.address(Parcel(task, self._models_for(site, clusters))))
+        return outgoing
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        parcels = self.sites.collect(replies, self.sites.names, Scores)
+        self.scores = {site: parcel.body for site, parcel in parcels.items()}
+        totals = [scores.total for scores in self.scores.values() if scores.total]
+        words = sum(total.words for total in totals)
+        return MetricRecord({"wer": sum(t.errors for t in totals) / words}) if words else None
+
+    def train_round(self, server_round: int) -> float | None:
+        """The mean CTC loss per utterance, or None if no sampled site had any to train on."""
+        grid, loss, weight = self.sites.grid, 0.0, 0.0
+        for clusters in self.shipments():
+            config = ConfigRecord({"clusters": clusters})
+            if outgoing := self.configure_train(server_round, ArrayRecord(), config, grid):
+                _, sums = self.aggregate_train(server_round, grid.send_and_receive(outgoing))
+                loss, weight = loss + _number(sums, "loss"), weight + _number(sums, "weight")
+        return loss / weight if weight else None
+
+    def score(self, server_round: int, split: Split) -> float | None:
+        """The pooled WER, or None if the split has no words. `scores` then holds the counts."""
+        grid, metrics = self.sites.grid, None
+        for clusters in self.shipments():
+            config = ConfigRecord({"clusters": clusters, "split": split})
+            outgoing = self.configure_evaluate(server_round, ArrayRecord(), config, grid)
+            metrics = self.aggregate_evaluate(server_round, grid.send_and_receive(outgoing))
+        return _number(metrics, "wer") if metrics else None
+
+
+def _number(metrics: MetricRecord, name: str) -> float:
+    return float(np.asarray(metrics[name]))

@@ -1,0 +1,51 @@
+"""How much work a study has left, in forward passes over a second of audio."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from fcpfl_app.config import Config
+from fcpfl_app.federation.coordinator import Coordinator
+from fcpfl_app.federation.messages import Census, Split
+from fcpfl_app.federation.rounds import Trial, rounds_of
+
+# Rough costs, relative to a pass through all the transformer's layers.
+_CONVOLUTIONS, _TRAINING, _TRIMMED, _FUZZY = 1.0, 2.4, 0.85, 4 / 3
+_SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+
+
+def remaining(
+    trials: Sequence[Trial],
+    coordinator: Coordinator,
+    config: Config,
+    census: Mapping[str, Census],
+    own_seconds: float,
+    layers: int,
+) -> dict[Hashable, float]:
+    train, dev, test = (sum(c.splits[s].seconds for c in census.values()) for s in _SPLITS)
+    upper = 1 - config.frozen_layers / layers
+    lower = _CONVOLUTIONS + 1 - upper
+    epoch = upper * _TRAINING * (_TRIMMED if config.trim_silence else 1) * (1 - config.layer_drop)
+    work: dict[Hashable, float] = {}
+    for trial in trials:
+        method, state = trial.plan.method, trial.store.state()
+        rounds, done = rounds_of(trial.plan, config.rounds), state.round if state else 0
+        if state and state.test is not None and done == rounds:
+            continue
+        spread = _FUZZY if method.routing == "fuzzy" else 1.0
+        work[trial.label, "test"] = test * upper * spread
+        if not state:
+            work["site speech"] = (train + dev + test) * lower
+        warm = coordinator.warm_up_store(trial.plan)
+        if method.training != "none" and not warm.state():
+            work["own speech"] = own_seconds * lower
+            work[warm.folder] = own_seconds * epoch * config.warmup_epochs
+            work[warm.folder, "dev"] = dev * upper
+        if method.routing != "single" and not state:
+            work["clusters"] = own_seconds * upper
+        copies = (
+            (3 if config.clusters == "auto" else config.clusters) if method.trains_on_all else 1
+        )
+        for number in range(done + 1, rounds + 1):
+            heard = train * config.site_fraction * config.local_epochs * spread * copies
+            work[trial.label, "train", number] = heard * epoch
+            work[trial.label, "dev", number] = dev * upper * spread
+    return work

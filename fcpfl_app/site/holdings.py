@@ -1,0 +1,62 @@
+"""A site's own data and backbone, opened for one task."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fcpfl_app.asr import backbone as backbones
+from fcpfl_app.asr.examples import Reason, trainable
+from fcpfl_app.cache import Cache
+from fcpfl_app.corpus.clips import Utterance, open_rows
+from fcpfl_app.errors import InputError
+from fcpfl_app.federation.messages import Split, Task
+from fcpfl_app.files import cache_root
+from fcpfl_app.site.node import Node
+
+
+class BackboneError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Holdings:
+    backbone: backbones.Backbone
+    cache: Cache
+    device: str
+    min_speakers: int
+    everything: list[Utterance]
+    splits: dict[Split, list[Utterance]]  # only what may be used
+    left_out: dict[Reason, int]
+    withheld: list[Split]
+
+    def enough(self, utterances: Iterable[Utterance]) -> bool:
+        """Whether a number that comes from these may leave the site."""
+        return _speakers(utterances) >= self.min_speakers
+
+
+def _speakers(utterances: Iterable[Utterance]) -> int:
+    return len({utterance.row.speaker for utterance in utterances})
+
+
+def open_holdings(node: Node, task: Task) -> Holdings:
+    setting = task.setting
+    try:
+        # A site makes no connection of its own accord, so it never downloads.
+        backbone = backbones.find(node.backbone or setting.model.backbone, download=False)
+    except InputError as error:
+        raise BackboneError(f"{error} A site names its own copy with backbone=FOLDER.") from error
+    if backbone.digest != setting.backbone_digest:
+        raise BackboneError(f"{backbone.folder} differs from the coordinator's. Copy theirs.")
+    cache = Cache(cache_root(), node.cache_gb or setting.cache_gb)
+    everything = open_rows(node.rows(task.site, setting.protocol), cache)
+    train, left_out = trainable(everything, backbone)
+    splits: dict[Split, list[Utterance]] = {
+        "train": train,
+        "dev": [u for u in everything if u.row.split == "dev"],
+        "test": [u for u in everything if u.row.split == "test"],
+    }
+    withheld = [name for name, part in splits.items() if 0 < _speakers(part) < node.min_speakers]
+    splits.update({name: [] for name in withheld})
+    device = node.device or setting.device
+    return Holdings(
+        backbone, cache, device, node.min_speakers, everything, splits, left_out, withheld
+    )

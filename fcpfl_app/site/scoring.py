@@ -1,0 +1,65 @@
+"""Scoring at the site: transcripts stay here, and only counts leave."""
+
+import hashlib
+from collections import defaultdict
+
+from fcpfl_app.asr import fusion
+from fcpfl_app.asr.export import read_weights, write_weights
+from fcpfl_app.asr.listener import Listener
+from fcpfl_app.clustering.router import Router
+from fcpfl_app.corpus.summary import fingerprint
+from fcpfl_app.evaluation.counts import Scored, tally
+from fcpfl_app.federation.messages import Score, Scores
+from fcpfl_app.site.holdings import Holdings
+from fcpfl_app.values import Weights
+
+
+def score(
+    task: Score, holdings: Holdings, listener: Listener, models: dict[int, Weights]
+) -> Scores:
+    utterances, alphabet = holdings.splits[task.split], holdings.backbone.alphabet
+    if not utterances:
+        return Scores(site=task.site)
+    if task.router is None:
+        heard = listener.first_hearing([utterance.clip for utterance in utterances])
+        hypotheses = [alphabet.decode(entry["path"].tolist()) for entry in heard]
+    else:
+        mixture = _mix(task, task.router, holdings, listener, models)
+        if not task.last:
+            return Scores(site=task.site)
+        hypotheses = fusion.decode(mixture, listener, len(utterances))
+    scored = [
+        Scored(utterance.row.speaker, alphabet.normalise(utterance.row.text), hypothesis)
+        for utterance, hypothesis in zip(utterances, hypotheses, strict=True)
+    ]
+    secret = bytes.fromhex(fingerprint(utterances, f"resampling/{task.setting.protocol.seed}"))
+    groups = {}
+    for grouping in task.groupings:
+        members = defaultdict(list)
+        for index, utterance in enumerate(utterances):
+            members[grouping.of(utterance.row)].append(index)
+        # All or none: one withheld group could be had by taking the rest from the total.
+        if all(holdings.enough(utterances[i] for i in part) for part in members.values()):
+            groups[grouping.column] = {
+                group: tally([scored[index] for index in part], secret)
+                for group, part in sorted(members.items())
+            }
+    return Scores(site=task.site, total=tally(scored, secret), groups=groups)
+
+
+def _mix(
+    task: Score, router: Router, holdings: Holdings, listener: Listener, models: dict[int, Weights]
+) -> fusion.Mixture:
+    """Between messages the partial sums wait on disk, since each gets a new process."""
+    clips = [utterance.clip for utterance in holdings.splits[task.split]]
+    shares = router.fusion_weights(listener.memberships(router, clips))
+    name = hashlib.sha256(f"{task.site}/{task.split}/{task.token}".encode()).hexdigest()
+    path = holdings.cache.scratch(f"{name}.safetensors")
+    mixture = {} if 0 in models else {int(i): sums for i, sums in read_weights(path).items()}
+    for cluster, model in sorted(models.items()):
+        fusion.add_cluster(mixture, listener, model, clips, shares[:, cluster])
+    if task.last:
+        path.unlink(missing_ok=True)
+    else:
+        write_weights(path, {str(index): sums for index, sums in mixture.items()})
+    return mixture
