@@ -20,6 +20,11 @@ def cache_root() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fcpfl"
 
 
+def absolute(path: Path) -> Path:
+    """A link to a file stays where it is, since the paths in it are relative to there."""
+    return path.expanduser().parent.resolve() / path.name
+
+
 def content_hash(path: Path) -> str:
     stat = path.stat()
     return _hash(path, stat.st_ctime_ns, stat.st_size)

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
+import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -107,20 +108,28 @@ def _json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is missing or unreadable. {_CURE}") from error
 
 
+def _complete(folder: Path) -> bool:
+    """Other tools, and downloads that were cut short, leave only some of a model's files."""
+    weights = weight_files(folder)
+    shards = re.search(r"-of-(\d+)", weights[0].name) if weights else None
+    described = ("vocab.json", "tokenizer_config.json", "*processor_config.json")
+    return len(weights) >= (int(shards[1]) if shards else 1) and all(
+        any(folder.glob(pattern)) for pattern in described
+    )
+
+
 def _from_hub(name: str, download: bool) -> Path:
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
         cached = try_to_load_from_cache(name, "config.json")
-        if isinstance(cached, str) and weight_files(Path(cached).parent):
+        if isinstance(cached, str) and _complete(Path(cached).parent):
             return Path(cached).parent
-        # Weights come last, so that finding them above means that the download was complete.
-        folder = Path(
-            snapshot_download(name, allow_patterns=["*.json"], local_files_only=not download)
-        )
+        fetch = partial(snapshot_download, name, local_files_only=not download)
+        folder = Path(str(fetch(allow_patterns=["*.json"])))
         for kind in _WEIGHT_FILES:
-            if not weight_files(folder):
-                snapshot_download(name, allow_patterns=[kind], local_files_only=not download)
+            if not _complete(folder):
+                fetch(allow_patterns=[kind])
     except Exception as error:  # the hub client raises OS, value and HTTP errors of many kinds
         raise InputError(
             f"The backbone {name!r} is not a folder and could not be downloaded "

@@ -56,7 +56,7 @@ class Encoder:
         return states
 
     def finish(self, states: Tensor) -> Tensor:
-        return self._model.encoder.layer_norm(states) if self._norm_first else states
+        return self._model.encoder.layer_norm(states) if self._norm_first else states  # type: ignore[no-any-return]
 
 
 def _attend(

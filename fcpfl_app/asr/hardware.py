@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 
 import torch
@@ -24,15 +25,18 @@ def trains_in_bf16(precision: str, device: torch.device) -> bool:
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if not hasattr(torch.cpu, "get_capabilities"):  # older releases of PyTorch
         return bool(torch.cpu._is_avx512_bf16_supported())
     found = torch.cpu.get_capabilities()
     return any(found.get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
-def reuse_freed_memory() -> None:
-    """By default glibc unmaps each large tensor, and faulting pages back in costs about 25%."""
+def tune_memory() -> None:
+    # oneDNN keeps a kernel for each input length, and a thousand of them pinned over 2 GB.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "16")
+    # By default glibc unmaps each large tensor, and faulting pages back in costs about 25%.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_ONEDNN = torch.backends.mkldnn.is_available() and all(  # type: ignore[no-untyped-call]
+_ONEDNN = torch.backends.mkldnn.is_available() and all(
     hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise")
 )
 
@@ -34,8 +34,9 @@ class LoraLinear(nn.Module):
             outputs = _Packed.apply(flat, self)  # type: ignore[no-untyped-call]
         else:
             outputs = functional.linear(flat, self.weight, self.bias)
-        outputs.addmm_(flat @ self.lora_A.T, self.lora_B.T.to(outputs.dtype))
-        return outputs.unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return,no-untyped-call]
+        if torch.is_grad_enabled() or not inputs.is_cpu or self.lora_B.any():  # zero if untrained
+            outputs.addmm_(flat @ self.lora_A.T, self.lora_B.T.to(outputs.dtype))
+        return outputs.unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return]
 
     def product(self, inputs: Tensor, direction: str) -> Tensor:
         forward = direction == "forward"

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fcpfl_app.asr import hardware
 from fcpfl_app.asr.backbone import Backbone
+from fcpfl_app.asr.dropout import Dropout
 from fcpfl_app.asr.encoder import Encoder
 from fcpfl_app.asr.lora import LoraLinear
 from fcpfl_app.asr.spec import ModelSpec
@@ -53,13 +54,17 @@ def load_network(backbone: Backbone) -> Any:
 
 class Recogniser:
     def __init__(self, backbone: Backbone, spec: ModelSpec, device: str) -> None:
-        hardware.reuse_freed_memory()
+        hardware.tune_memory()
         self.backbone, self.spec = backbone, spec
         self.device = hardware.pick_device(device)
+        torch.backends.cudnn.allow_tf32 = False  # or a GPU's fp32 would not be a CPU's
         self._network = load_network(backbone).requires_grad_(False).eval()
         self._encoder = Encoder(self._network.base_model)
         self._trains_embedding = spec.tuning == "full" and spec.frozen_layers == 0
         self._choose_trainable()
+        for name, module in list(self._network.named_modules()):
+            if isinstance(module, nn.Dropout):
+                self._network.set_submodule(name, Dropout())
         self._network.to(self.device).eval()
         self.trainable: dict[str, nn.Parameter] = {
             name: value for name, value in self._network.named_parameters() if value.requires_grad
