@@ -1,10 +1,13 @@
 """The methods that FCPFL is compared with. Internal, like `fcpfl_app`."""
 
-from baselines.references import FINETUNED
+from baselines.clustered import CBFL, CPFL, CPFL_CHARDIV, CPFL_EMBS, FLTAC
+from baselines.references import CENTRALISED, FINETUNED, LOCAL
 from baselines.single_model import FEDAVG, FEDLORA, FEDPROX, WEIGHTED
 from fcpfl_app.method import FCPFL, PRETRAINED, Catalogue
 
-METHODS: Catalogue = {
-    method.name: method
-    for method in (PRETRAINED, FINETUNED, FEDAVG, WEIGHTED, FEDPROX, FEDLORA, FCPFL)
-}
+_ALL = (
+    *(PRETRAINED, FINETUNED, LOCAL, CENTRALISED),
+    *(FEDAVG, WEIGHTED, FEDPROX, FEDLORA),
+    *(FLTAC, CBFL, CPFL_EMBS, CPFL_CHARDIV, CPFL, FCPFL),
+)
+METHODS: Catalogue = {method.name: method for method in _ALL}

@@ -60,6 +60,7 @@ class Config(BaseModel):
     preset: Literal["none", "paper"]
     method: Text
     methods: Text
+    sweep: Text
     repeats: Count
     seed: Annotated[int, Field(ge=0, lt=2**32, description="a whole number from 0 to 4294967295")]
     split_by: Literal["speaker", "utterance"]
@@ -98,10 +99,11 @@ class Config(BaseModel):
     def method_names(self) -> tuple[str, ...]:
         return listed(self.methods) or (self.method,)
 
-    @property
-    def main_method(self) -> str:
-        """The one that is exported."""
-        return self.method if self.method in self.method_names else self.method_names[0]
+    def main_method(self, catalogue: Catalogue) -> str:
+        """The one that is exported: `method` if it is run, or else the first federated one."""
+        names = self.method_names
+        fallback = next((name for name in names if catalogue[name].joins), names[-1])
+        return self.method if self.method in names else fallback
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -163,6 +165,8 @@ def resolve(layers: Iterable[Layer], catalogue: Catalogue) -> Config:
         raise InputError(f"{key} is {values[key]!r}, but must be {wanted}.") from None
     for name in (config.method, *config.method_names):
         check_choice("method", name, catalogue)
+    if config.sweep:
+        parse_sweep(config.sweep)
     if config.feature_names is not None:
         for name in config.feature_names or ("",):
             check_choice("feature", name, ELEVEN)
@@ -222,3 +226,15 @@ def parse_setting(setting: str) -> tuple[str, Any]:
         except ValueError:
             continue
     return key, text
+
+
+def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
+    key, _, text = (part.strip() for part in sweep.partition("="))
+    _check_keys({key: text})
+    if key in ("manifest", "out", "resume", "sweep", "methods"):
+        raise InputError(f"{key} says what to run, so it cannot be swept. Make a run for each.")
+    words = (*ELEVEN, "auto") if (key, text) == ("features", "each") else listed(text)
+    values = list(dict.fromkeys(parse_setting(f"{key}={word}")[1] for word in words))
+    if len(values) < 2:
+        raise InputError(f"A sweep needs two values or more, as in clusters=2,3,4, not {sweep!r}.")
+    return key, values

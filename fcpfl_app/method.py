@@ -22,6 +22,11 @@ class Method:
     proximal: bool = False
     tuning: Literal["lora", "full"] | None = None  # None follows the run's config
 
+    @property
+    def joins(self) -> bool:
+        """Whether sites learn from one another without pooling their speech."""
+        return self.training == "federated" and self.sharing != "site"
+
 
 Catalogue = Mapping[str, Method]
 

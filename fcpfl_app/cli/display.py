@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fcpfl_app.federation.progress import Status, read_status
+from fcpfl_app.report import finding, tables
 
 _REMINDER_SECONDS = 60
 
@@ -73,7 +74,7 @@ def show(results: dict[str, Any]) -> None:
     name = results["exported"]
     before, after = results["methods"]["pretrained"], results["methods"][name]
     speech = ", SYNTHETIC speech" if results["synthetic"] else ""
-    heard = "unseen speakers" if results["protocol"]["split_by"] == "speaker" else "seen speakers"
+    heard = "seen speakers" if results["protocol"]["seen_speaker_share"] else "unseen speakers"
     pairs = [(site, entry, after["sites"][site]) for site, entry in before["sites"].items()]
     _print_table(
         f"Test WER with 95% intervals ({heard}{speech})",
@@ -83,3 +84,18 @@ def show(results: dict[str, Any]) -> None:
             for site, old, new in [*pairs, ("all sites", before, after)]
         ],
     )
+    more = []
+    if len(results["methods"]) > 2:
+        reference = results["reference"]
+        verdicts = results["comparisons"][reference]
+        rows = [
+            [method, _rate(entry, True), verdicts[method]["verdict"] if method in verdicts else ""]
+            for method, entry in results["methods"].items()
+        ]
+        more.append(("All methods", ["method", "test WER", f"against {reference}"], rows))
+    if "sweep" in results:
+        table = tables.sweep(results)
+        more.append(("Sweep", list(table.columns), table.cells))
+    for title, header, cells in more:
+        _print_table(title + speech, header, cells)
+    print("\n" + " ".join([finding.headline(results), *finding.details(results)]))

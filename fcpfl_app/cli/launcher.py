@@ -4,14 +4,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 from fcpfl_app.cli import display
 from fcpfl_app.cli.simulation import simulation
 from fcpfl_app.config import Config, Layer, parse_setting, read_layer, resolve
 from fcpfl_app.errors import InputError, RunError
-from fcpfl_app.federation import inputs, progress, run_folder
-from fcpfl_app.files import read_versioned
+from fcpfl_app.federation import inputs, progress, run_folder, sweep
+from fcpfl_app.files import absolute
 from fcpfl_app.method import Catalogue
 
 
@@ -23,33 +22,44 @@ def configure(
     settings: list[str] | None,
     resume: bool,
     chosen: Layer | None = None,
+    usual: Layer | None = None,
 ) -> Config:
-    """Flower's processes have another working folder and home, so every path is made absolute."""
+    """`chosen` keys come from the command's own options, and `usual` ones are its defaults."""
     out = out.resolve()
     layers: list[Layer] = []
     if resume and (out / run_folder.CONFIG).exists():
         layers.append(read_layer(out / run_folder.CONFIG))
+    elif resume:
+        print(f"{out} holds no run to resume, so a new one starts there.", file=sys.stderr)
     if file is not None:
         layers.append(read_layer(file))
     layers.append(dict(map(parse_setting, settings or [])))
-    places = {"manifest": str(manifest.resolve()) if manifest else "", "out": str(out)}
+    places = {"manifest": str(absolute(manifest)) if manifest else "", "out": str(out)}
     config = resolve([*layers, {**places, "resume": resume, **(chosen or {})}], catalogue)
-    if (folder := Path(config.backbone).expanduser()).is_dir():
-        config = config.model_copy(update={"backbone": str(folder.resolve())})
-    return run_folder.check(out, config)
+    if usual and not config.methods:
+        config = resolve([config.values(), usual], catalogue)
+    return run_folder.check(out, config.model_copy(update={"backbone": located(config.backbone)}))
+
+
+def located(backbone: str) -> str:
+    """Flower's processes have another working folder and home, so a path must be absolute."""
+    folder = Path(backbone).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else backbone
 
 
 def launch(config: Config, catalogue: Catalogue) -> None:
     began, folder = time.monotonic(), Path(config.out)
     print("Checking the manifest, the audio and the backbone", file=sys.stderr)
-    sites = len(inputs.load(config, catalogue, simulated=True).site_names)
-    gpus = _gpus(config.device)
-    with run_folder.locked(folder):  # first make sure that the files are not another run's
-        (folder / progress.FILE).unlink(missing_ok=True)
-    advice = "Add --resume to the same command to carry on."
+    points = [point for _, point in sweep.points(config, catalogue)]
+    sites = max(len(inputs.load(p, catalogue, simulated=True).site_names) for p in points)
+    gpus = max(map(_gpus, {point.device for point in points}))
+    advice = "Add --resume to carry on with the same settings, or choose a new --out for others."
     try:
-        with simulation(config, sites, gpus) as process:
-            status = display.follow(folder, lambda: process.poll() is None, began)
+        with run_folder.locked(folder, run_folder.LAUNCHER_LOCK):
+            with run_folder.locked(folder):  # a plain `flwr run` holds only this one
+                (folder / progress.FILE).unlink(missing_ok=True)
+            with simulation(config, sites, gpus) as process:
+                status = display.follow(folder, lambda: process.poll() is None, began)
     except KeyboardInterrupt:
         print(f"Stopped. {advice}", file=sys.stderr)
         raise
@@ -59,11 +69,7 @@ def launch(config: Config, catalogue: Catalogue) -> None:
     if not status.finished:
         reason = status.error or "Flower stopped before the run had finished."
         raise RunError(f"{reason} See {folder / run_folder.LOG}. {advice}")
-    display.show(_results(folder))
-
-
-def _results(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / run_folder.RESULTS, run_folder.RESULTS_FORMAT)
+    display.show(run_folder.read_results(folder))
 
 
 def _gpus(device: str) -> int:

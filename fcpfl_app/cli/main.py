@@ -8,12 +8,19 @@ import typer
 
 from baselines import METHODS
 from fcpfl_app import __version__
-from fcpfl_app.cli import demo, train, transcribe
+from fcpfl_app.cli import compare, demo, report, sweep, train, transcribe
 from fcpfl_app.errors import InputError, RunError
 
 # Rich tracebacks print local variables, which could be a patient's words.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo.demo, train.train, transcribe.transcribe):
+for command in (
+    demo.demo,
+    train.train,
+    compare.compare,
+    sweep.sweep,
+    report.report,
+    transcribe.transcribe,
+):
     app.command()(command)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fcpfl_app.clustering import fuzzy, selection, space
-from fcpfl_app.clustering.router import Clustering, Evidence, Router, memberships
+from fcpfl_app.clustering.router import Clustering, ClusteringError, Evidence, Router, memberships
 from fcpfl_app.features.names import ELEVEN, Features
 from fcpfl_app.values import Value
 
@@ -22,22 +22,22 @@ class Settings(Value):
 
 
 def fit_fuzzy(features: Features, settings: Settings) -> Clustering:
-    def cluster(blocks: Sequence[space.Block], fuzzifier: float | None) -> fuzzy.Partition:
+    def cluster(
+        blocks: Sequence[space.Block], count: int | None, fuzzifier: float | None
+    ) -> fuzzy.Partition:
         points = space.place(blocks, features)
-        return fuzzy.partition(
-            points, settings.clusters, settings.max_clusters, fuzzifier, settings.seed
-        )
+        return fuzzy.partition(points, count, settings.max_clusters, fuzzifier, settings.seed)
 
     blocks = {n: space.standardised(n, features[n]) for n in settings.features or ELEVEN}
     names, evidence = list(blocks), dict[str, Evidence]()
     if settings.features is None:
-        # The user's fuzzifier is meant for the few selected features, not for all eleven.
-        rough = cluster(list(blocks.values()), None)
+        # The user's count and fuzzifier are for the selected features, and do not sway the choice.
+        rough = cluster(list(blocks.values()), None, None)
         placed = {name: block.place(features[name]) for name, block in blocks.items()}
         labels = memberships(np.hstack(list(placed.values())), rough.centres, rough.fuzzifier)
         names, evidence = selection.select(placed, labels, settings.seed)
     chosen = [blocks[name] for name in names]
-    final = cluster(chosen, settings.fuzzifier)
+    final = cluster(chosen, settings.clusters, settings.fuzzifier)
     degrees = memberships(space.place(chosen, features), final.centres, final.fuzzifier)
     router = Router(
         blocks=chosen,
@@ -45,6 +45,11 @@ def fit_fuzzy(features: Features, settings: Settings) -> Clustering:
         fuzzifier=final.fuzzifier,
         threshold=settings.threshold or fuzzy.automatic_threshold(degrees),
     )
+    if not router.training_weights(degrees).any():
+        raise ClusteringError(
+            f"No membership reaches membership-threshold {router.threshold:g}, so nothing would "
+            'be trained. Lower it, or set it to "auto".'
+        )
     return Clustering(
         router=router,
         xie_beni=final.xie_beni,

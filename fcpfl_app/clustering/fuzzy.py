@@ -7,8 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 from skfuzzy.cluster import cmeans
 from sklearn.cluster import KMeans
 
-from fcpfl_app.clustering.router import memberships
-from fcpfl_app.errors import InputError
+from fcpfl_app.clustering.router import ClusteringError, memberships
 from fcpfl_app.values import Floats
 
 FUZZIFIERS = (2.0, 1.8, 1.6, 1.5, 1.4, 1.3, 1.2, 1.1)
@@ -27,7 +26,7 @@ class Partition:
 def hard_centres(points: Floats, clusters: int, seed: int) -> Floats:
     distinct = len(np.unique(points.round(9), axis=0))
     if distinct < clusters:
-        raise InputError(
+        raise ClusteringError(
             f"The coordinator's utterances take {distinct} distinct feature values, too few for "
             f"{clusters} clusters. Lower clusters, choose other features or add server rows."
         )
@@ -67,7 +66,7 @@ def partition(
             break
     if not apart:
         cure = 'Set fuzzifier = "auto" or lower it' if fuzzifier else "Choose other features"
-        raise InputError(
+        raise ClusteringError(
             f"With fuzzifier {m:g} the cluster centres merge, so the memberships would say "
             f"nothing. {cure}, or lower clusters."
         )

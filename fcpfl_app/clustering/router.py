@@ -3,15 +3,20 @@
 import numpy as np
 
 from fcpfl_app.clustering.space import Block, place
+from fcpfl_app.errors import InputError
 from fcpfl_app.features.names import Features
 from fcpfl_app.values import Floats, Value
+
+
+class ClusteringError(InputError):
+    """These settings give no usable clusters on this data."""
 
 
 def memberships(points: Floats, centres: Floats, fuzzifier: float | None) -> Floats:
     """Eq. 2, or its one-hot limit when there is no fuzzifier."""
     squared = np.stack([np.square(points - centre).sum(axis=1) for centre in centres], axis=1)
     if fuzzifier is None:
-        return np.eye(len(centres))[squared.argmin(axis=1)]
+        return np.asarray(np.eye(len(centres))[squared.argmin(axis=1)])
     squared = np.maximum(squared, 1e-30)
     # Relative to the nearest centre, so that the power cannot overflow.
     closeness = (squared.min(axis=1, keepdims=True) / squared) ** (1 / (fuzzifier - 1))

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.special import rel_entr
 from sklearn.linear_model import LogisticRegression
 
-from fcpfl_app.clustering.router import Evidence
-from fcpfl_app.errors import InputError
+from fcpfl_app.clustering.router import ClusteringError, Evidence
 from fcpfl_app.values import Floats
 
 FILTERED, SELECTED, STABLE = 7, 3, 0.6
@@ -49,14 +48,16 @@ def select(
     for repeat in range(_REPEATS):
         drawn = random.integers(len(points), size=len(points))
         weights = sparse_coefficients(points[drawn], degrees[drawn], _PENALTY * len(points))
-        parts = zip(np.split(points, bounds, axis=1), np.split(weights, bounds, axis=1), strict=True)
+        parts = zip(
+            np.split(points, bounds, axis=1), np.split(weights, bounds, axis=1), strict=True
+        )
         # A feature's importance is how far it moves the logits.
         norms[repeat] = [np.linalg.norm((block @ w.T).std(axis=0)) for block, w in parts]
     frequency = dict(zip(kept, (norms > 1e-6).mean(axis=0).tolist(), strict=True))
     importance = dict(zip(kept, norms.mean(axis=0).tolist(), strict=True))
     stable = sorted((n for n in kept if frequency[n] >= STABLE), key=lambda n: -importance[n])
     if not stable:
-        raise InputError(
+        raise ClusteringError(
             "No feature separates the coordinator's utterances reliably. "
             'Add server rows, or name the features, as in features = "mfcc+pause-rate".'
         )

@@ -13,12 +13,12 @@ from fcpfl_app import seeds
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.synthesis import Speaker, Synthesiser
-from fcpfl_app.files import atomic_folder, cache_root
+from fcpfl_app.files import absolute, atomic_folder, cache_root
 
 _VERSION = 1
 _SEVERITIES = {"mild": 0.45, "moderate": 0.7, "severe": 0.95}
 # For each speaker of a site: the split, and how many sentences they say.
-_CLINIC = (("train", 7), ("train", 7), ("dev", 2), ("test", 5), ("test", 5))
+_CLINIC = (("train", 6), ("train", 6), ("dev", 2), ("test", 4), ("test", 4))
 _OPENINGS = (
     "please bring", "she took", "we need", "he dropped", "they sold", "I cannot find",
     "could you pass", "my sister kept", "the doctor wants", "nobody saw", "father carried",
@@ -32,7 +32,7 @@ _ENDINGS = ("today", "at breakfast", "last week", "this morning", "after church"
 
 
 def or_demo(manifest: str) -> Path:
-    return Path(manifest).expanduser().resolve() if manifest else demo_manifest()
+    return absolute(Path(manifest)) if manifest else demo_manifest()
 
 
 def demo_manifest() -> Path:
@@ -47,7 +47,7 @@ def demo_manifest() -> Path:
 
 def _people() -> list[tuple[str, str, str, int]]:
     """Each speaker's site, split, severity and number of sentences."""
-    people = [(SERVER, "train", severity, 7) for severity in _SEVERITIES for _ in range(2)]
+    people = [(SERVER, "train", severity, 5) for severity in _SEVERITIES for _ in range(2)]
     for severity in _SEVERITIES:
         people += [(f"synthetic-{severity}", split, severity, count) for split, count in _CLINIC]
     return people

@@ -20,12 +20,15 @@ class Protocol(Value):
     server_share: float
 
 
-def assign(rows: list[Row], protocol: Protocol) -> list[Row]:
-    """Every row with a site and a split. Values that the manifest gives are kept."""
+def assign(rows: list[Row], protocol: Protocol, min_speakers: int = 1) -> list[Row]:
+    """Every row with a site and a split. Values that the manifest gives are kept.
+
+    A split that is made here has `min_speakers` or none, since a smaller one would be withheld.
+    """
     if not rows[0].site:
         rows = _deal_sites(rows, protocol)
     rows = [replace(r, split=r.split or "train") if r.site == SERVER else r for r in rows]
-    rows = _fill_splits(rows, protocol)
+    rows = _fill_splits(rows, protocol, min_speakers)
     if protocol.split_by == "speaker":
         _check_speakers_apart(rows)
     return rows
@@ -66,8 +69,9 @@ def _deal_sites(rows: list[Row], protocol: Protocol) -> list[Row]:
     return [replace(row, site=sites[row.number]) for row in rows]
 
 
-def _fill_splits(rows: list[Row], protocol: Protocol) -> list[Row]:
+def _fill_splits(rows: list[Row], protocol: Protocol, min_speakers: int) -> list[Row]:
     by_speaker = protocol.split_by == "speaker"
+    least = min_speakers if by_speaker else 1
     open_rows = [row for row in rows if not row.split]
     # A speaker whom two sites hold can be kept out of the test set only by training at both.
     homes = _grouped(rows, lambda row: row.speaker)
@@ -77,8 +81,8 @@ def _fill_splits(rows: list[Row], protocol: Protocol) -> list[Row]:
         open_rows = [row for row in open_rows if row.speaker not in shared]
     for pool in _grouped(open_rows, lambda r: r.site if by_speaker else (r.site, r.speaker)):
         units = _units(pool, protocol.split_by, protocol.seed, "split")
-        test = max(1, round(_TEST_SHARE * len(units))) if len(units) > 1 else 0
-        dev = max(1, round(_DEV_SHARE * len(units))) if len(units) > 3 else 0
+        test = max(least, round(_TEST_SHARE * len(units))) if len(units) >= 2 * least else 0
+        dev = max(least, round(_DEV_SHARE * len(units))) if len(units) >= 4 * least else 0
         for split, unit in zip(["test"] * test + ["dev"] * dev, units, strict=False):
             splits.update({row.number: split for row in unit})
     return [replace(row, split=row.split or splits[row.number]) for row in rows]

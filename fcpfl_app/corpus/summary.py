@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 
 from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.values import Value
 
 
@@ -22,10 +23,10 @@ def amount(utterances: Sequence[Utterance]) -> Amount:
     )
 
 
-def seen_texts(utterances: Sequence[Utterance], normalise: Callable[[str], str]) -> int:
-    """How many test utterances have a text that also occurs in training."""
-    trained = {normalise(u.row.text) for u in utterances if u.row.split == "train"}
-    return sum(normalise(u.row.text) in trained for u in utterances if u.row.split == "test")
+def seen(utterances: Sequence[Utterance], trait: Callable[[Row], str]) -> int:
+    """How many test utterances have a text or speaker that also occurs in training."""
+    trained = {trait(u.row) for u in utterances if u.row.split == "train"}
+    return sum(trait(u.row) in trained for u in utterances if u.row.split == "test")
 
 
 def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:

@@ -26,7 +26,8 @@ class Tally(Value):
     characters: int
     utterances: int
     speakers: int
-    draws: list[list[float]]  # the first four sums again, under each resampling of the speakers
+    squared_words: int  # summed over speakers: it tells how unevenly they weigh
+    draws: list[list[float]]  # how each resampling of the speakers moves the first four sums
 
     @property
     def sums(self) -> Floats:
@@ -52,17 +53,18 @@ def tally(items: Sequence[Scored], secret: bytes) -> Tally:
 
 
 def resample(by_speaker: dict[str, Floats], utterances: int, secret: bytes) -> Tally:
-    """Each speaker gets an independent random weight in each draw (the Bayesian bootstrap).
+    """Each draw gives each speaker a weight of 1 plus Gaussian noise (the multiplier bootstrap).
 
     So sites resample alone and their sums add up. A speaker's weights are the same for every
-    method, which pairs the comparisons. They hang on a secret of the site's, because known
-    weights would let the coordinator solve for each speaker's counts.
+    method, which pairs the comparisons. Gaussian draws show only the spread among speakers,
+    whereas picking speakers, or known weights, would give away each one's counts.
     """
     draws = np.zeros((4, DRAWS))
     for speaker, sums in sorted(by_speaker.items()):
         random = np.random.default_rng([*secret, *speaker.encode()])
-        draws += np.outer(sums, random.exponential(size=DRAWS))
-    return _of(np.sum(list(by_speaker.values()), axis=0), utterances, len(by_speaker), draws)
+        draws += np.outer(sums, random.standard_normal(DRAWS))
+    table = np.array(list(by_speaker.values()))
+    return _of(table.sum(axis=0), utterances, len(table), round(table[:, 1] @ table[:, 1]), draws)
 
 
 def pool(tallies: Iterable[Tally]) -> Tally:
@@ -72,11 +74,12 @@ def pool(tallies: Iterable[Tally]) -> Tally:
         np.sum([part.sums for part in parts], axis=0),
         sum(part.utterances for part in parts),
         sum(part.speakers for part in parts),
+        sum(part.squared_words for part in parts),
         np.sum([part.draws for part in parts], axis=0),
     )
 
 
-def _of(sums: Floats, utterances: int, speakers: int, draws: Floats) -> Tally:
+def _of(sums: Floats, utterances: int, speakers: int, squared_words: int, draws: Floats) -> Tally:
     errors, words, character_errors, characters = map(round, sums.tolist())
     return Tally(
         errors=errors,
@@ -85,5 +88,6 @@ def _of(sums: Floats, utterances: int, speakers: int, draws: Floats) -> Tally:
         characters=characters,
         utterances=utterances,
         speakers=speakers,
-        draws=draws.round(3).tolist(),
+        squared_words=squared_words,
+        draws=draws.round(6).tolist(),
     )

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from fcpfl_app.asr.export import read_weights, weights_path, write_weights
 from fcpfl_app.clustering.router import Clustering
+from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.errors import InputError
 from fcpfl_app.federation.messages import Scores, Usage
 from fcpfl_app.files import atomic_folder, read_versioned, write_versioned
@@ -20,7 +21,6 @@ class Round(Value):
     round: int
     loss: float | None
     dev_wer: float | None
-    sites: list[str] = []
 
 
 class State(Value):
@@ -35,6 +35,7 @@ class State(Value):
     bytes_up: int = 0
     bytes_down: int = 0
     test: dict[str, Scores] | None = None
+    groupings: list[Grouping] = []  # those that `test` was scored by
 
 
 @dataclass(frozen=True)

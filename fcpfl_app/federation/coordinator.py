@@ -15,7 +15,7 @@ from fcpfl_app.clustering import fitting, space
 from fcpfl_app.clustering.router import Clustering
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.features.names import ELEVEN
+from fcpfl_app.features.names import ELEVEN, Features
 from fcpfl_app.federation.checkpoints import Checkpoints, Round, State
 from fcpfl_app.federation.inputs import Inputs
 from fcpfl_app.federation.progress import Progress
@@ -27,6 +27,9 @@ class Coordinator:
     def __init__(self, config: Config, inputs: Inputs, progress: Progress, store: Path) -> None:
         self._config, self._inputs, self._progress, self._store = config, inputs, progress, store
         self._clips = [utterance.clip for utterance in inputs.own]
+        self._features: Features = {}
+        self._clusterings: dict[tuple[str, str, int], Clustering] = {}
+        self._lowered: set[str] = set()
 
     @contextmanager
     def _listening(self, plan: Plan) -> Iterator[Listener]:
@@ -39,6 +42,16 @@ class Coordinator:
         finally:
             del listener.recogniser
             hardware.release_memory()
+
+    def _lower(self, listener: Listener) -> None:
+        if listener.recogniser.frozen_key in self._lowered:
+            return
+        self._lowered.add(listener.recogniser.frozen_key)
+        activity = "Running the frozen layers on the coordinator's speech"
+        with self._progress.step("own speech", activity, may_be_cached=True) as reached:
+            for done, clip in enumerate(self._clips, 1):
+                listener.lowered(clip)
+                reached(done / len(self._clips))
 
     def untrained(self, plan: Plan) -> Weights:
         with self._listening(plan) as listener:
@@ -64,11 +77,7 @@ class Coordinator:
         with self._listening(plan) as listener:
             weights = listener.recogniser.initial_weights(seeds.derive(plan.seed, "adapters"))
             if epochs:
-                activity = "Running the frozen layers on the coordinator's speech"
-                with self._progress.step("own speech", activity, may_be_cached=True) as reached:
-                    for done, clip in enumerate(self._clips, 1):
-                        listener.lowered(clip)
-                        reached(done / len(self._clips))
+                self._lower(listener)
                 began = time.monotonic()
                 recipe = plan.recipe.model_copy(update={"epochs": epochs, "proximal": 0.0})
                 examples = training.examples_of(
@@ -87,31 +96,39 @@ class Coordinator:
         return store
 
     def cluster(self, plan: Plan) -> Clustering:
-        method, config = plan.method, self._config
-        if method.routing == "single":
+        if plan.method.routing == "single":
             return Clustering()
-        activity = "Finding clusters in the coordinator's speech"
-        with self._progress.step("clusters", activity, may_be_cached=True):
+        if not self._features:
+            activity = "Finding clusters in the coordinator's speech"
             with self._listening(plan) as listener:
-                features = listener.features(self._clips, [*ELEVEN, "chardiv"])
-            settings = fitting.Settings(
-                features=config.feature_names,
-                clusters=None if config.clusters == "auto" else config.clusters,
-                max_clusters=config.max_clusters,
-                fuzzifier=None if config.fuzzifier == "auto" else config.fuzzifier,
-                threshold=None
-                if config.membership_threshold == "auto"
-                else config.membership_threshold,
-                seed=seeds.derive(plan.seed, "clusters"),
-            )
-            if method.routing == "fuzzy":
-                return fitting.fit_fuzzy(features, settings)
-            # Hard methods get FCPFL's number of clusters, and so as many models as it has.
-            if method.feature != "selected" and settings.clusters:
-                clusters, blocks = settings.clusters, []
-            else:
-                fuzzy = fitting.fit_fuzzy(features, settings).router
-                clusters, blocks = fuzzy.clusters, fuzzy.blocks
-            if method.feature != "selected":
-                blocks = [space.unscaled(method.feature, features[method.feature])]
-            return fitting.fit_hard(features, blocks, clusters, settings.seed)
+                self._lower(listener)
+                with self._progress.step("clusters", activity, may_be_cached=True):
+                    self._features = listener.features(self._clips, [*ELEVEN, "chardiv"])
+        key = (plan.method.routing, plan.method.feature, plan.seed)
+        if key not in self._clusterings:
+            self._clusterings[key] = self._fit(plan)
+        return self._clusterings[key]
+
+    def _fit(self, plan: Plan) -> Clustering:
+        method, config, features = plan.method, self._config, self._features
+        settings = fitting.Settings(
+            features=config.feature_names,
+            clusters=None if config.clusters == "auto" else config.clusters,
+            max_clusters=config.max_clusters,
+            fuzzifier=None if config.fuzzifier == "auto" else config.fuzzifier,
+            threshold=None
+            if config.membership_threshold == "auto"
+            else config.membership_threshold,
+            seed=seeds.derive(plan.seed, "clusters"),
+        )
+        if method.routing == "fuzzy":
+            return fitting.fit_fuzzy(features, settings)
+        # Hard methods get FCPFL's number of clusters, and so as many models as it has.
+        if method.feature != "selected" and settings.clusters:
+            clusters, blocks = settings.clusters, []
+        else:
+            fuzzy = fitting.fit_fuzzy(features, settings).router
+            clusters, blocks = fuzzy.clusters, fuzzy.blocks
+        if method.feature != "selected":
+            blocks = [space.unscaled(method.feature, features[method.feature])]
+        return fitting.fit_hard(features, blocks, clusters, settings.seed)

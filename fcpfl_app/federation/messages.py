@@ -59,13 +59,16 @@ class Census(Reply):
     splits: dict[Split, Amount]
     left_out: dict[Reason, int]
     withheld: list[Split]
+    withheld_groups: list[str]
+    test_words: int
     seen_texts: int
+    seen_speakers: int
     synthetic: bool
     fingerprint: str
 
 
 class Prepare(Task):
-    splits: list[Split]
+    features: dict[Split, list[str]]  # what to cache for each split, beside its frozen states
 
 
 class Done(Reply):
@@ -120,10 +123,8 @@ class Failure(Value):
     code: Literal["input", "backbone", "diverged", "memory", "disk", "internal"]
 
 
-_KINDS: dict[str, type[Value]] = {
-    kind.__name__: kind
-    for kind in (Hello, Presence, Failure, *Task.__subclasses__(), *Reply.__subclasses__())
-}
+_TYPES: list[type[Value]] = [Hello, Presence, Failure]
+_KINDS = {kind.__name__: kind for kind in _TYPES + Task.__subclasses__() + Reply.__subclasses__()}
 Body = TypeVar("Body", bound=Value, covariant=True)
 
 

@@ -43,7 +43,7 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         replace(method, tuning=tuning),
         setting,
         recipe,
-        config.site_fraction,
+        config.site_fraction if method.joins else 1.0,  # a site on its own sits no round out
         inputs.groupings,
         seeds.derive(config.seed, "repeat", repeat),
     )

@@ -36,7 +36,7 @@ class Progress:
         self._status = Status()
         self._planned: dict[Hashable, float] = {}
         self._work = self._seconds = self._written = 0.0
-        self.later = 0.0  # a guess at the work that is not planned yet
+        self._later = 0.0
 
     def update(self, **changes: object) -> None:
         self._status = self._status.model_copy(update=changes)
@@ -47,8 +47,9 @@ class Progress:
         log.info("%s", line)
         self.update(lines=[*self._status.lines, line])
 
-    def plan(self, work: dict[Hashable, float]) -> None:
-        self._planned = dict(work)
+    def plan(self, work: dict[Hashable, float], later: float = 0.0) -> None:
+        """`later` is a guess at work that is not planned yet."""
+        self._planned, self._later = dict(work), later
 
     @contextmanager
     def step(
@@ -77,4 +78,4 @@ class Progress:
         if not self._work + work:
             return self._status.ends_at
         pace = (self._seconds + seconds) / (self._work + work)
-        return time.time() + pace * (rest_of_step + sum(self._planned.values()) + self.later)
+        return time.time() + pace * (rest_of_step + sum(self._planned.values()) + self._later)

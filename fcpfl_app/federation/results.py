@@ -8,14 +8,15 @@ from typing import Any
 
 from fcpfl_app import __version__
 from fcpfl_app.config import Config
-from fcpfl_app.corpus.summary import amount, seen_texts
+from fcpfl_app.corpus.summary import amount, seen
+from fcpfl_app.evaluation.comparisons import family
 from fcpfl_app.evaluation.counts import Tally, pool
 from fcpfl_app.evaluation.intervals import describe
 from fcpfl_app.features.names import UNITS
 from fcpfl_app.federation.checkpoints import State
 from fcpfl_app.federation.inputs import Inputs
 from fcpfl_app.federation.messages import Census
-from fcpfl_app.method import Method
+from fcpfl_app.method import FCPFL, PRETRAINED, Method
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,16 @@ def assemble(
     inputs: Inputs,
     census: Mapping[str, Census],
     outcomes: Mapping[str, Outcome],
+    main: str,
     simulated: bool,
 ) -> dict[str, Any]:
     synthetic = [u.row.synthetic for u in inputs.own] + [c.synthetic for c in census.values()]
     return {
         "task": "asr",
         "synthetic": any(synthetic),
-        "exported": config.main_method,
+        "exported": main,
         "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
+        **_comparisons(outcomes, main),
         "protocol": _protocol(config, inputs, census, simulated),
         "config": config.values(),
         "versions": {
@@ -74,11 +77,36 @@ def assemble(
     }
 
 
+def _comparisons(outcomes: Mapping[str, Outcome], main: str) -> dict[str, Any]:
+    reference = FCPFL.name if FCPFL.name in outcomes else main
+    alone = next((n for n, o in outcomes.items() if o.method.sharing == "site"), None)
+    against = {name: _against(outcomes, name) for name in filter(None, [reference, alone])}
+    gains = None
+    if reference != PRETRAINED.name:
+        basis = alone if alone and outcomes[reference].method.joins else PRETRAINED.name
+        ours, theirs = outcomes[reference].sites, outcomes[basis].sites
+        sites = family({site: (ours[site], theirs[site]) for site in ours})
+        gains = {"method": reference, "reference": basis, "sites": sites}
+    return {"reference": reference, "comparisons": against, "site_gains": gains}
+
+
+def _against(outcomes: Mapping[str, Outcome], reference: str) -> dict[str, Any]:
+    """A method that was trained once under two names is tested once."""
+    base = outcomes[reference]
+    others = {name: o for name, o in outcomes.items() if o.trained_as != base.trained_as}
+    tested = family({o.trained_as: (o.overall, base.overall) for o in others.values()})
+    return {
+        name: tested[o.trained_as] | ({"same_as": o.trained_as} if o.trained_as != name else {})
+        for name, o in others.items()
+    }
+
+
 def _method(outcome: Outcome) -> dict[str, Any]:
     states, overall = outcome.states, outcome.overall
     dev = [state.history[-1].dev_wer for state in states if state.history]
     entry = {
         "summary": outcome.method.summary,
+        "federated": outcome.method.joins,
         **describe(overall),
         "wer_by_seed": [describe([tally])["wer"] for tally in overall],
         "dev_wer": _mean(dev),
@@ -122,6 +150,7 @@ def _clustering(state: State) -> dict[str, Any]:
         "fuzzifier": router.fuzzifier,
         "threshold": router.threshold if router.fuzzifier else None,
         "members": members,
+        "mean_members": sum(members) / len(members),
         **kinds,
         "primary_valid_ratio": sum(kinds.values()) / sum(members),
         "site_weights": {name: site.weights for name, site in state.usage.items()},
@@ -136,18 +165,22 @@ def _clustering(state: State) -> dict[str, Any]:
 def _protocol(
     config: Config, inputs: Inputs, census: Mapping[str, Census], simulated: bool
 ) -> dict[str, Any]:
-    # Real sites cannot compare texts with one another, so each counts within its own.
-    seen = sum(site.seen_texts for site in census.values())
+    # Real sites cannot compare texts or ids with one another, so each counts within its own.
+    texts = sum(site.seen_texts for site in census.values())
+    voices = sum(site.seen_speakers for site in census.values())
     if simulated:
         scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in census]
-        seen = seen_texts(scored, inputs.backbone.alphabet.normalise)
+        texts = seen(scored, lambda row: inputs.backbone.alphabet.normalise(row.text))
+        voices = seen(scored, lambda row: row.speaker)
+    tested = sum(site.splits["test"].utterances for site in census.values())
     return {
         "simulated": simulated,
         "split_by": config.split_by,
-        "seen_text_share": seen / sum(site.splits["test"].utterances for site in census.values()),
+        "seen_text_share": texts / tested,
+        "seen_speaker_share": voices / tested,
         "coordinator": amount(inputs.own).model_dump(),
         "sites": {
-            name: site.model_dump(include={"splits", "left_out", "withheld"})
+            name: site.model_dump(include={"splits", "left_out", "withheld", "withheld_groups"})
             for name, site in census.items()
         },
     }

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable
 
-from fcpfl_app.clustering.router import Clustering, Router
-from fcpfl_app.errors import InputError
+from fcpfl_app.clustering.router import Clustering, ClusteringError, Router
 from fcpfl_app.federation.checkpoints import Checkpoints, Round, State
 from fcpfl_app.federation.coordinator import Coordinator
 from fcpfl_app.federation.messages import POOLED, Route, Score, Scores, Usage
@@ -28,11 +27,15 @@ class Trial:
         self._sites, self._progress = sites, progress
         self._mark = self._meter()
 
-    def run(self, coordinator: Coordinator, rounds: int, prepare: Callable[[Plan], None]) -> State:
-        rounds = rounds_of(self.plan, rounds)
+    def finished(self, rounds: int) -> State | None:
         state = self.store.state()
-        if state and state.test is not None and state.round == rounds:
-            return state
+        wanted = (rounds_of(self.plan, rounds), self.plan.groupings)
+        return state if state and state.test and (state.round, state.groupings) == wanted else None
+
+    def run(self, coordinator: Coordinator, rounds: int, prepare: Callable[[Plan], None]) -> State:
+        if done := self.finished(rounds):
+            return done
+        rounds, state = rounds_of(self.plan, rounds), self.store.state()
         if self.plan.method.training == "none":
             prepare(self.plan)
             return self._score_pretrained()
@@ -47,7 +50,7 @@ class Trial:
             state = self._round(strategy, state, number, rounds)
         with self._progress.step((self.label, "test"), f"{self.label}: scoring on test"):
             strategy.score(state.round, "test")
-        state = self._advanced(state, test=strategy.scores)
+        state = self._advanced(state, test=strategy.scores, groupings=self.plan.groupings)
         self.store.amend(state)
         return state
 
@@ -86,12 +89,12 @@ class Trial:
         ]
         activity = f"{self.label}: scoring on test"
         with self._progress.step((self.label, "test"), activity, may_be_cached=True):
-            state = self._advanced(State(), test=self._sites.ask(tasks, Scores))
+            scores = self._sites.ask(tasks, Scores)
+        state = self._advanced(State(), test=scores, groupings=self.plan.groupings)
         self.store.save(state, [])
         return state
 
     def _begin(self, coordinator: Coordinator, prepare: Callable[[Plan], None]) -> State:
-        # Clusters first: a setting that they refuse should not cost a warm-up.
         clustering = coordinator.cluster(self.plan)
         if clustering.router.blocks:
             self._progress.say(f"{self.label}: {_describe(clustering)}")
@@ -123,10 +126,10 @@ class Trial:
         names = [POOLED] if self.plan.method.training == "pooled" else self._sites.names
         tasks = [Route(site=site, setting=self.plan.setting, router=router) for site in names]
         activity = f"{self.label}: sites are computing memberships"
-        with self._progress.step((self.label, "route"), activity, may_be_cached=True):
+        with self._progress.step((self.label, "route"), activity):
             usage = self._sites.ask(tasks, Usage)
         if not any(any(site.weights) for site in usage.values()):
-            raise InputError(
+            raise ClusteringError(
                 "No site has an utterance to train on in any cluster. "
                 'Lower membership-threshold or set it to "auto", in a new run folder.'
             )
@@ -143,7 +146,7 @@ class Trial:
             loss = strategy.train_round(number)
         with self._progress.step((self.label, "dev", number), f"{title}: scoring on dev"):
             wer = strategy.score(number, "dev")
-        entry = Round(round=number, loss=loss, dev_wer=wer, sites=strategy.sample(number))
+        entry = Round(round=number, loss=loss, dev_wer=wer)
         slots = {site: list(slots) for site, slots in strategy.slots.items()}
         state = self._advanced(
             state, round=number, slots=slots, history=[*state.history, entry], test=None

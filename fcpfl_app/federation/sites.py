@@ -1,5 +1,6 @@
 """The sites as the coordinator sees them: known by name, whatever their node ids."""
 
+import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -107,6 +108,7 @@ class Sites:
         answers = {}
         for reply in replies:
             if reply.has_error():  # Flower's own report of a dead node: named below, by absence
+                logging.getLogger("flwr").error("A node failed with code %d", reply.error.code)
                 continue
             self.bytes_up += messages.size(reply.content)
             parcel = messages.unpack(reply.content)

@@ -1,6 +1,5 @@
 """A study: the chosen methods on one federation, from the first checks to the exported model."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,7 @@ from fcpfl_app.federation.progress import Progress
 from fcpfl_app.federation.rounds import Trial
 from fcpfl_app.federation.sites import Roll, Sites
 from fcpfl_app.federation.strategy import Plan
-from fcpfl_app.files import write_versioned
 from fcpfl_app.method import PRETRAINED, Catalogue
-
-_ASSIGNMENT_FORMAT = 1
 
 
 class Study:
@@ -43,34 +39,46 @@ class Study:
         self._sites = Sites(grid, roll, self._inputs.site_names)
         store = warm_ups or self._folder / "checkpoints"
         self._coordinator = Coordinator(config, self._inputs, progress, store)
+        self._main = config.main_method(catalogue)
         self._prepared: set[str] = set()
+        self._features: list[str] = []
+        self._synthetic = False
+        self.outcomes: dict[str, results.Outcome] = {}
+        self.data: dict[str, str] = {}  # a hash of each party's rows and splits
 
-    def run(self) -> dict[str, Any]:
+    def run(self, more_like_it: int = 0, announce: bool = True) -> dict[str, Any]:
+        """The results. `more_like_it` is how many such studies follow, for the time left."""
         config = self._config
         census = self._survey()
+        if announce:
+            self._announce(census)
         trials = self._trials()
         distinct = list(dict.fromkeys(trial for repeats in trials.values() for trial in repeats))
         own_seconds, layers = amount(self._inputs.own).seconds, self._inputs.backbone.layers
-        self._progress.plan(
-            workload.remaining(distinct, self._coordinator, config, census, own_seconds, layers)
-        )
+        work = workload.remaining(distinct, self._coordinator, config, census, own_seconds, layers)
+        self._progress.plan(work, later=more_like_it * workload.unshared(work, distinct))
+        # All clusters come first, so that a refused setting costs no training and no folder.
+        new = [self._coordinator.cluster(t.plan) for t in distinct if not t.store.state()]
+        self._features = sorted({name for found in new for name in found.router.features})
+        run_folder.begin(self._folder, config, self._fingerprints, self._inputs.utterances)
         states: dict[Trial, State] = {}
         # The pre-trained model goes last, so that the warm-up starts the estimate of time left.
         for trial in sorted(distinct, key=lambda trial: trial.plan.method.training == "none"):
             states[trial] = trial.run(self._coordinator, config.rounds, self._prepare)
-        outcomes = {
+        self.outcomes = {
             name: results.Outcome(
                 self._catalogue[name], repeats[0].plan.method.name, [states[t] for t in repeats]
             )
             for name, repeats in trials.items()
         }
-        found = results.assemble(config, self._inputs, census, outcomes, self._sites.simulated)
-        if not found["methods"][PRETRAINED.name]["words"]:
-            raise InputError("The test rows have no words to score. Fill in their text.")
-        self._progress.update(activity="Exporting the model")
-        main = trials[config.main_method][0]
-        self._export(main, states[main], found["synthetic"])
+        simulated = self._sites.simulated
+        found = results.assemble(config, self._inputs, census, self.outcomes, self._main, simulated)
+        self._synthetic = found["synthetic"]
         return found
+
+    @property
+    def _fingerprints(self) -> dict[str, str]:
+        return {"the backbone": self._inputs.backbone.digest, **self.data}
 
     def _survey(self) -> dict[str, Census]:
         own, groupings = self._inputs.own, self._inputs.groupings
@@ -78,21 +86,16 @@ class Study:
         self._progress.update(activity="Sites are checking their data")
         tasks = [Survey(site=s, setting=setting, groupings=groupings) for s in self._sites.names]
         census = self._sites.ask(tasks, Census)
-        if not any(site.splits["test"].utterances for site in census.values()):
+        if not any(site.test_words for site in census.values()):
             raise InputError(
-                "No site has test rows from enough speakers to report. Add test speakers at a "
+                "No site has test rows with text, from enough speakers to report. Add some at a "
                 "site, or lower its min-speakers."
             )
-        fingerprints = {
-            "the backbone": self._inputs.backbone.digest,
+        self.data = {
             "the coordinator's data": fingerprint(own, "resume"),
             **{f"the data of site {name}": site.fingerprint for name, site in census.items()},
         }
-        run_folder.begin(self._folder, self._config, fingerprints)
-        rows = [utterance.row for utterance in self._inputs.utterances]
-        assignment = [{"row": row.number, "site": row.site, "split": row.split} for row in rows]
-        write_versioned(self._folder / "assignment.json", _ASSIGNMENT_FORMAT, {"rows": assignment})
-        self._announce(census)
+        run_folder.check_data(self._folder, self._fingerprints)
         return census
 
     def _announce(self, census: dict[str, Census]) -> None:
@@ -109,6 +112,8 @@ class Study:
             say(f"{name}: {counts} utterances")
             for split in site.withheld:
                 say(f"{name}: its {split} rows come from too few speakers, and are withheld")
+            for column in site.withheld_groups:
+                say(f"{name}: it withholds scores by {column}")
             left_out[name] = site.left_out
         for name, reasons in left_out.items():
             for reason, count in reasons.items():
@@ -136,21 +141,26 @@ class Study:
         if tuning in self._prepared:
             return
         self._prepared.add(tuning)
-        splits: Sequence[Split] = ["train", "dev", "test"]
-        if plan.method.training == "none":
-            splits = ["test"]
+        # The embedding comes from the pass that also gives the pre-trained model's score.
+        features: dict[Split, list[str]] = {"test": [*self._features, "embedding"]}
+        if plan.method.training != "none":
+            features["train"] = features["dev"] = self._features
         tasks = [
-            Prepare(site=s, setting=plan.setting, splits=list(splits)) for s in self._sites.names
+            Prepare(site=s, setting=plan.setting, features=features) for s in self._sites.names
         ]
-        activity = "Sites are running the frozen layers"
+        activity = "Sites are running the frozen layers and measuring features"
         with self._progress.step("site speech", activity, may_be_cached=True):
             self._sites.ask(tasks, Done)
 
-    def _export(self, trial: Trial, state: State, synthetic: bool) -> None:
-        method = trial.plan.method
+    def export(self, folder: Path) -> None:
+        """The main method's model, from its first seed."""
+        self._progress.update(activity="Exporting the model")
+        trial = self._trials()[self._main][0]
+        method, state = trial.plan.method, trial.store.state()
+        assert state is not None, "export comes after run"
         card = export.Card(
-            method=self._config.main_method,
-            synthetic=synthetic,
+            method=self._main,
+            synthetic=self._synthetic,
             model=trial.plan.setting.model,
             router=state.clustering.router,
             slots=list(range(state.clustering.router.clusters))
@@ -158,4 +168,4 @@ class Study:
             else state.slots,
         )
         models = trial.store.models() or [self._coordinator.untrained(trial.plan)]
-        export.export(self._folder / run_folder.MODEL, card, self._inputs.backbone, models)
+        export.export(folder, card, self._inputs.backbone, models)

@@ -28,12 +28,15 @@ def remaining(
     for trial in trials:
         method, state = trial.plan.method, trial.store.state()
         rounds, done = rounds_of(trial.plan, config.rounds), state.round if state else 0
-        if state and state.test is not None and done == rounds:
+        if trial.finished(config.rounds):
             continue
         spread = _FUZZY if method.routing == "fuzzy" else 1.0
-        work[trial.label, "test"] = test * upper * spread
-        if not state:
-            work["site speech"] = (train + dev + test) * lower
+        if method.training != "none":
+            work[trial.label, "test"] = test * upper * spread
+        if not state:  # features may need the whole backbone, as the pre-trained score does
+            heard = test if method.routing == "single" else train + dev + test
+            cost = (train + dev + test) * lower + heard * upper
+            work["site speech"] = max(work.get("site speech", 0), cost)
         warm = coordinator.warm_up_store(trial.plan)
         if method.training != "none" and not warm.state():
             work["own speech"] = own_seconds * lower
@@ -49,3 +52,9 @@ def remaining(
             work[trial.label, "train", number] = heard * epoch
             work[trial.label, "dev", number] = dev * upper * spread
     return work
+
+
+def unshared(work: Mapping[Hashable, float], trials: Sequence[Trial]) -> float:
+    """The part that another study on the same data would have to do again."""
+    labels = {trial.label for trial in trials if trial.plan.method.training != "none"}
+    return sum(cost for key, cost in work.items() if isinstance(key, tuple) and key[0] in labels)

@@ -6,7 +6,7 @@ from fcpfl_app.asr import hardware, training
 from fcpfl_app.asr.listener import Listener
 from fcpfl_app.asr.recogniser import Recogniser
 from fcpfl_app.clustering.router import Router
-from fcpfl_app.corpus.summary import amount, fingerprint, seen_texts
+from fcpfl_app.corpus.summary import amount, fingerprint, seen
 from fcpfl_app.federation.messages import (
     Census,
     Done,
@@ -38,9 +38,11 @@ def handle(node: Node, task: Task, models: dict[int, Weights]) -> Parcel[Reply]:
     listener = _listener(task, holdings)
     match task:
         case Prepare():
-            for split in task.splits:
-                for utterance in holdings.splits[split]:
-                    listener.lowered(utterance.clip)
+            for split, features in task.features.items():
+                clips = [utterance.clip for utterance in holdings.splits[split]]
+                for clip in clips:
+                    listener.lowered(clip)
+                listener.features(clips, features)
             return Parcel(Done(site=task.site))
         case Route():
             return Parcel(_route(task, holdings, listener))
@@ -63,16 +65,17 @@ def _listener(task: Task, holdings: Holdings) -> Listener:
 
 def _survey(task: Survey, holdings: Holdings) -> Census:
     hardware.pick_device(holdings.device)
-    for grouping in task.groupings:  # a bad cell should stop the run now, not after training
-        for utterance in holdings.splits["test"]:
-            grouping.of(utterance.row)
     used = [utterance for part in holdings.splits.values() for utterance in part]
+    normalise = holdings.backbone.alphabet.normalise
     return Census(
         site=task.site,
         splits={name: amount(part) for name, part in holdings.splits.items()},
         left_out=holdings.left_out,
         withheld=holdings.withheld,
-        seen_texts=seen_texts(used, holdings.backbone.alphabet.normalise),
+        test_words=sum(len(normalise(u.row.text).split()) for u in holdings.splits["test"]),
+        withheld_groups=[g.column for g in task.groupings if holdings.groups(g) is None],
+        seen_texts=seen(used, lambda row: normalise(row.text)),
+        seen_speakers=seen(used, lambda row: row.speaker),
         synthetic=any(utterance.row.synthetic for utterance in used),
         fingerprint=fingerprint(used, "resume"),
     )

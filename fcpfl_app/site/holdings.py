@@ -1,5 +1,6 @@
 """A site's own data and backbone, opened for one task."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from fcpfl_app.asr import backbone as backbones
 from fcpfl_app.asr.examples import Reason, trainable
 from fcpfl_app.cache import Cache
 from fcpfl_app.corpus.clips import Utterance, open_rows
+from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.errors import InputError
 from fcpfl_app.federation.messages import Split, Task
 from fcpfl_app.files import cache_root
@@ -22,15 +24,28 @@ class Holdings:
     backbone: backbones.Backbone
     cache: Cache
     device: str
-    min_speakers: int
-    everything: list[Utterance]
+    node: Node
     splits: dict[Split, list[Utterance]]  # only what may be used
     left_out: dict[Reason, int]
     withheld: list[Split]
 
     def enough(self, utterances: Iterable[Utterance]) -> bool:
         """Whether a number that comes from these may leave the site."""
-        return _speakers(utterances) >= self.min_speakers
+        return _speakers(utterances) >= self.node.min_speakers
+
+    def groups(self, grouping: Grouping) -> dict[str, list[int]] | None:
+        """The test utterances' indices by group, or None if the grouping is withheld.
+
+        All or none: one withheld group could be had by taking the rest from the total.
+        """
+        if not self.node.allows(grouping):
+            return None
+        test, members = self.splits["test"], defaultdict(list)
+        for index, utterance in enumerate(test):
+            members[grouping.of(utterance.row)].append(index)
+        if all(self.enough(test[index] for index in part) for part in members.values()):
+            return dict(sorted(members.items()))
+        return None
 
 
 def _speakers(utterances: Iterable[Utterance]) -> int:
@@ -57,6 +72,4 @@ def open_holdings(node: Node, task: Task) -> Holdings:
     withheld = [name for name, part in splits.items() if 0 < _speakers(part) < node.min_speakers]
     splits.update({name: [] for name in withheld})
     device = node.device or setting.device
-    return Holdings(
-        backbone, cache, device, node.min_speakers, everything, splits, left_out, withheld
-    )
+    return Holdings(backbone, cache, device, node, splits, left_out, withheld)

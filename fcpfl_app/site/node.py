@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from fcpfl_app.config import listed
 from fcpfl_app.corpus import demo, splits
+from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
 from fcpfl_app.errors import InputError
 from fcpfl_app.federation.messages import POOLED, Presence
@@ -21,7 +23,8 @@ class Hospital(Value):
 
     site: str = Field(min_length=1)
     manifest: str
-    min_speakers: int = Field(default=2, ge=1)
+    min_speakers: int = Field(default=3, ge=1)
+    groups: str = ""
     backbone: str | None = None
     device: Literal["auto", "cpu", "cuda"] | None = None
     cache_gb: float | None = Field(default=None, gt=0)
@@ -29,6 +32,10 @@ class Hospital(Value):
     @property
     def presence(self) -> Presence:
         return Presence(site=self.site)
+
+    def allows(self, grouping: Grouping) -> bool:
+        """A group's name is a cell of the manifest, so the site says which columns may leave."""
+        return grouping in parse(listed(self.groups))
 
     def rows(self, site: str, protocol: splits.Protocol) -> list[Row]:
         if site != self.site:
@@ -40,7 +47,7 @@ class Hospital(Value):
                 f"{self.manifest} has no row whose site is {site!r}. Correct the node config's "
                 "site, or remove the manifest's site column."
             )
-        return splits.assign(own, protocol)
+        return splits.assign(own, protocol, self.min_speakers)
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,9 @@ class Simulated:
     manifest: str
     min_speakers = 1  # the paper's TORGO clients hold a speaker or two
     backbone = device = cache_gb = None
+
+    def allows(self, grouping: Grouping) -> bool:
+        return True
 
     def rows(self, site: str, protocol: splits.Protocol) -> list[Row]:
         rows = splits.assign(read_manifest(demo.or_demo(self.manifest)), protocol)

@@ -1,7 +1,6 @@
 """Scoring at the site: transcripts stay here, and only counts leave."""
 
 import hashlib
-from collections import defaultdict
 
 from fcpfl_app.asr import fusion
 from fcpfl_app.asr.export import read_weights, write_weights
@@ -32,18 +31,15 @@ def score(
         Scored(utterance.row.speaker, alphabet.normalise(utterance.row.text), hypothesis)
         for utterance, hypothesis in zip(utterances, hypotheses, strict=True)
     ]
-    secret = bytes.fromhex(fingerprint(utterances, f"resampling/{task.setting.protocol.seed}"))
-    groups = {}
-    for grouping in task.groupings:
-        members = defaultdict(list)
-        for index, utterance in enumerate(utterances):
-            members[grouping.of(utterance.row)].append(index)
-        # All or none: one withheld group could be had by taking the rest from the total.
-        if all(holdings.enough(utterances[i] for i in part) for part in members.values()):
-            groups[grouping.column] = {
-                group: tally([scored[index] for index in part], secret)
-                for group, part in sorted(members.items())
-            }
+    secret = bytes.fromhex(fingerprint(utterances, "resampling"))
+    groups = {
+        grouping.column: {
+            group: tally([scored[index] for index in part], secret)
+            for group, part in members.items()
+        }
+        for grouping in task.groupings
+        if task.split == "test" and (members := holdings.groups(grouping))
+    }
     return Scores(site=task.site, total=tally(scored, secret), groups=groups)
 
 

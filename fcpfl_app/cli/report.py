@@ -1,0 +1,23 @@
+"""fcpfl report"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fcpfl_app.errors import InputError
+
+
+def report(run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]) -> None:
+    """Rebuild a run's report.html and CSV tables from its results.json."""
+    from fcpfl_app.federation.run_folder import RESULTS, read_results
+    from fcpfl_app.report.page import write_report
+
+    if not (run / RESULTS).is_file():
+        raise InputError(f"{run} has no {RESULTS}. Give the folder of a run that has finished.")
+    try:
+        print(write_report(run, read_results(run)))
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{run / RESULTS} is incomplete ({error!r}). Resume the run to write it again."
+        ) from error

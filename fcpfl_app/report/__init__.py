@@ -1,0 +1,1 @@
+"""From results.json to a page and its tables. Nothing is computed here."""

@@ -1,0 +1,99 @@
+"""A table that shows rounded text on a page or terminal, and gives whole numbers as CSV."""
+
+import csv
+import io
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+Record = Mapping[str, Any]
+NOTHING = "\u2013"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: Mapping[str, Callable[[Record], str]]
+    records: Sequence[Record]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        return [[show(record) for show in self.columns.values()] for record in self.records]
+
+    def html(self) -> str:
+        head = "".join(f'<th scope="col">{escape(title)}</th>' for title in self.columns)
+        body = "".join(
+            f'<tr><th scope="row">{escape(first)}</th>'
+            + "".join(f"<td>{escape(cell)}</td>" for cell in rest)
+            + "</tr>"
+            for first, *rest in self.cells
+        )
+        return (
+            f'<div class="scroll" tabindex="0"><table id="{escape(self.name)}">'
+            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+        )
+
+    def csv(self) -> str:
+        flat = [_flatten(record) for record in self.records]
+        keys = list(dict.fromkeys(key for record in flat for key in record))
+        text = io.StringIO()
+        rows: list[Sequence[object]] = [keys, *([record.get(k) for k in keys] for record in flat)]
+        csv.writer(text).writerows(map(_inert, row) for row in rows)
+        return "\ufeff" + text.getvalue()  # without the mark, Excel misreads accents
+
+
+def _flatten(record: Record) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        if key.endswith("ci95"):
+            flat[f"{key}_low"], flat[f"{key}_high"] = value or (None, None)
+        elif key == "wer_by_seed":
+            flat.update({f"wer_seed_{number}": wer for number, wer in enumerate(value, 1)})
+        elif not isinstance(value, dict | list):
+            flat[key] = value
+    return flat
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
+
+
+def field(key: str, form: str = "") -> Callable[[Record], str]:
+    return lambda record: NOTHING if record.get(key) is None else format(record[key], form)
+
+
+def percent(value: float | None) -> str:
+    return NOTHING if value is None else f"{100 * value:.1f}%"
+
+
+def points(value: float) -> str:
+    return f"{100 * value:+.1f}".replace("-", "\u2212")
+
+
+def rate(key: str = "wer", interval: str = "ci95") -> Callable[[Record], str]:
+    def show(record: Record) -> str:
+        bounds = record.get(interval)
+        reach = f" ({100 * bounds[0]:.1f}\u2013{100 * bounds[1]:.1f})" if bounds else ""
+        return percent(record.get(key)) + reach
+
+    return show
+
+
+def gap(record: Record) -> str:
+    bounds = record["ci95"]
+    reach = f" ({points(bounds[0])} to {points(bounds[1])})" if bounds else ""
+    return points(record["difference"]) + reach
+
+
+def p_value(key: str) -> Callable[[Record], str]:
+    def show(record: Record) -> str:
+        return (
+            "<0.001"
+            if record[key] is not None and record[key] < 0.001
+            else field(key, ".3f")(record)
+        )
+
+    return show
