@@ -1,0 +1,67 @@
+"""What each command asks the launcher for."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from baselines import METHODS
+from fcpfl_app.cli import launcher
+from fcpfl_app.cli.main import app
+from fcpfl_app.config import defaults
+from fcpfl_app.federation.sweep import points
+
+
+@pytest.fixture
+def asked(monkeypatch, tmp_path):
+    def invoke(command, *options):
+        launched = []
+        monkeypatch.setattr(launcher, "launch", lambda config, _: launched.append(config))
+        arguments = [command, "m.csv", "--out", str(tmp_path), *options]
+        assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+        return launched[0]
+
+    return invoke
+
+
+def test_compare_takes_the_papers_eleven_with_local_and_centralised(asked):
+    expected = "pretrained finetuned fedavg weighted fedprox fedlora fltac cbfl cpfl-embs"
+    expected += " cpfl-chardiv fcpfl local centralised"
+    assert set(asked("compare").method_names) == set(expected.split())
+    assert asked("compare", "--methods", "fedavg, local").method_names == ("fedavg", "local")
+
+
+def test_resuming_keeps_the_runs_keys_and_methods(asked, tmp_path):
+    first = asked("compare", "--methods", "fcpfl,local", "--set", "rounds=4")
+    (tmp_path / "config.toml").write_text(first.to_toml())
+    assert asked("compare", "--resume").method_names == ("fcpfl", "local")
+    added = asked("compare", "--methods", "fedavg", "--resume")
+    assert (added.method_names, added.rounds) == (("fcpfl", "local", "fedavg"), 4)
+    assert added.main_method(METHODS) == "fcpfl"
+    assert asked("train", "--method", "local", "--resume").main_method(METHODS) == "local"
+
+
+def test_sweeps_choose_the_methods_that_their_key_is_about(asked):
+    assert asked("sweep", "--over", "clusters=2,3").method_names == ("fcpfl", "cpfl")
+    assert asked("sweep", "--over", "proximal-mu=0,1").method_names == ("fedprox",)
+    each = points(asked("sweep", "--over", "features=each"), METHODS)
+    assert [len(config.feature_names or ()) for _, config in each] == [1] * 11 + [0]
+
+
+def test_a_wheel_carries_the_defaults_and_lays_out_the_app(tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+    subprocess.run([*pip, tmp_path, Path(__file__).parents[2]], check=True)
+    script = (
+        "from pathlib import Path; from fcpfl_app import config; from fcpfl_app.cli import "
+        "simulation; simulation.lay_out_app(Path('app')); print(config.pyproject_path()); "
+        "print(config.defaults())"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert output.splitlines() == [str(tmp_path / "fcpfl_app/pyproject.toml"), str(defaults())]
+    assert {path.name for path in (tmp_path / "app").iterdir()} == {
+        "baselines",
+        "fcpfl_app",
+        "pyproject.toml",
+    }

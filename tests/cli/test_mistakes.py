@@ -1,0 +1,65 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.builders import rows_of, write_manifest
+from tests.cli.running import fcpfl, flags
+
+
+def refused(done, out, message):
+    errors = [line for line in done.stderr.splitlines() if line.startswith("Error: ")]
+    assert (done.returncode, done.stdout, len(errors)) == (2, "", 1), done.stderr
+    assert message in errors[0]
+    assert "Traceback" not in done.stderr
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows[40].update(audio="gone.wav"), "m.csv, row 42: "),
+        (lambda rows: rows[40].update(audio="m.csv"), "is not readable audio"),
+        (lambda rows: [row.pop("text") for row in rows], "no 'text' column"),
+        (lambda rows: rows[-1].update(speaker=rows[30]["speaker"]), "is in test here and in train"),
+        (lambda rows: [row.update(split="train") for row in rows], "no test rows"),
+        (lambda rows: [row.update(site="one") for row in rows], "whose site is 'server'"),
+    ],
+)
+def test_a_bad_manifest_gets_one_message_and_starts_nothing(
+    corpus, quick, tmp_path, change, message
+):
+    rows, out = rows_of(corpus), tmp_path / "run"
+    change(rows)
+    manifest = write_manifest(tmp_path / "m.csv", rows)
+    refused(fcpfl("train", manifest, "--out", out, *flags(quick)), out, message)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "roundz=2"], "Did you mean 'rounds'?"),
+        (["--method", "fedvag"], "Did you mean 'fedavg'?"),
+        (["--config", "absent.toml"], "absent.toml cannot be read"),
+        (["--set", "frozen-layers=3"], "Leave at least one to train"),
+        (["--set", "group-by=sexx"], "Did you mean 'sex'?"),
+        (["--set", "group-by=speaker"], "group-by cannot be 'speaker'"),
+    ],
+)
+def test_a_bad_option_gets_one_message(corpus, quick, tmp_path, arguments, message):
+    out = tmp_path / "run"
+    refused(fcpfl("train", corpus, "--out", out, *flags(quick), *arguments), out, message)
+
+
+def test_a_missing_manifest_is_named(tmp_path):
+    out = tmp_path / "run"
+    refused(fcpfl("train", tmp_path / "no.csv", "--out", out), out, "no.csv does not exist")
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-c", "from fcpfl_app.cli.main import *; main()"]
+    done = subprocess.run([*command, "train", "--help"], capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "flwr", "transformers", "numpy"}
+    assert "resume" in done.stdout

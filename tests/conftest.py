@@ -1,0 +1,104 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from safetensors.numpy import load_file
+
+from fcpfl_app.cli.simulation import SWITCHES
+
+os.environ.update({name: value for name, value in SWITCHES.items() if name.startswith("FLWR")})
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FCPFL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("FCPFL_TEST_DATA")):
+        pytest.skip("needs real speech: set FCPFL_TEST_DATA (see docs/development.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    from tests.builders import pretrain, tiny_backbone
+
+    return pretrain(tiny_backbone(tmp_path_factory.mktemp("backbone")))
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    from tests.builders import tone_corpus
+
+    return tone_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def quick(tiny):
+    return {
+        "backbone": str(tiny),
+        "device": "cpu",
+        "precision": "fp32",
+        "warmup-epochs": 2,
+        "rounds": 2,
+        "learning-rate": 0.01,
+        "dropout": 0.02,
+        "layer-drop": 0.0,
+        "batch-seconds": 4.0,
+        "lora-rank": 4,
+        "clusters": 3,
+        "features": "energy-mean+pause-rate",
+    }
+
+
+@dataclass
+class Finished:
+    folder: Path
+    grid: object
+
+    @property
+    def results(self):
+        return json.loads((self.folder / "results.json").read_text())
+
+    @property
+    def lines(self):
+        return json.loads((self.folder / "progress.json").read_text())["lines"]
+
+    def models(self, method=None):
+        folder = self.folder / "model"
+        if method:
+            (folder,) = (self.folder / "checkpoints" / method / "repeat-1").glob("round-*")
+        return [load_file(path) for path in sorted(folder.glob("model-*.safetensors"))]
+
+
+@pytest.fixture(scope="session")
+def study(corpus, quick, tmp_path_factory):
+    """Runs the app in this process. Keywords are config keys, with underscores."""
+    from baselines import METHODS
+    from fcpfl_app.config import resolve
+    from fcpfl_app.federation.run import run
+    from tests.grid import LocalGrid
+
+    def start(manifest=corpus, out=None, grid=None, catalogue=METHODS, **keys):
+        out = out or tmp_path_factory.mktemp("run")
+        keys = {key.replace("_", "-"): value for key, value in keys.items()}
+        config = resolve([quick, {"manifest": str(manifest), "out": str(out), **keys}], catalogue)
+        grid = grid or LocalGrid.simulating(manifest)
+        run(grid, config, catalogue)
+        return Finished(out, grid)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def plain(study):
+    return study()

@@ -1,0 +1,71 @@
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.corpus.splits import Protocol, assign
+from fcpfl_app.errors import InputError
+
+
+def protocol(seed=0, by="speaker"):
+    return Protocol(seed=seed, split_by=by, simulated_sites=3, server_share=0.3)
+
+
+def rows(speakers, takes=3):
+    return [
+        Row(Path("m.csv"), s * takes + t + 2, Path(f"{s}-{t}.wav"), f"s{s}", "A")
+        for s in range(speakers)
+        for t in range(takes)
+    ]
+
+
+def places(assigned):
+    found = defaultdict(set)
+    for row in assigned:
+        found[row.speaker].add((row.site, row.split))
+    return found
+
+
+@given(st.integers(3, 60), st.integers(0, 99))
+def test_each_speaker_has_one_place_whatever_the_row_order(speakers, seed):
+    found = places(assign(rows(speakers), protocol(seed)))
+    assert all(len(place) == 1 for place in found.values())
+    assert found == places(assign(rows(speakers)[::-1], protocol(seed)))
+    used = set.union(*found.values())
+    assert {split for site, split in used if site == "server"} == {"train"}
+    for site in {site for site, _ in used} - {"server"}:
+        assert {(site, "train"), (site, "test")} <= used
+
+
+def test_the_seed_changes_the_assignment():
+    assert assign(rows(30), protocol(0)) != assign(rows(30), protocol(1))
+
+
+def test_splitting_by_utterance_tests_on_seen_speakers():
+    for place in places(assign(rows(4, takes=30), protocol(by="utterance"))).values():
+        assert sorted(split for _, split in place) == ["dev", "test", "train", "train"]
+
+
+@pytest.mark.parametrize("site", ["a", "b", "server"])
+def test_a_speaker_in_train_and_test_is_refused_unless_asked_for(site):
+    leak = [
+        Row(Path("m.csv"), 2, Path("1.wav"), "ann", "A", site, "train"),
+        Row(Path("m.csv"), 3, Path("2.wav"), "ann", "A", "a", "test"),
+    ]
+    with pytest.raises(
+        InputError, match=r"row 3: speaker 'ann' is in test here and in train in row 2"
+    ):
+        assign(leak, protocol())
+    assert assign(leak, protocol(by="utterance")) == leak
+
+
+@given(st.integers(1, 40))
+def test_a_real_site_holds_out_enough_speakers_or_none(speakers):
+    own = [replace(row, site="north") for row in rows(speakers, takes=1)]
+    sizes = Counter(row.split for row in assign(own, protocol(), min_speakers=3))
+    assert all(size >= min(3, speakers) for size in sizes.values())
+    assert ("test" in sizes) == (speakers >= 6)

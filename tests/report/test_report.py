@@ -1,0 +1,120 @@
+import csv
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from baselines import METHODS
+from fcpfl_app.report import finding
+from tests.builders import rows_of, write_manifest
+from tests.cli.running import fcpfl
+
+NAMES = {"north": "<b>&", "south": "=1+1", "west": "Zürich $x^2$"}
+
+
+@pytest.fixture(scope="module")
+def compared(study, corpus, tmp_path_factory):
+    rows = [
+        {
+            **row,
+            "site": NAMES.get(row["site"], row["site"]),
+            "sex": f"@<i>{row['sex']}",
+            "synthetic": "yes",
+        }
+        for row in rows_of(corpus)
+    ]
+    manifest = write_manifest(tmp_path_factory.mktemp("odd") / "m.csv", rows)
+    return study(manifest, methods=",".join(METHODS), rounds=1, group_by="sex", features="auto")
+
+
+@pytest.fixture(scope="module")
+def visit():
+    """Opens a report in Chromium, and fails on any request or console error."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+        def open_page(folder, width=1100):
+            page, events = browser.new_page(viewport={"width": width, "height": 800}), []
+            for event in ("request", "console", "pageerror"):
+                page.on(event, lambda item: events.append(getattr(item, "url", item)))
+            address = (folder / "report.html").as_uri()
+            page.goto(address, wait_until="networkidle")
+            assert events == [address]
+            return page
+
+        yield open_page
+
+
+def table(run, name):
+    with (run.folder / "tables" / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_page_shows_the_results_and_names_stay_text(compared, visit):
+    page, methods = visit(compared.folder), compared.results["methods"]
+    assert f"fcpfl made {100 * methods['fcpfl']['wer']:.1f} errors" in page.inner_text("h1")
+    assert "synthetic" in page.inner_text("h1")
+    assert set(page.locator("#site-gains tbody th").all_inner_texts()) == set(NAMES.values())
+    assert page.locator("b, i, script").count() == 0
+    assert "sex: @<i>F" in page.inner_text("#groups")
+    shown = page.locator("#methods tbody tr td:nth-child(2)").all_inner_texts()
+    assert [cell.split()[0] for cell in shown] == [f"{m['wer']:.1%}" for m in methods.values()]
+    assert page.locator("figure svg").count() == 2
+    for name in ("against-fcpfl", "against-local", "clusters", "profiles", "features", "cost"):
+        assert page.locator(f"#{name} tbody tr").count() == len(table(compared, name)) > 0
+
+
+def test_the_page_fits_a_phone_and_a_sheet_of_paper(compared, visit):
+    for width, media in ((360, "screen"), (700, "print")):
+        page = visit(compared.folder, width)
+        page.emulate_media(media=media)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_csv_tables_hold_whole_numbers_and_no_formula(compared):
+    assert {row["site"] for row in table(compared, "sites")} == {"<b>&", "'=1+1", NAMES["west"]}
+    assert {row["group"] for row in table(compared, "groups")} == {"'@<i>F", "'@<i>M"}
+    expected = compared.results["comparisons"]["fcpfl"]
+    for row in table(compared, "against-fcpfl"):
+        assert float(row["difference"]) == expected[row["method"]]["difference"]
+
+
+def test_report_rebuilds_the_same_page_from_results_alone(compared, tmp_path):
+    assert fcpfl("report", tmp_path).returncode == 2
+    shutil.copy(compared.folder / "results.json", tmp_path)
+    assert fcpfl("report", tmp_path).returncode == 0
+    assert (tmp_path / "report.html").read_text() == (compared.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"sweep": "clusters=2,3", "methods": "fcpfl,cpfl"}, "cpfl (hard)"),
+        ({"sweep": "membership-threshold=0.1,0.4"}, "Primary/valid ratio"),
+        ({"sweep": "features=mfcc,auto"}, "mfcc"),
+        ({"sweep": "method=pretrained,local"}, "local"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_kind_of_sweep_gets_its_figure(study, visit, keys, words):
+    page = visit(study(rounds=1, **keys).folder)
+    assert words in page.locator("figure svg").first.text_content()
+    assert page.locator("#stability").count() == 1
+
+
+def test_the_finding_says_so_when_fcpfl_loses():
+    verdicts = {"pretrained": "better", "local": "better", "fedavg": "no clear difference"}
+    results = {
+        "reference": "fcpfl",
+        "synthetic": False,
+        "methods": {"fcpfl": {"wer": 0.6, "speakers": 9}, "pretrained": {"wer": 0.5}},
+        "comparisons": {"fcpfl": {name: {"verdict": v} for name, v in verdicts.items()}},
+    }
+    assert finding.headline(results).endswith("against 50.0 before training: clearly worse.")
+    assert finding.details(results) == [
+        "It made clearly more errors than local.",
+        "There is no clear difference between it and fedavg.",
+    ]
