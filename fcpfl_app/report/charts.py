@@ -85,7 +85,8 @@ def forest(comparisons: Record, reference: str) -> tuple[Figure, str]:
     axes.set_xlabel(f"WER minus {reference}'s, in points")
     return figure, (
         f"Paired differences with 95% intervals. Right of the line is more errors than "
-        f"{reference}. A filled point is a clear difference, and a hollow one is not."
+        f"{reference}. A filled point is a clear difference. A hollow one is not, once the "
+        "number of comparisons is allowed for."
     )
 
 
