@@ -56,14 +56,14 @@ class Encoder:
         return states
 
     def finish(self, states: Tensor) -> Tensor:
-        return self._model.encoder.layer_norm(states) if self._norm_first else states  # type: ignore[no-any-return]
+        return self._model.encoder.layer_norm(states) if self._norm_first else states
 
 
 def _attend(
     attention: Any, states: Tensor, padding: Tensor | None, position: Tensor | None
 ) -> Tensor:
     def heads(tensor: Tensor) -> Tensor:
-        return tensor.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+        return tensor.view(*tensor.shape[:-1], attention.num_heads, -1).transpose(1, 2)
 
     query, key, value = (
         heads(project(states)) for project in (attention.q_proj, attention.k_proj, attention.v_proj)
