@@ -21,7 +21,14 @@ from tests.conftest import Finished
 
 def start(manifest, out, keys):
     command = [FCPFL, "train", str(manifest), "--out", str(out), *flags(keys)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A background job ignores Ctrl-C, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def watch(process, until=lambda: False):
@@ -44,9 +51,9 @@ def alive(family):
 
 
 def test_ctrl_c_then_resume_gives_the_in_process_result(corpus, quick, study, tmp_path):
-    out, keys = tmp_path / "a run", {**quick, "rounds": 6}
+    out, keys = tmp_path / "a run", {**quick, "rounds": 9}
     process = start(corpus, out, keys)
-    family, peers = watch(process, lambda: any(out.glob("checkpoints/fcpfl/*/round-[1-5]")))
+    family, peers = watch(process, lambda: any(out.glob("checkpoints/fcpfl/*/round-[1-8]")))
     process.send_signal(signal.SIGINT)
     _, progress = process.communicate()
     assert process.returncode == 130, progress
@@ -61,7 +68,7 @@ def test_ctrl_c_then_resume_gives_the_in_process_result(corpus, quick, study, tm
     assert done.returncode == 0, done.stderr
     assert "resuming after round" in done.stderr
     assert re.search(r"about \d+:\d\d left", progress + done.stderr)
-    run, expected = Finished(out, None), study(rounds=6)
+    run, expected = Finished(out, None), study(rounds=9)
     assert distance(run.models(), expected.models()) == pytest.approx(0, abs=1e-3)
     for site, entry in run.results["methods"]["fcpfl"]["sites"].items():
         (line,) = [line for line in done.stdout.splitlines() if site in line]
