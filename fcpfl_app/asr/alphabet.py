@@ -55,6 +55,15 @@ class Alphabet:
         ]
         return [Word("".join(item[0] for item in s), s[0][1], s[-1][2]) for s in spans]
 
+    def break_at_pauses(self, best_path: Iterable[int], frames: int) -> list[int]:
+        """The path with a word break in every run of at least `frames` blanks."""
+        path: list[int] = []
+        for token, run in groupby(best_path):
+            length = len(list(run))
+            is_pause = token == self.blank and length >= frames
+            path += [self.ids[self.delimiter] if is_pause else token] * length
+        return path
+
     def decode(self, best_path: Iterable[int]) -> str:
         return self.normalise(" ".join(word.text for word in self.words(best_path)))
 

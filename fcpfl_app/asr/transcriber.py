@@ -12,6 +12,8 @@ from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.errors import InputError
 
+_PAUSE_SECONDS = 0.7
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -47,8 +49,10 @@ class Transcriber:
 
     def transcribe(self, path: Path) -> Transcript:
         segments: list[Segment] = []
+        long = audio.duration(path) > audio.MAX_UTTERANCE_SECONDS
         for wave in audio.pieces(path):
-            segments.append(self._segment(Clip.of(wave), segments[-1].end if segments else 0.0))
+            start = segments[-1].end if segments else 0.0
+            segments.append(self._segment(Clip.of(wave), start, long))
         mean = np.average(
             [segment.memberships for segment in segments],
             axis=0,
@@ -56,12 +60,17 @@ class Transcriber:
         )
         return Transcript(" ".join(s.text for s in segments if s.text), mean.tolist(), segments)
 
-    def _segment(self, clip: Clip, start: float) -> Segment:
+    def _segment(self, clip: Clip, start: float, long: bool) -> Segment:
         router = self.card.router
         degrees = self._listener.memberships(router, [clip])
         shares = router.fusion_weights(degrees)
         mixture: fusion.Mixture = {}
         for cluster, model in enumerate(self._models):
             fusion.add_cluster(mixture, self._listener, model, [clip], shares[:, cluster])
-        (text,) = fusion.decode(mixture, self._listener, 1)
+        model_in_use, path = self._listener.recogniser.backbone, mixture[0].argmax(axis=1).tolist()
+        alphabet = model_in_use.alphabet
+        if long:  # a model tuned on single utterances writes no break after a sentence
+            pause = round(_PAUSE_SECONDS / model_in_use.frame_seconds)
+            path = alphabet.break_at_pauses(path, pause)
+        text = alphabet.decode(path)
         return Segment(start, start + clip.seconds, text, degrees[0].tolist())

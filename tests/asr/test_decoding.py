@@ -54,3 +54,8 @@ def test_equation_7(tiny):
         )
         assert mixture[index] == pytest.approx(expected, abs=1e-4)
         assert fusion.decode(mixture, listener, 3)[index] == ALPHABET.decode(expected.argmax(1))
+
+
+def test_only_a_long_run_of_blanks_breaks_a_word():
+    path = [5, 0, 0, 5, 0, 0, 0, 6, 6, 6]
+    assert ALPHABET.decode(ALPHABET.break_at_pauses(path, 3)) == "AA B"
