@@ -238,3 +238,17 @@ def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
     if len(values) < 2:
         raise InputError(f"A sweep needs two values or more, as in clusters=2,3,4, not {sweep!r}.")
     return key, values
+
+
+def points(config: Config, catalogue: Catalogue) -> list[tuple[Any, Config]]:
+    """Each swept value with its config. A run that sweeps nothing is one point."""
+    if not config.sweep:
+        return [(None, config)]
+    key, values = parse_sweep(config.sweep)
+    found = []
+    for number, value in enumerate(values, 1):
+        own = {key: value, "sweep": "", "out": str(Path(config.out) / "points" / str(number))}
+        if key == "method":
+            own["methods"] = ""
+        found.append((value, resolve([config.values(), own], catalogue)))
+    return found

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from fcpfl_app.cli import display
 from fcpfl_app.cli.simulation import simulation
-from fcpfl_app.config import Config, Layer, parse_setting, read_layer, resolve
+from fcpfl_app.config import Config, Layer, parse_setting, points, read_layer, resolve
 from fcpfl_app.errors import InputError, RunError
-from fcpfl_app.federation import inputs, progress, run_folder, sweep
+from fcpfl_app.federation import inputs, progress, run_folder
 from fcpfl_app.files import absolute
 from fcpfl_app.method import Catalogue
 
@@ -50,9 +50,9 @@ def located(backbone: str) -> str:
 def launch(config: Config, catalogue: Catalogue) -> None:
     began, folder = time.monotonic(), Path(config.out)
     print("Checking the manifest, the audio and the backbone", file=sys.stderr)
-    points = [point for _, point in sweep.points(config, catalogue)]
-    sites = max(len(inputs.load(p, catalogue, simulated=True).site_names) for p in points)
-    gpus = max(map(_gpus, {point.device for point in points}))
+    configs = [point for _, point in points(config, catalogue)]
+    sites = max(len(inputs.load(p, catalogue, simulated=True).site_names) for p in configs)
+    gpus = max(map(_gpus, {point.device for point in configs}))
     advice = "Add --resume to carry on with the same settings, or choose a new --out for others."
     try:
         with run_folder.locked(folder, run_folder.LAUNCHER_LOCK):

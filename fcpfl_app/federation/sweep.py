@@ -7,7 +7,7 @@ from typing import Any
 from flwr.serverapp import Grid
 
 from fcpfl_app.clustering.router import ClusteringError
-from fcpfl_app.config import Config, parse_sweep, resolve
+from fcpfl_app.config import Config, parse_sweep, points
 from fcpfl_app.errors import InputError
 from fcpfl_app.evaluation.comparisons import family, stability
 from fcpfl_app.federation import run_folder
@@ -33,20 +33,6 @@ class _Point:
     @property
     def dev_wer(self) -> Any:
         return self.found["methods"][self.main]["dev_wer"]
-
-
-def points(config: Config, catalogue: Catalogue) -> list[tuple[Any, Config]]:
-    """Each swept value with its config. A run that sweeps nothing is one point."""
-    if not config.sweep:
-        return [(None, config)]
-    key, values = parse_sweep(config.sweep)
-    found = []
-    for number, value in enumerate(values, 1):
-        own = {key: value, "sweep": "", "out": str(Path(config.out) / "points" / str(number))}
-        if key == "method":
-            own["methods"] = ""
-        found.append((value, resolve([config.values(), own], catalogue)))
-    return found
 
 
 def run(

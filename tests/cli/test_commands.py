@@ -10,8 +10,7 @@ from typer.testing import CliRunner
 from baselines import METHODS
 from fcpfl_app.cli import launcher
 from fcpfl_app.cli.main import app
-from fcpfl_app.config import defaults
-from fcpfl_app.federation.sweep import points
+from fcpfl_app.config import defaults, points
 
 
 @pytest.fixture

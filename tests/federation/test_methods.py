@@ -67,13 +67,16 @@ def test_cbfl_trains_every_model_on_all_of_a_sites_speech(study):
 
 
 def test_fltac_serves_each_adapter_the_mean_of_its_group(study, corpus):
-    run = study(method="fltac")
+    run = study(methods="fltac,finetuned", method="fltac")
     entry, sent = run.results["methods"]["fltac"], updates(run)
     keys = [(site, cluster) for site in sorted(sent) for cluster in sent[site].models]
     slots = read_card(run.folder / "model").slots
-    assert len(keys) > len(run.models())
+    assert len(keys) > len({slots[s][c] for s, c in keys})
     for slot, model in enumerate(run.models()):
         members = [(s, c) for s, c in keys if slots[s][c] == slot]
+        if not members:  # a cluster that holds only the coordinator's speech
+            assert distance([model], run.models("finetuned")) == 0
+            continue
         weights = [entry["clustering"]["site_weights"][s][c] for s, c in members]
         expected = np.average([sent[s].models[c]["lm_head.bias"] for s, c in members], 0, weights)
         assert model["lm_head.bias"] == pytest.approx(expected, abs=1e-6)
