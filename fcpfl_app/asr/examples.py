@@ -1,35 +1,30 @@
-"""Which utterances CTC can learn from."""
+"""Which rows recognition can use."""
 
-from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from functools import partial
 
 from fcpfl_app.asr.alphabet import frames_needed
 from fcpfl_app.asr.backbone import Backbone
+from fcpfl_app.cache import Cache
+from fcpfl_app.corpus.audio import MAX_UTTERANCE_SECONDS
 from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.corpus.usable import Exclusion, Sifted, sift
 
-Reason = Literal["silent", "no text", "outside the alphabet", "too short for its text"]
 
-
-def obstacle(utterance: Utterance, backbone: Backbone) -> Reason | None:
-    """Only training rows are ever left out: dropping hard test rows would flatter the score."""
-    alphabet = backbone.alphabet
-    text = alphabet.normalise(utterance.row.text)
-    if utterance.clip.silent:
-        return "silent"
-    if not text:
-        return "no text"
-    if not alphabet.can_write(text):
-        return "outside the alphabet"
-    if frames_needed(alphabet.encode(text)) > backbone.frames(utterance.clip.samples):
-        return "too short for its text"
+def obstacle(backbone: Backbone, utterance: Utterance) -> Exclusion | None:
+    """A dev or test row stays if the model merely cannot write it: dropping it would flatter."""
+    row, alphabet = utterance.row, backbone.alphabet
+    text = alphabet.normalise(row.text)
+    if row.split == "train" and not text:
+        return Exclusion(row, "no text", "Its text has no words. Write what was said.")
+    if row.split == "train" and not alphabet.can_write(text):
+        return Exclusion(row, "outside the alphabet", "The backbone cannot write its text.")
+    if frames_needed([ord(symbol) for symbol in text]) > backbone.frames(utterance.clip.samples):
+        detail = f"{utterance.clip.seconds:.2f} s cannot hold its text. Correct the text or times."
+        return Exclusion(row, "too short for its text", detail)
     return None
 
 
-def trainable(
-    utterances: Iterable[Utterance], backbone: Backbone
-) -> tuple[list[Utterance], dict[Reason, int]]:
-    """The usable training rows, and how many were left out for each reason."""
-    judged = [(u, obstacle(u, backbone)) for u in utterances if u.row.split == "train"]
-    usable = [utterance for utterance, reason in judged if reason is None]
-    return usable, dict(Counter(reason for _, reason in judged if reason))
+def usable_rows(rows: Iterable[Row], cache: Cache | None, backbone: Backbone) -> Sifted:
+    return sift(rows, cache, MAX_UTTERANCE_SECONDS, partial(obstacle, backbone))

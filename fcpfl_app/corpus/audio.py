@@ -13,6 +13,7 @@ from fcpfl_app.values import Floats
 
 RATE = 16_000
 MAX_UTTERANCE_SECONDS = 60
+MAX_RECORDING_SECONDS = 3600  # for screening, which measures a recording whole
 _PIECE_SECONDS = (4, 12)  # about as long as the utterances that the router was fitted on
 _END_SLACK_SECONDS = 0.1  # annotation tools round the last boundary up
 
@@ -44,7 +45,12 @@ def duration(path: Path) -> float:
         return float(file.frames / file.samplerate)
 
 
-def read(path: Path, start: float | None = None, end: float | None = None) -> Floats:
+def read(
+    path: Path,
+    start: float | None = None,
+    end: float | None = None,
+    longest: float = MAX_UTTERANCE_SECONDS,
+) -> Floats:
     """One utterance: the whole file, or the part between `start` and `end` seconds."""
     with _opened(path) as file:
         rate, length = file.samplerate, file.frames / file.samplerate
@@ -54,10 +60,10 @@ def read(path: Path, start: float | None = None, end: float | None = None) -> Fl
                 f"{path} lasts {length:.2f} s, so it has no part from {start:g} to {end:g}. "
                 "Give start and end in seconds."
             )
-        if end - start > MAX_UTTERANCE_SECONDS:
+        if end - start > longest:
             raise InputError(
                 f"{path} gives an utterance of {end - start:.0f} s, and the limit is "
-                f"{MAX_UTTERANCE_SECONDS} s. Divide it into rows with start and end columns."
+                f"{longest:g} s. Divide it into rows with start and end columns."
             )
         if start:
             file.seek(round(start * rate))

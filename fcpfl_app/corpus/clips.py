@@ -1,6 +1,6 @@
 """Rows whose audio has been checked, identified by content."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,36 +41,18 @@ class Utterance:
     clip: Clip
 
 
-def open_rows(rows: Iterable[Row], cache: Cache) -> list[Utterance]:
-    """Decode whatever has not been decoded before, and report all bad rows in one message."""
-    utterances, problems = [], []
-    for row in rows:
-        try:
-            utterances.append(Utterance(row, _clip(row, cache)))
-        except InputError as error:
-            problems.append((row, f"{row.where}: {error}"))
-        except OSError as error:
-            reason = f"{row.audio} cannot be read ({error.strerror}). Check its path and rights."
-            problems.append((row, f"{row.where}: {reason}"))
-    if problems:
-        others = [str(row.number) for row, _ in problems[1:]]
-        listed = ", ".join(others[:10]) + (", ..." if len(others) > 10 else "")
-        more = f" Other rows with unusable audio ({len(others)}): {listed}." if others else ""
-        raise InputError(problems[0][1] + more)
-    return utterances
-
-
-def _clip(row: Row, cache: Cache) -> Clip:
+def open_clip(row: Row, cache: Cache | None, longest: float) -> Clip:
     if not row.audio.is_file():
         raise InputError(
             f"{row.audio} does not exist. Audio paths are relative to the manifest's folder."
         )
     key = f"{content_hash(row.audio)}/{row.start}/{row.end}"
-    read = partial(audio.read, row.audio, row.start, row.end)
-    entry = cache.get(row.site, f"{key}/probe")
+    read = partial(audio.read, row.audio, row.start, row.end, longest)
+    entry = cache.get(row.site, f"{key}/probe") if cache else None
     if entry is None:
         clip = Clip.of(read())
         entry = {"probe": np.array([clip.samples, clip.silent])}
-        cache.put(row.site, f"{key}/probe", entry)
+        if cache:
+            cache.put(row.site, f"{key}/probe", entry)
     samples, silent = entry["probe"].tolist()
     return Clip(read, samples, bool(silent), row.site, key)

@@ -7,13 +7,15 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from fcpfl_app.errors import InputError
 
 SERVER = "server"
 SPLITS = ("train", "dev", "test")
-REQUIRED = ("audio", "speaker", "text")
-KNOWN = (*REQUIRED, "site", "split", "start", "end")
+TaskName = Literal["asr", "screening"]
+REQUIRED = {"asr": ("audio", "speaker", "text"), "screening": ("audio", "speaker", "label")}
+KNOWN = (*REQUIRED["asr"], "site", "split", "start", "end", "segments", "take")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Row:
     start: float | None = None
     end: float | None = None
     others: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""  # it is among `others` too, so that recognition can be grouped by it
+    segments: tuple[tuple[float, float], ...] = ()  # parts to join, in place of start and end
+    take: str = ""  # shared by a speaker's rows that record one utterance
 
     @property
     def where(self) -> str:
@@ -38,12 +43,12 @@ class Row:
         return self.others.get("synthetic", "").lower() in ("yes", "true", "1")
 
 
-def read_manifest(path: Path) -> list[Row]:
+def read_manifest(path: Path, task: TaskName = "asr") -> list[Row]:
     records = [(n, cells) for n, cells in _records(path) if any(map(str.strip, cells))]
     if len(records) < 2:
         raise InputError(f"{path} has no rows. It needs a header and one row per utterance.")
     header = [name.strip().lower() for name in records[0][1]]
-    _check_header(path, header)
+    _check_header(path, header, REQUIRED[task])
     rows = [_row(path, number, header, cells) for number, cells in records[1:]]
     for column in ("site", "split"):
         _check_filled(rows, column)
@@ -72,14 +77,14 @@ def _records(path: Path) -> list[tuple[int, list[str]]]:
     return records
 
 
-def _check_header(path: Path, header: list[str]) -> None:
-    for column in REQUIRED:
+def _check_header(path: Path, header: list[str], required: tuple[str, ...]) -> None:
+    for column in required:
         if column not in header:
             near = difflib.get_close_matches(column, [n for n in header if n not in KNOWN], n=1)
             cure = f"Rename {near[0]!r} to {column!r}." if near else "Add it."
             raise InputError(
                 f"{path} has no {column!r} column. {cure} The first row must name "
-                f"{', '.join(REQUIRED)}, separated by commas; it has {header[:12]}."
+                f"{', '.join(required)}, separated by commas; it has {header[:12]}."
             )
     for name in filter(None, header):
         if header.count(name) > 1:
@@ -110,7 +115,9 @@ def _row(path: Path, number: int, header: list[str], cells: list[str]) -> Row:
         number=number,
         audio=path.parent / values["audio"],
         speaker=values["speaker"],
-        text=values["text"],
+        text=values.get("text", ""),
+        label=values.get("label", ""),
+        take=values.get("take", ""),
         site=SERVER if site.lower() == SERVER else site,
         split=split,
         start=start,

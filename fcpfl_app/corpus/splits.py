@@ -1,6 +1,6 @@
 """Seeded assignment of rows to sites and splits, where the manifest leaves that open."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Literal
@@ -11,6 +11,7 @@ from fcpfl_app.errors import InputError
 from fcpfl_app.values import Value
 
 _TEST_SHARE, _DEV_SHARE = 0.2, 0.1
+_CANDIDATES = 30
 
 
 class Protocol(Value):
@@ -20,15 +21,18 @@ class Protocol(Value):
     server_share: float
 
 
-def assign(rows: list[Row], protocol: Protocol, min_speakers: int = 1) -> list[Row]:
+def assign(
+    rows: list[Row], protocol: Protocol, min_speakers: int = 1, *, by_label: bool = False
+) -> list[Row]:
     """Every row with a site and a split. Values that the manifest gives are kept.
 
     A split that is made here has `min_speakers` or none, since a smaller one would be withheld.
+    `by_label` makes no dev split, and a test split whose labels are most like training's.
     """
     if not rows[0].site:
         rows = _deal_sites(rows, protocol)
     rows = [replace(r, split=r.split or "train") if r.site == SERVER else r for r in rows]
-    rows = _fill_splits(rows, protocol, min_speakers)
+    rows = _fill_splits(rows, protocol, min_speakers, by_label)
     if protocol.split_by == "speaker":
         _check_speakers_apart(rows)
     return rows
@@ -52,13 +56,13 @@ def _units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[R
 
 
 def _deal_sites(rows: list[Row], protocol: Protocol) -> list[Row]:
-    candidates = [
+    free = [
         unit
         for unit in _units(rows, protocol.split_by, protocol.seed, "server")
         if all(row.split in ("", "train") for row in unit)
     ]
-    taken = min(round(protocol.server_share * len(candidates)), max(0, len(candidates) - 1))
-    sites = {row.number: SERVER for unit in candidates[:taken] for row in unit}
+    taken = min(round(protocol.server_share * len(free)), max(0, len(free) - 1))
+    sites = {row.number: SERVER for unit in free[:taken] for row in unit}
     rest = _units((r for r in rows if r.number not in sites), "speaker", protocol.seed, "site")
     rest.sort(key=lambda unit: min(row.split for row in unit))  # each site gets some of each split
     count = protocol.simulated_sites
@@ -69,7 +73,9 @@ def _deal_sites(rows: list[Row], protocol: Protocol) -> list[Row]:
     return [replace(row, site=sites[row.number]) for row in rows]
 
 
-def _fill_splits(rows: list[Row], protocol: Protocol, min_speakers: int) -> list[Row]:
+def _fill_splits(
+    rows: list[Row], protocol: Protocol, min_speakers: int, by_label: bool
+) -> list[Row]:
     by_speaker = protocol.split_by == "speaker"
     least = min_speakers if by_speaker else 1
     open_rows = [row for row in rows if not row.split]
@@ -83,9 +89,32 @@ def _fill_splits(rows: list[Row], protocol: Protocol, min_speakers: int) -> list
         units = _units(pool, protocol.split_by, protocol.seed, "split")
         test = max(least, round(_TEST_SHARE * len(units))) if len(units) >= 2 * least else 0
         dev = max(least, round(_DEV_SHARE * len(units))) if len(units) >= 4 * least else 0
+        if by_label and test:
+            dev, units = 0, _least_divergent(pool, test, protocol.seed)
         for split, unit in zip(["test"] * test + ["dev"] * dev, units, strict=False):
             splits.update({row.number: split for row in unit})
     return [replace(row, split=row.split or splits[row.number]) for row in rows]
+
+
+def candidates(rows: list[Row], seed: int) -> list[list[list[Row]]]:
+    """Orders of the speakers. The first few of each would be the test split."""
+    return [_units(rows, "speaker", seed, f"candidate {n}") for n in range(_CANDIDATES)]
+
+
+def _least_divergent(rows: list[Row], test: int, seed: int) -> list[list[Row]]:
+    from scipy.spatial.distance import jensenshannon
+
+    labels = sorted({row.label for row in rows})
+
+    def counts(units: list[list[Row]]) -> list[int]:
+        found = Counter(row.label for unit in units for row in unit)
+        return [found[label] for label in labels]
+
+    def divergence(units: list[list[Row]]) -> float:
+        distance = float(jensenshannon(counts(units[:test]), counts(units[test:])))
+        return round(distance, 6) if distance > 0 else 0.0  # equal shares can round to NaN
+
+    return min(candidates(rows, seed), key=divergence)
 
 
 def _check_speakers_apart(rows: list[Row]) -> None:

@@ -17,7 +17,7 @@ _MIN_SPEECH_FRAMES = 5  # clicks are shorter
 _BELOW_PEAK_DB, _ABOVE_FLOOR_DB, _NEAREST_PEAK_DB = 30.0, 6.0, 15.0
 _SHORTEST_LAG, _LONGEST_LAG = RATE // 600, RATE // 60  # from children to low male voices
 _LAGS = _LONGEST_LAG - _SHORTEST_LAG + 1
-_APERIODICITY = 0.25
+_APERIODICITY, _HOARSE = 0.25, 0.45
 
 
 def measure(wave: Floats) -> Features:
@@ -79,7 +79,14 @@ def _spread_in_semitones(f0: Floats) -> float:
     return float(semitones[np.abs(semitones) < 10].std())  # further out lie octave errors
 
 
-def pitch(frames: Floats) -> Floats:
+def periodic_frames(wave: Floats) -> int:
+    """By a lenient test, which a hoarse voice passes and noise does not."""
+    frames = _frames(wave)
+    frames = frames[_level(frames[:, :WINDOW]) > -90]
+    return int(np.isfinite(pitch(frames, _HOARSE)).sum())
+
+
+def pitch(frames: Floats, aperiodicity: float = _APERIODICITY) -> Floats:
     """F0 in Hz by YIN, and NaN for unvoiced frames. librosa's YIN has no voicing decision."""
     size = fft.next_fast_len(frames.shape[1], real=True)
     frames = frames.astype(np.float64)
@@ -91,7 +98,7 @@ def pitch(frames: Floats) -> Floats:
     lags = np.arange(1, _LONGEST_LAG + 2)
     normalised = difference * lags / np.cumsum(difference, axis=1)
     before, here, after = (normalised[:, _SHORTEST_LAG - 2 + i :][:, :_LAGS] for i in range(3))
-    dips = (here < _APERIODICITY) & (here <= before) & (here < after)
+    dips = (here < aperiodicity) & (here <= before) & (here < after)
     # The first dip that is nearly the deepest: later ones are multiples of the period.
     dips &= here <= here.min(axis=1, keepdims=True) + 0.05
     at = (np.arange(len(frames)), dips.argmax(axis=1))

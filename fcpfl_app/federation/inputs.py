@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fcpfl_app.asr import backbone as backbones
-from fcpfl_app.asr.examples import trainable
+from fcpfl_app.asr.examples import usable_rows
 from fcpfl_app.cache import Cache
 from fcpfl_app.config import Config, check_choice, listed
 from fcpfl_app.corpus import demo, groups, splits
-from fcpfl_app.corpus.clips import Utterance, open_rows
+from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
+from fcpfl_app.corpus.usable import Sifted
 from fcpfl_app.errors import InputError
 from fcpfl_app.files import cache_root
 from fcpfl_app.method import Catalogue, Method
@@ -20,8 +21,16 @@ class Inputs:
     backbone: backbones.Backbone
     cache: Cache
     groupings: list[groups.Grouping]
-    utterances: list[Utterance]  # in simulation, every site's; otherwise the coordinator's
-    own: list[Utterance]  # those that the coordinator trains on
+    rows: Sifted  # in simulation, every site's; otherwise the coordinator's
+
+    @property
+    def utterances(self) -> list[Utterance]:
+        return self.rows.usable
+
+    @property
+    def own(self) -> list[Utterance]:
+        """Those that the coordinator trains on."""
+        return [u for u in self.utterances if (u.row.site, u.row.split) == (SERVER, "train")]
 
     @property
     def site_names(self) -> list[str]:
@@ -49,22 +58,22 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
         if pooled := [method.name for method in methods if method.training == "pooled"]:
             raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
     cache = Cache(cache_root(), config.cache_gb)
-    utterances = open_rows(rows, cache)
     backbone = backbones.find(config.backbone)
     if config.frozen_layers >= backbone.layers:
         raise InputError(
             f"frozen-layers is {config.frozen_layers}, and the backbone has {backbone.layers} "
             "layers. Leave at least one to train."
         )
-    own, left_out = trainable([u for u in utterances if u.row.site == SERVER], backbone)
-    if not own and any(_needs_own_speech(method, config) for method in methods):
+    found = Inputs(backbone, cache, groupings, usable_rows(rows, cache, backbone).or_refuse())
+    if not found.own and any(_needs_own_speech(method, config) for method in methods):
+        left_out = found.rows.part(lambda row: row.site == SERVER).counts
         why = f" (left out: {left_out})" if left_out else ""
         raise InputError(
             f"{config.manifest or 'The run'} has no usable training rows whose site is "
             f"{SERVER!r}{why}. The coordinator warms the model up and finds the clusters on its "
             "own speech: give it some speakers, or in simulation remove the site column."
         )
-    return Inputs(backbone, cache, groupings, utterances, own)
+    return found
 
 
 def _needs_own_speech(method: Method, config: Config) -> bool:

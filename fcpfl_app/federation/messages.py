@@ -9,12 +9,12 @@ from typing import Generic, Literal, TypeVar
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 
-from fcpfl_app.asr.examples import Reason
 from fcpfl_app.asr.spec import ModelSpec, Recipe
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.splits import Protocol
 from fcpfl_app.corpus.summary import Amount
+from fcpfl_app.corpus.usable import Reason
 from fcpfl_app.evaluation.counts import Tally
 from fcpfl_app.values import Value, Weights
 

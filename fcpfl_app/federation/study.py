@@ -6,7 +6,6 @@ from typing import Any
 from flwr.serverapp import Grid
 
 from fcpfl_app.asr import export
-from fcpfl_app.asr.examples import trainable
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.summary import amount, fingerprint
@@ -106,7 +105,7 @@ class Study:
         say(f"coordinator: {len(inputs.own)} train utterances")
         if spare := sum(utterance.row.split != "train" for utterance in held):
             say(f"coordinator: {spare} dev or test rows go unused, since only sites are scored")
-        left_out = {"coordinator": trainable(held, inputs.backbone)[1]}
+        left_out = {"coordinator": inputs.rows.part(lambda row: row.site == SERVER).counts}
         for name, site in census.items():
             counts = ", ".join(f"{n.utterances} {split}" for split, n in site.splits.items())
             say(f"{name}: {counts} utterances")
@@ -117,7 +116,7 @@ class Study:
             left_out[name] = site.left_out
         for name, reasons in left_out.items():
             for reason, count in reasons.items():
-                say(f"{name}: {count} left out of training ({reason})")
+                say(f"{name}: {count} left out ({reason})")
 
     def _trials(self) -> dict[str, list[Trial]]:
         """Methods that come to the same thing under this config share their trials."""

@@ -5,14 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fcpfl_app.asr import backbone as backbones
-from fcpfl_app.asr.examples import Reason, trainable
+from fcpfl_app.asr.examples import usable_rows
 from fcpfl_app.cache import Cache
-from fcpfl_app.corpus.clips import Utterance, open_rows
+from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.corpus.usable import Reason
 from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import Split, Task
+from fcpfl_app.federation.messages import POOLED, Split, Task
 from fcpfl_app.files import cache_root
 from fcpfl_app.site.node import Node
+
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 
 class BackboneError(InputError):
@@ -62,14 +66,10 @@ def open_holdings(node: Node, task: Task) -> Holdings:
     if backbone.digest != setting.backbone_digest:
         raise BackboneError(f"{backbone.folder} differs from the coordinator's. Copy theirs.")
     cache = Cache(cache_root(), node.cache_gb or setting.cache_gb)
-    everything = open_rows(node.rows(task.site, setting.protocol), cache)
-    train, left_out = trainable(everything, backbone)
-    splits: dict[Split, list[Utterance]] = {
-        "train": train,
-        "dev": [u for u in everything if u.row.split == "dev"],
-        "test": [u for u in everything if u.row.split == "test"],
-    }
+    rows = usable_rows(node.rows(task.site, setting.protocol), cache, backbone).or_refuse()
+    own = rows.part(lambda row: row.site != SERVER and task.site in (row.site, POOLED))
+    splits = {name: [u for u in own.usable if u.row.split == name] for name in SPLITS}
     withheld = [name for name, part in splits.items() if 0 < _speakers(part) < node.min_speakers]
     splits.update({name: [] for name in withheld})
     device = node.device or setting.device
-    return Holdings(backbone, cache, device, node, splits, left_out, withheld)
+    return Holdings(backbone, cache, device, node, splits, own.counts, withheld)

@@ -10,9 +10,9 @@ from pydantic import ConfigDict, Field, ValidationError
 from fcpfl_app.config import listed
 from fcpfl_app.corpus import demo, splits
 from fcpfl_app.corpus.groups import Grouping, parse
-from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
+from fcpfl_app.corpus.manifest import Row, read_manifest
 from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import POOLED, Presence
+from fcpfl_app.federation.messages import Presence
 from fcpfl_app.values import Value
 
 
@@ -63,8 +63,8 @@ class Simulated:
         return True
 
     def rows(self, site: str, protocol: splits.Protocol) -> list[Row]:
-        rows = splits.assign(read_manifest(demo.or_demo(self.manifest)), protocol)
-        return [row for row in rows if row.site != SERVER and site in (row.site, POOLED)]
+        """Every site's, so that the same audio at two of them is found."""
+        return splits.assign(read_manifest(demo.or_demo(self.manifest)), protocol)
 
 
 Node = Hospital | Simulated

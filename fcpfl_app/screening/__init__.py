@@ -1,0 +1,1 @@
+"""Diagnosis from a recording: features, trees, the MLP, tuning and the exported model."""
