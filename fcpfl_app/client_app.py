@@ -12,5 +12,5 @@ app = ClientApp()
 @app.train()
 @app.evaluate()
 def handle(message: Message, context: Context) -> Message:
-    content = answer(message.content, context.node_config, context.run_config)
+    content = answer(message.content, context)
     return Message(content, reply_to=message)

@@ -3,10 +3,10 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,9 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fcpfl_app.errors import InputError
 from fcpfl_app.features.names import ELEVEN
 from fcpfl_app.method import Catalogue
+from fcpfl_app.screening.names import FEATURE_SETS, MODELS, PARADIGMS, FeatureSet, Model, Paradigm
 
 FORMAT = 1
 Layer = Mapping[str, Any]
+Name = TypeVar("Name", bound=str)
 
 PRESETS: dict[str, Layer] = {
     "none": {},
@@ -33,6 +35,20 @@ PRESETS: dict[str, Layer] = {
         "trim-silence": False,
     },
 }
+SCREENING_PRESETS: dict[str, Layer] = {
+    "none": {},
+    "paper": {
+        "feature-sets": ",".join(FEATURE_SETS),
+        "trials": 100,
+        "trials-at-once": 10,
+        "tuning-repeats": 3,
+        "test-seeds": 10,
+    },
+}
+SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
+SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
+SHARED_KEYS |= {"backbone", "device", "cache-gb"}
+SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "site-manifest"}
 
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
@@ -54,6 +70,7 @@ class Config(BaseModel):
         alias_generator=lambda name: name.replace("_", "-"),
     )
 
+    task: Literal["asr", "screening"]
     manifest: Text
     out: Text
     resume: Switch
@@ -90,10 +107,33 @@ class Config(BaseModel):
     membership_threshold: Annotated[
         Auto | Fraction, Field(description='"auto" or a number above 0 and at most 1')
     ]
+    feature_sets: Text
+    models: Text
+    paradigms: Text
+    trials: Natural
+    trials_at_once: Count
+    folds: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
+    tuning_repeats: Count
+    test_seeds: Count
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "bf16", "fp32"]
     cache_gb: Positive
     min_sites: Count
+    quorum: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
+    round_timeout: Positive
+    site_manifest: Text
+
+    @property
+    def feature_set_names(self) -> list[FeatureSet]:
+        return _chosen("feature set", self.feature_sets, FEATURE_SETS)
+
+    @property
+    def model_names(self) -> list[Model]:
+        return _chosen("model", self.models, MODELS)
+
+    @property
+    def paradigm_names(self) -> list[Paradigm]:
+        return _chosen("paradigm", self.paradigms, PARADIGMS)
 
     @property
     def method_names(self) -> tuple[str, ...]:
@@ -119,7 +159,9 @@ class Config(BaseModel):
         return []
 
     def values(self) -> dict[str, Any]:
-        return self.model_dump(by_alias=True)
+        """The keys that the task reads."""
+        every = self.model_dump(by_alias=True)
+        return {key: value for key, value in every.items() if _applies(key, self.task)}
 
     def to_toml(self) -> str:
         # Without out and resume, so that reusing the file cannot aim at the old run.
@@ -134,6 +176,17 @@ def listed(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
+def _chosen(what: str, text: str, choices: tuple[Name, ...]) -> list[Name]:
+    words = listed(text) or ("",)
+    for word in words:
+        check_choice(what, word, choices)
+    return [choices[choices.index(word)] for word in words]
+
+
+def _applies(key: str, task: str) -> bool:
+    return key in SHARED_KEYS or (key in SCREENING_KEYS) == (task == "screening")
+
+
 def pyproject_path() -> Path:
     """Inside the package in a wheel; beside it in a checkout or a Flower bundle."""
     inside = Path(__file__).with_name("pyproject.toml")
@@ -146,14 +199,16 @@ def defaults() -> Layer:
     return dict(content["tool"]["flwr"]["app"]["config"])
 
 
-def resolve(layers: Iterable[Layer], catalogue: Catalogue) -> Config:
+def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
     """Later layers win. A preset applies where it is named, under that layer's own keys."""
     values = dict(defaults())
+    task = next((layer["task"] for layer in reversed(layers) if "task" in layer), values["task"])
+    presets = SCREENING_PRESETS if task == "screening" else PRESETS
     for layer in layers:
         _check_keys(layer)
         if "preset" in layer:
-            check_choice("preset", str(layer["preset"]), PRESETS)
-            values.update(PRESETS[layer["preset"]])
+            check_choice("preset", str(layer["preset"]), presets)
+            values.update(presets[layer["preset"]])
         values.update(layer)
     try:
         config = Config.model_validate(values)
@@ -163,6 +218,10 @@ def resolve(layers: Iterable[Layer], catalogue: Catalogue) -> Config:
         if wanted is None:
             check_choice(key, str(values[key]), get_args(_FIELDS[key].annotation))
         raise InputError(f"{key} is {values[key]!r}, but must be {wanted}.") from None
+    for key, value in values.items():
+        if value != defaults()[key] and not _applies(key, task):
+            raise InputError(f"{key} has no effect when task is {task!r}. Leave it out.")
+    _ = config.feature_set_names, config.model_names, config.paradigm_names  # each checks itself
     for name in (config.method, *config.method_names):
         check_choice("method", name, catalogue)
     if config.sweep:
@@ -231,7 +290,7 @@ def parse_setting(setting: str) -> tuple[str, Any]:
 def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
     key, _, text = (part.strip() for part in sweep.partition("="))
     _check_keys({key: text})
-    if key in ("manifest", "out", "resume", "sweep", "methods"):
+    if key in ("manifest", "out", "resume", "sweep", "methods", "task", "site-manifest"):
         raise InputError(f"{key} says what to run, so it cannot be swept. Make a run for each.")
     words = (*ELEVEN, "auto") if (key, text) == ("features", "each") else listed(text)
     values = list(dict.fromkeys(parse_setting(f"{key}={word}")[1] for word in words))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -89,3 +90,11 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
             "Upgrade fcpfl if a newer release wrote it."
         )
     return dict(content)
+
+
+def file_name(text: str) -> str:
+    """`text` as one name in a folder, whoever chose it. Different texts give different names."""
+    if re.fullmatch(r"\w[\w.-]{0,99}", text, re.ASCII):
+        return text
+    plain = re.sub(r"[^\w-]+", "-", text, flags=re.ASCII).strip("-")[:80] or "x"
+    return f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 from safetensors.numpy import load_file
 
-from fcpfl_app.cli.simulation import SWITCHES
+from fcpfl_app.cli.environment import SWITCHES
 
 os.environ.update({name: value for name, value in SWITCHES.items() if name.startswith("FLWR")})
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FCPFL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

@@ -67,7 +67,7 @@ def test_the_docs_list_every_key_with_its_default():
     page = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| `(.*?)` \|", page, re.MULTILINE)
     assert {key: tomllib.loads(f"v = {value}")["v"] for key, value in rows} == defaults()
-    assert configured().values() == defaults()
+    assert configured("task=screening").values() | configured().values() == defaults()
 
 
 def test_the_package_has_the_projects_version():

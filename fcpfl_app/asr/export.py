@@ -1,7 +1,9 @@
 """The exported model: a folder of safetensors and JSON that needs nothing else."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 from safetensors import SafetensorError
@@ -15,6 +17,8 @@ from fcpfl_app.files import atomic_folder, read_versioned, write_atomically, wri
 from fcpfl_app.values import Value, Weights
 
 FORMAT = 1
+_COMMANDS = {"asr": "transcribe", "screening": "predict"}
+C = TypeVar("C", bound=Value)
 
 
 class Card(Value):
@@ -41,15 +45,15 @@ def weights_path(folder: Path, slot: int) -> Path:
     return folder / f"model-{slot}.safetensors"
 
 
-def export(folder: Path, card: Card, backbone: Backbone, models: list[Weights]) -> None:
+def export(folder: Path, card: Card, backbone: Backbone, models: Iterable[Weights]) -> None:
     with atomic_folder(folder) as new:
-        _copy_backbone(backbone, new / "backbone")
+        copy_backbone(backbone, new / "backbone")
         for slot, weights in enumerate(models):
             write_weights(weights_path(new, slot), weights)
         write_versioned(new / "model.json", FORMAT, card.model_dump(mode="json"))
 
 
-def _copy_backbone(backbone: Backbone, folder: Path) -> None:
+def copy_backbone(backbone: Backbone, folder: Path) -> None:
     folder.mkdir()
     weights = weight_files(backbone.folder)
     if weights[0].suffix != ".safetensors":
@@ -66,12 +70,19 @@ def _copy_backbone(backbone: Backbone, folder: Path) -> None:
 
 
 def read_card(folder: Path) -> Card:
+    return card_of(folder, Card, "asr")
+
+
+def card_of(folder: Path, kind: type[C], task: str) -> C:
     path = folder / "model.json"
     if not path.is_file():
         inside = folder / "model"
         cure = f"Give {inside}." if inside.is_dir() else "Give the model folder of a finished run."
         raise InputError(f"{folder} is not an exported model. {cure}")
+    content = read_versioned(path, FORMAT)
+    if (found := content.get("task", "asr")) != task and found in _COMMANDS:
+        raise InputError(f"{folder} is a model for {found}. Use fcpfl {_COMMANDS[found]}.")
     try:
-        return Card.model_validate(read_versioned(path, FORMAT))
+        return kind.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{path} is damaged. Restore it from a copy.") from error

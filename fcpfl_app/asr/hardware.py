@@ -7,7 +7,7 @@ import platform
 
 import torch
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.errors import NO_GPU, InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -16,7 +16,7 @@ def pick_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if name == "cuda" and not torch.cuda.is_available():
-        raise InputError('device is "cuda", but PyTorch finds no GPU. Set device to auto or cpu.')
+        raise InputError(NO_GPU)
     return torch.device(name)
 
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fcpfl_app.federation.progress import Status, read_status
-from fcpfl_app.report import finding, tables
+from fcpfl_app.report import finding, screening_finding, screening_tables, tables
 
 _REMINDER_SECONDS = 60
 
@@ -59,7 +59,7 @@ def _rate(entry: dict[str, Any], interval: bool = False) -> str:
     return f"{entry['wer']:.3f}" + (f" ({bounds[0]:.3f}-{bounds[1]:.3f})" if bounds else "")
 
 
-def _print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name in header:
         table.add_column(Text(name), overflow="fold")
@@ -71,12 +71,28 @@ def _print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]
 
 
 def show(results: dict[str, Any]) -> None:
+    (_show_screening if results["task"] == "screening" else _show_recognition)(results)
+    for incident in results["incidents"]:
+        print(f"Note: {incident['text']}")
+
+
+def _show_screening(results: dict[str, Any]) -> None:
+    table = screening_tables.main(results)
+    speech = " (SYNTHETIC speech)" if results["synthetic"] else ""
+    print_table(f"Test macro-F1 with 95% intervals over people{speech}", table.columns, table.cells)
+    if (gains := screening_tables.joining(results)).records:
+        print_table("Did each site gain by joining?", gains.columns, gains.cells)
+    sentences = [screening_finding.headline(results), *screening_finding.details(results)]
+    print("\n" + " ".join([*sentences, *screening_finding.cautions(results)]))
+
+
+def _show_recognition(results: dict[str, Any]) -> None:
     name = results["exported"]
     before, after = results["methods"]["pretrained"], results["methods"][name]
     speech = ", SYNTHETIC speech" if results["synthetic"] else ""
     heard = "seen speakers" if results["protocol"]["seen_speaker_share"] else "unseen speakers"
     pairs = [(site, entry, after["sites"][site]) for site, entry in before["sites"].items()]
-    _print_table(
+    print_table(
         f"Test WER with 95% intervals ({heard}{speech})",
         ["site", "speakers", "words", "before (pretrained)", f"after ({name})"],
         [
@@ -97,5 +113,5 @@ def show(results: dict[str, Any]) -> None:
         table = tables.sweep(results)
         more.append(("Sweep", list(table.columns), table.cells))
     for title, header, cells in more:
-        _print_table(title + speech, header, cells)
+        print_table(title + speech, header, cells)
     print("\n" + " ".join([finding.headline(results), *finding.details(results)]))

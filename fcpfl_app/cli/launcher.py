@@ -1,17 +1,29 @@
-"""Checks the inputs, runs the Flower app in simulation, and reports how it went."""
+"""Checks the inputs, runs the Flower app, and reports how it went."""
 
+import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from fcpfl_app.cli import display
-from fcpfl_app.cli.simulation import simulation
+from fcpfl_app.cli import display, remote
+from fcpfl_app.cli.simulation import resources, simulation
 from fcpfl_app.config import Config, Layer, parse_setting, points, read_layer, resolve
-from fcpfl_app.errors import InputError, RunError
+from fcpfl_app.errors import NO_GPU, InputError, RunError
 from fcpfl_app.federation import inputs, progress, run_folder
+from fcpfl_app.federation.screening import inputs as screening_inputs
 from fcpfl_app.files import absolute
 from fcpfl_app.method import Catalogue
+from fcpfl_app.screening.names import needs_backbone
+
+_NO_ROOM_BYTES = 1e6
+
+
+def need_data(manifest: Path | None, superlink: str | None) -> None:
+    if manifest is None and superlink is None:
+        raise InputError("Give a MANIFEST to simulate its sites, or --superlink for real ones.")
 
 
 def configure(
@@ -34,7 +46,11 @@ def configure(
     if file is not None:
         layers.append(read_layer(file))
     layers.append(dict(map(parse_setting, settings or [])))
-    places = {"manifest": str(absolute(manifest)) if manifest else "", "out": str(out)}
+    places = {
+        "manifest": str(absolute(manifest)) if manifest else "",
+        "out": str(out),
+        "task": "asr",
+    }
     config = resolve([*layers, {**places, "resume": resume, **(chosen or {})}], catalogue)
     if usual and not config.methods:
         config = resolve([config.values(), usual], catalogue)
@@ -47,19 +63,33 @@ def located(backbone: str) -> str:
     return str(folder.resolve()) if folder.is_dir() else backbone
 
 
-def launch(config: Config, catalogue: Catalogue) -> None:
+def _check(config: Config, catalogue: Catalogue, simulated: bool) -> int:
+    """What the ServerApp would refuse is refused before Flower starts. It returns the sites."""
+    if config.task == "screening":
+        return len(screening_inputs.load(config, simulated=simulated).site_names)
+    return len(inputs.load(config, catalogue, simulated=simulated).site_names)
+
+
+def launch(config: Config, catalogue: Catalogue, superlink: str | None = None) -> None:
     began, folder = time.monotonic(), Path(config.out)
-    print("Checking the manifest, the audio and the backbone", file=sys.stderr)
+    link = remote.connection(superlink) if superlink else None
+    print("Checking the settings and the data", file=sys.stderr)
     configs = [point for _, point in points(config, catalogue)]
-    sites = max(len(inputs.load(p, catalogue, simulated=True).site_names) for p in configs)
-    gpus = max(map(_gpus, {point.device for point in configs}))
+    sites = max(_check(point, catalogue, link is None) for point in configs)
+    flower: AbstractContextManager[Callable[[], bool]]
+    if link:
+        flower = remote.running(config, link)
+    else:
+        neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
+        gpus = max(map(_gpus, {point.device for point in configs})) if neural else 0
+        flower = simulation(config, resources(sites, gpus, config.task == "screening"))
     advice = "Add --resume to carry on with the same settings, or choose a new --out for others."
     try:
         with run_folder.locked(folder, run_folder.LAUNCHER_LOCK):
             with run_folder.locked(folder):  # a plain `flwr run` holds only this one
                 (folder / progress.FILE).unlink(missing_ok=True)
-            with simulation(config, sites, gpus) as process:
-                status = display.follow(folder, lambda: process.poll() is None, began)
+            with flower as alive:
+                status = display.follow(folder, alive, began)
     except KeyboardInterrupt:
         print(f"Stopped. {advice}", file=sys.stderr)
         raise
@@ -67,7 +97,11 @@ def launch(config: Config, catalogue: Catalogue) -> None:
         raise InputError(status.error)
     # `flwr run` exits 0 when the ServerApp fails, so only the app's own word counts.
     if not status.finished:
-        reason = status.error or "Flower stopped before the run had finished."
+        full = shutil.disk_usage(folder).free < _NO_ROOM_BYTES
+        unexplained = (
+            run_folder.DISK_FULL if full else "Flower stopped before the run had finished."
+        )
+        reason = status.error or unexplained
         raise RunError(f"{reason} See {folder / run_folder.LOG}. {advice}")
     display.show(run_folder.read_results(folder))
 
@@ -82,5 +116,5 @@ def _gpus(device: str) -> int:
         raise RunError(f"PyTorch does not start. Reinstall it. It said: {answer.stderr[-300:]}")
     count = int(answer.stdout.split()[-1])
     if device == "cuda" and not count:
-        raise InputError('device is "cuda", but PyTorch finds no GPU. Set device to auto or cpu.')
+        raise InputError(NO_GPU)
     return count

@@ -8,20 +8,39 @@ import typer
 
 from baselines import METHODS
 from fcpfl_app import __version__
-from fcpfl_app.cli import compare, demo, report, sweep, train, transcribe
+from fcpfl_app.cli import (
+    audit,
+    check,
+    compare,
+    demo,
+    deploy,
+    importing,
+    predict,
+    report,
+    screen,
+    sweep,
+    train,
+    transcribe,
+)
 from fcpfl_app.errors import InputError, RunError
 
 # Rich tracebacks print local variables, which could be a patient's words.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
+    check.check,
     train.train,
     compare.compare,
     sweep.sweep,
+    screen.screen,
     report.report,
     transcribe.transcribe,
+    predict.predict,
+    audit.audit,
 ):
     app.command()(command)
+app.command("import")(importing.import_)
+app.add_typer(deploy.app, name="deploy")
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,7 +56,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Train speech recognisers on patients' speech without sharing it."""
+    """Train speech recognisers and classifiers on patients' speech without sharing it."""
     context.obj = METHODS
 
 

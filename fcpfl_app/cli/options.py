@@ -1,13 +1,20 @@
-"""The options that every training command takes."""
+"""What several commands share."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fcpfl_app.errors import InputError
+
 Manifest = Annotated[
-    Path,
-    typer.Argument(metavar="MANIFEST", help="A CSV file with audio, speaker and text columns."),
+    Path | None,
+    typer.Argument(
+        metavar="[MANIFEST]",
+        help="A table of recordings. With --superlink, the coordinator's own, if it has any.",
+    ),
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="RUN", help="A new folder for the run.")]
 ConfigFile = Annotated[
@@ -17,3 +24,24 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One config key. Repeatable.")
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Carry on from the run's last checkpoint.")]
+SuperLink = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Run on real sites: a federation's folder, or a Flower connection."
+    ),
+]
+ModelFolder = Annotated[Path, typer.Argument(metavar="RUN/model", help="An exported model.")]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")]
+
+
+def each_recording(names: list[str], line: Callable[[str], str]) -> None:
+    """One bad file should not cost the rest."""
+    failed = False
+    for name in names:
+        try:
+            print(line(name), flush=True)
+        except InputError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            failed = True
+    if failed:
+        raise typer.Exit(2)

@@ -7,25 +7,17 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import tomli_w
 
 import fcpfl_app
+from fcpfl_app.cli.environment import quiet
 from fcpfl_app.config import Config, pyproject_path
 from fcpfl_app.federation.run_folder import LOG
-from fcpfl_app.files import cache_root
 
-SWITCHES = {
-    "FLWR_TELEMETRY_ENABLED": "0",
-    "FLWR_DISABLE_UPDATE_CHECK": "1",
-    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps Ray from probing for a public address
-    "HF_HUB_OFFLINE": "1",  # the launcher has fetched the backbone by now
-}
 _LONGEST_TEMP_PATH = 20  # Ray's socket paths start with it, and may not pass 103 bytes
 
 
@@ -36,23 +28,12 @@ def environment(work: Path) -> dict[str, str]:
     home.mkdir()
     # Without this file Ray asks cloud metadata services where it runs. It has no switch for that.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    # A proxy would carry even loopback traffic off the machine, and RAY_ADDRESS the whole run.
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.lower().endswith("_proxy") and name != "RAY_ADDRESS"
-    }
-    scripts = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).resolve().parent)]
     return {
-        **inherited,
-        **SWITCHES,
+        **quiet(work / "flwr"),
         "HOME": str(home),
-        "FLWR_HOME": str(work / "flwr"),
         "RAY_TMPDIR": str(work),
-        "PATH": os.pathsep.join([*scripts, os.environ.get("PATH", os.defpath)]),
         # These would otherwise follow HOME.
         "HF_HUB_CACHE": str(Path(constants.HF_HUB_CACHE).resolve()),
-        "FCPFL_CACHE": str(cache_root()),
         "PYTHONUSERBASE": str(sysconfig.get_config_var("userbase")),
     }
 
@@ -66,10 +47,13 @@ def lay_out_app(folder: Path) -> None:
     shutil.copyfile(pyproject_path(), folder / "pyproject.toml")
 
 
-def resources(sites: int, gpus: int) -> str:
-    """One worker with every core, or one per GPU. Each worker holds a copy of the backbone."""
+def resources(sites: int, gpus: int, small_models: bool) -> str:
+    """One worker with every core, or one per GPU. Each worker holds a copy of the backbone.
+
+    Small models cannot use more than a core, so then each core gets a worker.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = max(1, min(gpus, sites))
+    workers = max(1, min(gpus or (cores or 1) * small_models, sites))
     each = max(1, (cores or 1) // workers)
     return (
         f"num-supernodes={sites} init-args-num-cpus={each * workers} "
@@ -77,18 +61,18 @@ def resources(sites: int, gpus: int) -> str:
     )
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
 
 
 @contextmanager
-def simulation(config: Config, sites: int, gpus: int) -> Iterator[subprocess.Popen[bytes]]:
-    """Yields a process that lasts as long as the run. On leaving, nothing of it remains."""
+def simulation(config: Config, federation: str) -> Iterator[Callable[[], bool]]:
+    """Yields whether the run is still going. On leaving, nothing of it remains."""
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
     with tempfile.TemporaryDirectory(prefix="fc", dir=None if short else "/tmp") as name:
-        work, port = Path(name), _free_port()
+        work, port = Path(name), free_port()
         lay_out_app(work / "app")
         (work / "run.toml").write_text(tomli_w.dumps(config.values()), encoding="utf-8")
         (work / "flwr").mkdir()
@@ -97,7 +81,7 @@ def simulation(config: Config, sites: int, gpus: int) -> Iterator[subprocess.Pop
         supervisor = [sys.executable, "-m", "fcpfl_app.cli.supervisor"]
         with (Path(config.out) / LOG).open("ab") as log:
             process = subprocess.Popen(
-                [*supervisor, str(work), str(port), resources(sites, gpus)],
+                [*supervisor, str(work), str(port), federation],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -107,6 +91,6 @@ def simulation(config: Config, sites: int, gpus: int) -> Iterator[subprocess.Pop
             )
         with process:  # closes its input, which tells it to clean up, and waits for that
             try:
-                yield process
+                yield lambda: process.poll() is None
             finally:
                 process.communicate()

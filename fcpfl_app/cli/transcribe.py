@@ -8,18 +8,18 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.cli.options import Device, ModelFolder, each_recording
 
 
 def transcribe(
-    model: Annotated[Path, typer.Argument(metavar="RUN/model", help="An exported model.")],
+    model: ModelFolder,
     audio: Annotated[
         list[str], typer.Argument(metavar="AUDIO...", help="Recordings of any length.")
     ],
     as_json: Annotated[
         bool, typer.Option("--json", help="One object per line, with cluster memberships.")
     ] = False,
-    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")] = "auto",
+    device: Device = "auto",
     site: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose model, if each site has its own.")
     ] = None,
@@ -35,18 +35,11 @@ def transcribe(
     transcriber = Transcriber(model, device, site)
     if synthetic:
         print("This model was trained on synthetic speech.", file=sys.stderr)
-    failed = False
-    for name in audio:
-        try:
-            transcript = transcriber.transcribe(Path(name))
-        except InputError as error:  # one bad file should not cost the rest
-            print(f"Error: {error}", file=sys.stderr)
-            failed = True
-            continue
+
+    def line(name: str) -> str:
+        transcript = transcriber.transcribe(Path(name))
         if as_json:
-            line = json.dumps({"audio": name, **asdict(transcript), "synthetic_model": synthetic})
-        else:
-            line = f"{name}\t{transcript.text}" if len(audio) > 1 else transcript.text
-        print(line, flush=True)
-    if failed:
-        raise typer.Exit(2)
+            return json.dumps({"audio": name, **asdict(transcript), "synthetic_model": synthetic})
+        return f"{name}\t{transcript.text}" if len(audio) > 1 else transcript.text
+
+    each_recording(audio, line)

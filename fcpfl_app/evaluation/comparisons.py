@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from fcpfl_app.evaluation.counts import Tally
-from fcpfl_app.evaluation.intervals import rate
+from fcpfl_app.evaluation.intervals import Estimate, rate
 
 ALPHA = 0.05
 FEWEST_SPEAKERS = 5  # with fewer, a p-value rests on normality alone
@@ -26,7 +26,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def difference(method: Sequence[Tally], reference: Sequence[Tally]) -> dict[str, Any]:
     """The method's WER minus the reference's, with each speaker weighted alike in both."""
-    first, second = rate(method), rate(reference)
+    return paired(rate(method), rate(reference))
+
+
+def paired(first: Estimate, second: Estimate) -> dict[str, Any]:
+    """The first minus the second. Both come from the same draws of the same speakers."""
     gap = replace(first, by_seed=first.by_seed - second.by_seed, draws=first.draws - second.draws)
     found = {"difference": gap.value, "ci95": gap.interval(), "p": None, "effect_size": None}
     if gap.speakers < FEWEST_SPEAKERS:
@@ -41,15 +45,20 @@ def difference(method: Sequence[Tally], reference: Sequence[Tally]) -> dict[str,
 
 
 def family(pairs: Mapping[str, Pair]) -> dict[str, dict[str, Any]]:
+    return corrected({name: difference(*pair) for name, pair in pairs.items() if pair[0][0].words})
+
+
+def corrected(
+    found: dict[str, dict[str, Any]], lower_is_better: bool = True
+) -> dict[str, dict[str, Any]]:
     """Comparisons that are read together, and so corrected together."""
-    found = {name: difference(*pair) for name, pair in pairs.items() if pair[0][0].words}
     tested = [name for name, entry in found.items() if entry["p"] is not None]
     adjusted = dict(zip(tested, holm([found[name]["p"] for name in tested]), strict=True))
     for name, entry in found.items():
         entry["p_adjusted"] = adjusted.get(name)
         entry["verdict"] = UNCLEAR
         if name in adjusted and adjusted[name] < ALPHA:
-            entry["verdict"] = "better" if entry["difference"] < 0 else "worse"
+            entry["verdict"] = "better" if (entry["difference"] < 0) == lower_is_better else "worse"
     return found
 
 

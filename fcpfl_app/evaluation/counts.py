@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import jiwer
 import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from fcpfl_app.values import Floats, Value
 
@@ -20,14 +22,17 @@ class Scored:
 
 
 class Tally(Value):
-    errors: int
-    words: int
-    character_errors: int
-    characters: int
-    utterances: int
-    speakers: int
-    squared_words: int  # summed over speakers: it tells how unevenly they weigh
-    draws: list[list[float]]  # how each resampling of the speakers moves the first four sums
+    errors: NonNegativeInt
+    words: NonNegativeInt
+    character_errors: NonNegativeInt
+    characters: NonNegativeInt
+    utterances: NonNegativeInt
+    speakers: NonNegativeInt
+    squared_words: NonNegativeInt  # summed over speakers: it tells how unevenly they weigh
+    # How each resampling of the speakers moves the first four sums.
+    draws: list[Annotated[list[float], Field(min_length=DRAWS, max_length=DRAWS)]] = Field(
+        min_length=4, max_length=4
+    )
 
     @property
     def sums(self) -> Floats:

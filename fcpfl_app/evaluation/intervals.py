@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from fcpfl_app.evaluation.counts import Tally
 from fcpfl_app.values import Floats
@@ -54,6 +53,8 @@ class Estimate:
 
         None if the speakers do not differ: an interval of no width would claim certainty.
         """
+        from scipy import stats  # slow to import, and sites have no use for it
+
         if self.speakers < 2 or self.standard_error < _NO_SPREAD:
             return None
         reach = float(stats.t.ppf(0.975, self.freedom)) * self.standard_error

@@ -1,17 +1,23 @@
-"""Everything that travels between the coordinator and a site.
+"""What travels between the coordinator and a site. Screening adds its own kinds.
 
 A message is one of these values as JSON, plus model weights by cluster. A field that is not
 declared here cannot be sent.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, TypeVar
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
+from fcpfl_app.asr.export import Card
 from fcpfl_app.asr.spec import ModelSpec, Recipe
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import Protocol
 from fcpfl_app.corpus.summary import Amount
 from fcpfl_app.corpus.usable import Reason
@@ -42,17 +48,35 @@ class Presence(Value):
     partitions: int | None = None
 
 
-class Task(Value):
-    site: str
-    setting: Setting
-
-
 class Reply(Value):
     site: str
 
 
-class Survey(Task):
-    groupings: list[Grouping]
+class Done(Reply):
+    pass
+
+
+class Failure(Value):
+    """A code in place of the error's text, which could name a file or a patient."""
+
+    site: str
+    code: Literal["input", "policy", "backbone", "extra", "diverged", "memory", "disk", "internal"]
+
+
+class Task(Value):
+    task: ClassVar[TaskName]
+    reply: ClassVar[type[Reply]] = Done
+    site: str
+    run: str = ""  # names the folder for the site's own copy
+
+    def returns(self, sent: Mapping[int, Weights]) -> dict[int, set[str]]:
+        """The arrays that may go back with the reply, by slot."""
+        return {}
+
+
+class Recognition(Task):
+    task: ClassVar[TaskName] = "asr"
+    setting: Setting
 
 
 class Census(Reply):
@@ -67,16 +91,13 @@ class Census(Reply):
     fingerprint: str
 
 
-class Prepare(Task):
+class Survey(Recognition):
+    reply = Census
+    groupings: list[Grouping]
+
+
+class Prepare(Recognition):
     features: dict[Split, list[str]]  # what to cache for each split, beside its frozen states
-
-
-class Done(Reply):
-    pass
-
-
-class Route(Task):
-    router: Router
 
 
 class Usage(Reply):
@@ -88,12 +109,14 @@ class Usage(Reply):
     boundary: int
     unused: int
 
+    @property
+    def utterances(self) -> int:
+        return self.stable + self.boundary + self.unused
 
-class Train(Task):
+
+class Route(Recognition):
+    reply = Usage
     router: Router
-    trains_on_all: bool
-    recipe: Recipe
-    seeds: dict[int, int]  # by cluster; the models come with the message
 
 
 class Update(Reply):
@@ -101,14 +124,15 @@ class Update(Reply):
     weight: float
 
 
-class Score(Task):
-    """Large models come a cluster at a time, under one `token`. The last message gets scores."""
+class Train(Recognition):
+    reply = Update
+    router: Router
+    trains_on_all: bool
+    recipe: Recipe
+    seeds: dict[int, int]  # by cluster; the models come with the message
 
-    router: Router | None  # None scores the pre-trained model
-    split: Split
-    groupings: list[Grouping]
-    token: str
-    last: bool
+    def returns(self, sent: Mapping[int, Weights]) -> dict[int, set[str]]:
+        return {cluster: set(model) for cluster, model in sent.items()}
 
 
 class Scores(Reply):
@@ -116,15 +140,25 @@ class Scores(Reply):
     groups: dict[str, dict[str, Tally]] = {}
 
 
-class Failure(Value):
-    """A code in place of the error's text, which could name a file or a patient."""
+class Score(Recognition):
+    """Large models come a cluster at a time, under one `token`. The last message gets scores."""
 
-    site: str
-    code: Literal["input", "backbone", "diverged", "memory", "disk", "internal"]
+    reply = Scores
+    router: Router | None  # None scores the pre-trained model
+    split: Split
+    groupings: list[Grouping]
+    token: str
+    last: bool
+    label: str  # names the file of test transcripts, which stays at the site
 
 
-_TYPES: list[type[Value]] = [Hello, Presence, Failure]
-_KINDS = {kind.__name__: kind for kind in _TYPES + Task.__subclasses__() + Reply.__subclasses__()}
+class Deliver(Recognition):
+    """The site's own copy. Large models come a cluster at a time, and the results come last."""
+
+    card: Card
+    results: str | None
+
+
 Body = TypeVar("Body", bound=Value, covariant=True)
 
 
@@ -134,22 +168,43 @@ class Parcel(Generic[Body]):
     models: dict[int, Weights] = field(default_factory=dict)
 
 
+def _kinds(*roots: type[Value]) -> Iterator[type[Value]]:
+    for root in roots:
+        yield root
+        yield from _kinds(*root.__subclasses__())
+
+
 def pack(parcel: Parcel[Value]) -> RecordDict:
     header = {"kind": type(parcel.body).__name__, "json": parcel.body.model_dump_json()}
     content = RecordDict({"body": ConfigRecord(dict(header))})
-    for cluster, weights in parcel.models.items():
-        content[str(cluster)] = ArrayRecord({name: Array(v) for name, v in weights.items()})
+    # As one array, since Flower makes two requests for each.
+    if arrays := {
+        f"{slot}/{name}": np.ascontiguousarray(array)
+        for slot, weights in parcel.models.items()
+        for name, array in weights.items()
+    }:
+        content["models"] = ArrayRecord({"all": Array(np.frombuffer(save(arrays), np.uint8))})
     return content
 
 
 def unpack(content: RecordDict) -> Parcel[Value]:
     header = content.config_records["body"]
-    body = _KINDS[str(header["kind"])].model_validate_json(str(header["json"]))
-    models = {
-        int(cluster): {name: array.numpy() for name, array in record.items()}
-        for cluster, record in content.array_records.items()
-    }
-    return Parcel(body, models)
+    kinds = {kind.__name__: kind for kind in _kinds(Hello, Presence, Failure, Task, Reply)}
+    body = kinds[str(header["kind"])].model_validate_json(str(header["json"]))
+    models: dict[int, Weights] = {}
+    if record := content.array_records.get("models"):
+        for key, array in sorted(load(record["all"].numpy().tobytes()).items()):
+            slot, name = key.split("/", 1)
+            models.setdefault(int(slot), {})[name] = array
+    return Parcel(body, dict(sorted(models.items())))
+
+
+def opened(reply: Message) -> Parcel[Value] | None:
+    """None for a reply that is Flower's report of an error, or is not one of these values."""
+    try:
+        return None if reply.has_error() else unpack(reply.content)
+    except (KeyError, ValueError, TypeError, SafetensorError):
+        return None
 
 
 def size(content: RecordDict) -> int:

@@ -32,11 +32,15 @@ class Progress:
     """Work is counted in seconds of audio, weighted by what is done to them."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE
+        self.folder, self._path = folder, folder / FILE
         self._status = Status()
         self._planned: dict[Hashable, float] = {}
         self._work = self._seconds = self._written = 0.0
         self._later = 0.0
+
+    @property
+    def activity(self) -> str:
+        return self._status.activity
 
     def update(self, **changes: object) -> None:
         self._status = self._status.model_copy(update=changes)

@@ -1,21 +1,20 @@
 """results.json, assembled from the sites' counts."""
 
-import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
-from fcpfl_app import __version__
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.summary import amount, seen
 from fcpfl_app.evaluation.comparisons import family
 from fcpfl_app.evaluation.counts import Tally, pool
 from fcpfl_app.evaluation.intervals import describe
 from fcpfl_app.features.names import UNITS
+from fcpfl_app.federation import run_folder
 from fcpfl_app.federation.checkpoints import State
 from fcpfl_app.federation.inputs import Inputs
 from fcpfl_app.federation.messages import Census
+from fcpfl_app.federation.sites import Sites
 from fcpfl_app.method import FCPFL, PRETRAINED, Method
 
 
@@ -58,22 +57,17 @@ def assemble(
     census: Mapping[str, Census],
     outcomes: Mapping[str, Outcome],
     main: str,
-    simulated: bool,
+    sites: Sites,
 ) -> dict[str, Any]:
-    synthetic = [u.row.synthetic for u in inputs.own] + [c.synthetic for c in census.values()]
     return {
         "task": "asr",
-        "synthetic": any(synthetic),
         "exported": main,
         "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
         **_comparisons(outcomes, main),
-        "protocol": _protocol(config, inputs, census, simulated),
+        "protocol": _protocol(config, inputs, census, sites.simulated)
+        | {"exchanges": sites.exchanges, "scored_sites": list(outcomes[main].states[0].test or {})},
         "config": config.values(),
-        "versions": {
-            "fcpfl": __version__,
-            "python": platform.python_version(),
-            **{name: version(name) for name in ("flwr", "torch", "transformers")},
-        },
+        "versions": run_folder.versions("flwr", "torch", "transformers"),
     }
 
 

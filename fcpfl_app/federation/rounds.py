@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from fcpfl_app.clustering.router import Clustering, ClusteringError, Router
 from fcpfl_app.federation.checkpoints import Checkpoints, Round, State
 from fcpfl_app.federation.coordinator import Coordinator
+from fcpfl_app.federation.members import Members
 from fcpfl_app.federation.messages import POOLED, Route, Score, Scores, Usage
 from fcpfl_app.federation.progress import Progress
-from fcpfl_app.federation.sites import Sites
 from fcpfl_app.federation.strategy import FcpflStrategy, Plan, first_slots
 from fcpfl_app.values import Weights
 
@@ -21,16 +22,28 @@ class Trial:
     """One method with one seed. It carries on from its latest checkpoint."""
 
     def __init__(
-        self, label: str, plan: Plan, store: Checkpoints, sites: Sites, progress: Progress
+        self,
+        label: str,
+        title: str,
+        plan: Plan,
+        store: Checkpoints,
+        members: Members,
+        progress: Progress,
     ) -> None:
-        self.label, self.plan, self.store = label, plan, store
-        self._sites, self._progress = sites, progress
+        """`title` tells this trial from all others in the run, those of a sweep included."""
+        self.label, self._title, self.plan, self.store = label, title, plan, store
+        self._members, self._sites, self._progress = members, members.sites, progress
         self._mark = self._meter()
 
     def finished(self, rounds: int) -> State | None:
         state = self.store.state()
-        wanted = (rounds_of(self.plan, rounds), self.plan.groupings)
-        return state if state and state.test and (state.round, state.groupings) == wanted else None
+        if state and state.round == rounds_of(self.plan, rounds):
+            return state if set(self._sites.names) <= set(self._tested(state)) else None
+        return None
+
+    def _tested(self, state: State | None) -> dict[str, Scores]:
+        """The test scores that still hold. A site that is away now keeps its earlier ones."""
+        return (state.test or {}) if state and state.groupings == self.plan.groupings else {}
 
     def run(self, coordinator: Coordinator, rounds: int, prepare: Callable[[Plan], None]) -> State:
         if done := self.finished(rounds):
@@ -47,12 +60,29 @@ class Trial:
         strategy = self._strategy(state, self.store.models())
         self._mark = self._meter()
         for number in range(state.round + 1, rounds + 1):
-            state = self._round(strategy, state, number, rounds)
+            state = self._round(strategy, self._enrol(strategy, state, coordinator), number, rounds)
+        seated, state = len(strategy.models), self._enrol(strategy, state, coordinator)
         with self._progress.step((self.label, "test"), f"{self.label}: scoring on test"):
             strategy.score(state.round, "test")
-        state = self._advanced(state, test=strategy.scores, groupings=self.plan.groupings)
-        self.store.amend(state)
+        test = self._tested(state) | strategy.scores
+        state = self._advanced(state, test=test, groupings=self.plan.groupings)
+        if len(strategy.models) > seated:
+            self.store.save(state, strategy.models)
+        else:
+            self.store.amend(state)
         return state
+
+    def _enrol(self, strategy: FcpflStrategy, state: State, coordinator: Coordinator) -> State:
+        """Give a place to each site that came late, or was away when the others were routed."""
+        self._members.admit_newcomers()
+        for site in self._sites.names:
+            if site not in strategy.slots:
+                strategy.seat(site, coordinator.warm_up(self.plan).models()[0])
+        if self.plan.method.training == "federated":
+            unrouted = [site for site in self._sites.names if site not in strategy.usage]
+            strategy.usage = strategy.usage | self._route(strategy.router, unrouted)
+        slots = {site: list(slots) for site, slots in strategy.slots.items()}
+        return state.model_copy(update={"usage": strategy.usage, "slots": slots})
 
     def _meter(self) -> tuple[float, int, int]:
         return time.monotonic(), self._sites.bytes_up, self._sites.bytes_down
@@ -71,7 +101,9 @@ class Trial:
     def _strategy(self, state: State, models: list[Weights]) -> FcpflStrategy:
         slots = {site: list(slots) for site, slots in state.slots.items()}
         router = state.clustering.router
-        return FcpflStrategy(self._sites, self.plan, router, state.usage, models, slots)
+        return FcpflStrategy(
+            self._sites, self.plan, router, state.usage, models, slots, self._title
+        )
 
     def _score_pretrained(self) -> State:
         self._mark = self._meter()
@@ -84,12 +116,13 @@ class Trial:
                 groupings=self.plan.groupings,
                 token="",
                 last=True,
+                label=self._title,
             )
             for site in self._sites.names
         ]
         activity = f"{self.label}: scoring on test"
         with self._progress.step((self.label, "test"), activity, may_be_cached=True):
-            scores = self._sites.ask(tasks, Scores)
+            scores = self._tested(self.store.state()) | self._sites.ask(tasks, Scores)
         state = self._advanced(State(), test=scores, groupings=self.plan.groupings)
         self.store.save(state, [])
         return state
@@ -102,7 +135,13 @@ class Trial:
         prepare(self.plan)
         start, (model,) = self._scored_warm_up(warm), warm.models()
         self._mark = self._meter()
-        usage = self._route(clustering.router) if rounds_of(self.plan, 1) else {}
+        routed = {"federated": self._sites.names, "pooled": [POOLED]}.get(self.plan.method.training)
+        usage = self._route(clustering.router, routed or [])
+        if routed and not any(any(site.weights) for site in usage.values()):
+            raise ClusteringError(
+                "No site has an utterance to train on in any cluster. "
+                'Lower membership-threshold or set it to "auto", in a new run folder.'
+            )
         names = sorted({*self._sites.names, *usage})
         slots = first_slots(self.plan.method, names, clustering.router.clusters)
         state = self._advanced(start, clustering=clustering, usage=usage, slots=slots)
@@ -122,18 +161,13 @@ class Trial:
             self._progress.say(f"Warm-up: {_outcome(entry)}")
         return state
 
-    def _route(self, router: Router) -> dict[str, Usage]:
-        names = [POOLED] if self.plan.method.training == "pooled" else self._sites.names
+    def _route(self, router: Router, names: list[str]) -> dict[str, Usage]:
+        if not names:
+            return {}
         tasks = [Route(site=site, setting=self.plan.setting, router=router) for site in names]
         activity = f"{self.label}: sites are computing memberships"
         with self._progress.step((self.label, "route"), activity):
-            usage = self._sites.ask(tasks, Usage)
-        if not any(any(site.weights) for site in usage.values()):
-            raise ClusteringError(
-                "No site has an utterance to train on in any cluster. "
-                'Lower membership-threshold or set it to "auto", in a new run folder.'
-            )
-        return usage
+            return self._sites.ask(tasks, Usage, partial(self._members.odd_usage, router.clusters))
 
     def _round(self, strategy: FcpflStrategy, state: State, number: int, rounds: int) -> State:
         title = f"{self.label}: round {number} of {rounds}"

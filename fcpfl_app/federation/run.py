@@ -1,18 +1,23 @@
 """One run of the ServerApp, with its outcome left in the run folder for the launcher."""
 
+import errno
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from flwr.serverapp import Grid
 
 from fcpfl_app.config import Config
 from fcpfl_app.errors import InputError, RunError
-from fcpfl_app.federation import run_folder, sweep
+from fcpfl_app.federation import run_folder
 from fcpfl_app.federation.progress import Progress
-from fcpfl_app.federation.sites import call_roll
-from fcpfl_app.federation.study import Study
+from fcpfl_app.federation.roll import Roll
 from fcpfl_app.files import write_versioned
 from fcpfl_app.method import Catalogue
-from fcpfl_app.report.page import write_report
+from fcpfl_app.report.page import summary, write_report
+
+Deliver = Callable[[dict[str, Any]], None]
 
 
 def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
@@ -23,23 +28,47 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
         progress = Progress(folder)
         try:
             progress.update(activity="Waiting for the sites")
-            roll = call_roll(grid, config.min_sites)
-            if config.sweep:
-                found = sweep.run(grid, roll, config, catalogue, progress)
-            else:
-                study = Study(grid, roll, config, catalogue, progress)
-                found = study.run()
-                study.export(folder / run_folder.MODEL)
+            roll = Roll(grid, progress)
+            roll.call(config.min_sites)
+            found, deliver = _study(roll, config, catalogue)
+            found["incidents"] = run_folder.incidents(folder)
             write_versioned(folder / run_folder.RESULTS, run_folder.RESULTS_FORMAT, found)
             write_report(folder, found)
-        except (InputError, RunError) as error:
-            progress.update(error=str(error), bad_input=isinstance(error, InputError))
-            raise
+            if not roll.simulated:
+                progress.update(activity="Sending each site its copy")
+                deliver(found)
         except Exception as error:
-            progress.update(error=f"The coordinator failed ({type(error).__name__}: {error}).")
+            with suppress(OSError):  # on a full disk, the launcher works out the cause itself
+                progress.update(error=_explain(error), bad_input=isinstance(error, InputError))
             raise
-        speech = " on synthetic speech" if found["synthetic"] else ""
-        for name, method in found["methods"].items():
-            progress.say(f"{name}: test WER {method['wer']:.3f}{speech}")
+        for line in summary(found):
+            progress.say(line)
         progress.say(f"report.html, results.json and the model are in {folder}")
         progress.update(finished=True)
+
+
+def _study(roll: Roll, config: Config, catalogue: Catalogue) -> tuple[dict[str, Any], Deliver]:
+    """Each task's modules are imported when chosen, since screening can do without torch."""
+    if config.task == "screening":
+        from fcpfl_app.federation.screening.study import ScreeningStudy
+
+        screening = ScreeningStudy(roll, config)
+        return screening.run(), screening.deliver
+    from fcpfl_app.federation import sweep
+    from fcpfl_app.federation.study import Study
+
+    if config.sweep:
+        study, found = sweep.run(roll, config, catalogue)
+    else:
+        study = Study(roll, config, catalogue)
+        found = study.run()
+    study.export(Path(config.out) / run_folder.MODEL)
+    return found, study.deliver
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return run_folder.DISK_FULL
+    return f"The coordinator failed ({type(error).__name__}: {error})."

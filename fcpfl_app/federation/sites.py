@@ -1,134 +1,143 @@
-"""The sites as the coordinator sees them: known by name, whatever their node ids."""
+"""Exchanges with the sites, by name. One that fails is left out while a quorum remains."""
 
-import logging
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from flwr.app import Message, MessageType
-from flwr.serverapp import Grid
 
-from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.config import Config
 from fcpfl_app.errors import RunError
-from fcpfl_app.federation import messages
-from fcpfl_app.federation.messages import (
-    Failure,
-    Hello,
-    Parcel,
-    Presence,
-    Reply,
-    Score,
-    Task,
-    Train,
-)
+from fcpfl_app.federation import messages, run_folder
+from fcpfl_app.federation.messages import POOLED, Failure, Parcel, Reply, Score, Task, Train
+from fcpfl_app.federation.roll import Roll
 
-_PATIENCE_SECONDS = 600
 _LIFETIME_SECONDS = 14 * 24 * 3600  # Flower's 12 hours are less than a long round on a CPU
 _TYPES: dict[type, str] = {Train: MessageType.TRAIN, Score: MessageType.EVALUATE}
 _FAILURES = {
     "input": "its manifest, audio or node config cannot be used",
-    "backbone": "it does not have the coordinator's backbone",
+    "policy": "its policy does not allow this task or manifest",
+    "backbone": "it does not have the coordinator's backbone, or does not allow it",
+    "extra": "it lacks fcpfl's screening extra",
     "diverged": "training diverged, so lower learning-rate",
     "memory": "it ran out of memory, so lower batch-seconds",
     "disk": "it could not read or write its disk",
     "internal": "an unexpected error occurred",
 }
 R = TypeVar("R", bound=Reply)
-
-
-@dataclass(frozen=True)
-class Roll:
-    """The nodes that answered."""
-
-    real: dict[str, int]
-    simulated: list[int]  # by partition
-
-
-def call_roll(grid: Grid, min_sites: int) -> Roll:
-    """Wait for all simulated nodes, or for `min_sites` real ones."""
-    present: dict[int, Presence] = {}
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
-        new = sorted(set(grid.get_node_ids()) - set(present))
-        hellos = [Message(messages.pack(Parcel(Hello())), node, MessageType.QUERY) for node in new]
-        for reply in grid.send_and_receive(hellos, timeout=_PATIENCE_SECONDS) if new else []:
-            body = None if reply.has_error() else messages.unpack(reply.content).body
-            if not isinstance(body, Presence):
-                raise RunError(
-                    "A node could not start the app, or its node config lacks a site name and a "
-                    "manifest. Its own log has the reason."
-                )
-            present[reply.metadata.src_node_id] = body
-        wanted = max((p.partitions or min_sites for p in present.values()), default=min_sites)
-        if len(present) >= wanted:
-            return _roll(present)
-        if time.monotonic() > deadline:
-            raise RunError(
-                f"Only {len(present)} of {wanted} sites connected in {_PATIENCE_SECONDS} s. "
-                "Start the others, or lower min-sites."
-            )
-        time.sleep(0.5)
-
-
-def _roll(present: Mapping[int, Presence]) -> Roll:
-    real: dict[str, int] = {}
-    for node, presence in present.items():
-        if presence.site is not None:
-            if presence.site in real or presence.site.lower() == SERVER:
-                raise RunError(f"The site name {presence.site!r} is taken. Give each node its own.")
-            real[presence.site] = node
-    if real and len(real) < len(present):
-        raise RunError("Some nodes are real sites and some are simulated. Use one kind.")
-    return Roll(real, [] if real else sorted(present, key=lambda n: present[n].partition or 0))
+Check = Callable[[Parcel[R]], str | None]  # what is wrong with a reply, if anything
 
 
 class Sites:
-    def __init__(self, grid: Grid, roll: Roll, simulated_names: Sequence[str]) -> None:
-        self.grid = grid
-        self.simulated = not roll.real
-        self.names = sorted(roll.real or simulated_names)
-        self.bytes_up = self.bytes_down = 0
+    def __init__(self, roll: Roll, config: Config, simulated_names: Sequence[str]) -> None:
+        self.grid, self.simulated = roll.grid, bool(roll.simulated)
+        self.names = sorted(simulated_names if self.simulated else roll.real)  # the members
+        self.bytes_up = self.bytes_down = self.exchanges = 0
+        self._roll, self._config = roll, config
+        self._timeout = None if self.simulated else config.round_timeout
+        folder = roll.progress.folder
+        self._run = str(folder) if self.simulated else run_folder.name_at_sites(folder)
+        self._away: set[str] = set()
         # Simulated sites share the nodes that there are, so any federation size gives one result.
-        self._nodes = roll.real or {
+        self._shared = {
             name: roll.simulated[index % len(roll.simulated)]
-            for index, name in [*enumerate(self.names), (0, messages.POOLED)]
+            for index, name in enumerate([*self.names, POOLED] if self.simulated else [])
         }
 
+    @property
+    def _nodes(self) -> dict[str, int]:
+        return self._shared or self._roll.real
+
+    def present(self) -> list[str]:
+        """The members that are connected."""
+        self._roll.refresh()
+        away = set(self.names) - set(self._nodes)
+        gone, self._away = away - self._away, away
+        self._carry_on({name: f"Site {name!r} is not connected." for name in sorted(gone)})
+        return [name for name in self.names if name not in away]
+
+    def newcomers(self) -> list[str]:
+        self._roll.refresh()
+        return sorted(set(self._roll.real) - set(self.names))
+
+    def note(self, site: str, text: str) -> None:
+        """For the log, and for the report's readers."""
+        progress = self._roll.progress
+        run_folder.add_incident(progress.folder, site, progress.activity, text)
+        progress.say(text)
+
     def address(self, parcel: Parcel[Task]) -> Message:
-        content = messages.pack(parcel)
+        task = parcel.body.model_copy(update={"run": self._run})
+        content = messages.pack(Parcel(task, parcel.models))
         self.bytes_down += messages.size(content)
-        kind = _TYPES.get(type(parcel.body), MessageType.QUERY)
-        return Message(content, self._nodes[parcel.body.site], kind, ttl=_LIFETIME_SECONDS)
+        kind = _TYPES.get(type(task), MessageType.QUERY)
+        return Message(
+            content, self._nodes[task.site], kind, ttl=self._timeout or _LIFETIME_SECONDS
+        )
+
+    def send(self, outgoing: list[Message]) -> Iterable[Message]:
+        self.exchanges += bool(outgoing)
+        return self.grid.send_and_receive(outgoing, timeout=self._timeout) if outgoing else []
 
     def collect(
-        self, replies: Iterable[Message], asked: Iterable[str], kind: type[R]
+        self,
+        replies: Iterable[Message],
+        asked: Iterable[str],
+        kind: type[R],
+        check: Check[R] = lambda parcel: None,
     ) -> dict[str, Parcel[R]]:
-        """One reply from each site asked, sorted by name so that arrival order changes nothing."""
-        answers = {}
+        """The sound replies, sorted by name so that arrival order changes nothing."""
+        answers, names = {}, sorted(asked)
+        problems = {
+            name: f"No answer came from {name!r}: the node stopped, lost its connection, ran out "
+            "of memory or passed round-timeout."
+            for name in names
+        }
         for reply in replies:
-            if reply.has_error():  # Flower's own report of a dead node: named below, by absence
-                logging.getLogger("flwr").error("A node failed with code %d", reply.error.code)
+            senders = [n for n in names if self._nodes.get(n) == reply.metadata.src_node_id]
+            if reply.has_error() or not senders:  # Flower's own report of a dead node
                 continue
             self.bytes_up += messages.size(reply.content)
-            parcel = messages.unpack(reply.content)
-            body = parcel.body
-            if isinstance(body, Failure):
-                raise RunError(
+            parcel = messages.opened(reply)
+            body = parcel.body if parcel else None
+            if not (parcel and isinstance(body, kind | Failure) and body.site in senders):
+                problems[senders[0]] = f"Site {senders[0]!r} sent a reply that is not valid."
+            elif isinstance(body, Failure):
+                problems[body.site] = (
                     f"Site {body.site!r} failed: {_FAILURES[body.code]}. "
                     "The details are in the site's own log."
                 )
-            if isinstance(body, kind) and self._nodes.get(body.site) == reply.metadata.src_node_id:
-                answers[body.site] = Parcel(body, parcel.models)
-        names = sorted(asked)
-        if silent := [name for name in names if name not in answers]:
-            raise RunError(
-                f"No answer came from {', '.join(map(repr, silent))}: the node stopped, lost its "
-                "connection or ran out of memory. Resume the run when it is back."
-            )
-        return {name: answers[name] for name in names}
+            elif fault := check(answer := Parcel(body, parcel.models)):
+                problems[body.site] = f"Site {body.site!r} sent {fault}, which was rejected."
+            else:
+                answers[body.site] = answer
+        self._carry_on({name: text for name, text in problems.items() if name not in answers})
+        return dict(sorted(answers.items()))
 
-    def ask(self, tasks: Sequence[Task], kind: type[R]) -> dict[str, R]:
-        replies = self.grid.send_and_receive([self.address(Parcel(task)) for task in tasks])
-        parcels = self.collect(replies, [task.site for task in tasks], kind)
+    def _carry_on(self, problems: dict[str, str]) -> None:
+        if not problems:
+            return
+        needed = self._config.quorum
+        if needed == "auto":  # a simulated site fails only through a fault that would recur
+            needed = len(self.names) if self.simulated else math.ceil(len(self.names) / 2)
+        left = len(set(self.names) - set(problems) - self._away)
+        if left < needed or POOLED in problems:
+            quorum = f" That leaves {left} of a quorum of {needed}." * (not self.simulated)
+            raise RunError(" ".join(problems.values()) + quorum)
+        for name, text in problems.items():
+            self.note(name, f"{text} The run went on without it.")
+
+    def exchange(
+        self, parcels: Sequence[Parcel[Task]], kind: type[R], check: Check[R] = lambda parcel: None
+    ) -> dict[str, Parcel[R]]:
+        """Tasks for sites that are not connected are dropped."""
+        self.present()
+        sent = [parcel for parcel in parcels if parcel.body.site in self._nodes]
+        replies = self.send([self.address(parcel) for parcel in sent])
+        return self.collect(replies, [parcel.body.site for parcel in sent], kind, check)
+
+    def ask(
+        self, tasks: Sequence[Task], kind: type[R], check: Check[R] = lambda parcel: None
+    ) -> dict[str, R]:
+        parcels = self.exchange([Parcel(task) for task in tasks], kind, check)
         return {name: parcel.body for name, parcel in parcels.items()}

@@ -11,13 +11,12 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from fcpfl_app import seeds
+from fcpfl_app import averaging, seeds
 from fcpfl_app.asr.spec import Recipe
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.groups import Grouping
-from fcpfl_app.errors import RunError
-from fcpfl_app.federation import averaging
 from fcpfl_app.federation.messages import (
+    POOLED,
     Parcel,
     Score,
     Scores,
@@ -53,6 +52,12 @@ def first_slots(method: Method, sites: list[str], clusters: int) -> dict[str, li
     }
 
 
+def shipments(setting: Setting, router: Router) -> list[list[int]]:
+    """Adapters travel together; whole models travel one cluster at a time."""
+    clusters = list(range(router.clusters))
+    return [clusters] if setting.model.tuning == "lora" else [[cluster] for cluster in clusters]
+
+
 class FcpflStrategy(Strategy):
     """Holds the cluster models and each site's membership weights.
 
@@ -68,24 +73,29 @@ class FcpflStrategy(Strategy):
         usage: dict[str, Usage],
         models: list[Weights],
         slots: dict[str, list[int]],
+        label: str,
     ) -> None:
-        self.sites, self.plan, self.router = sites, plan, router
+        self.sites, self.plan, self.router, self._label = sites, plan, router, label
         self.usage, self.models, self.slots = usage, models, slots
         self.scores: dict[str, Scores] = {}
         self._sent: dict[str, list[int]] = {}
+        self._scoring: list[str] = []
         self._token = uuid.uuid4().hex
 
     def summary(self) -> None:
         log.info("%s with %d clusters", self.plan.method.name, self.router.clusters)
 
-    def shipments(self) -> list[list[int]]:
-        """Adapters travel together; whole models travel one cluster at a time."""
-        clusters = list(range(self.router.clusters))
-        return [clusters] if self.plan.setting.model.tuning == "lora" else [[c] for c in clusters]
+    def seat(self, site: str, warm: Weights) -> None:
+        """A latecomer takes the shared models, or starts its own from the warm-up."""
+        if self.plan.method.sharing == "site":
+            self.slots[site] = [len(self.models) + c for c in range(self.router.clusters)]
+            self.models += [warm] * self.router.clusters
+        else:
+            self.slots[site] = list(self.slots[min(self.slots)])
 
     def sample(self, server_round: int) -> list[str]:
-        names = sorted(self.usage)
-        size = max(1, math.floor(round(self.plan.site_fraction * len(names), 9)))
+        names = sorted(set(self.usage) & {*self.sites.present(), POOLED})
+        size = min(len(names), max(1, math.floor(round(self.plan.site_fraction * len(names), 9))))
         random = np.random.default_rng(seeds.derive(self.plan.seed, "sample", server_round))
         return [names[index] for index in sorted(random.choice(len(names), size, replace=False))]
 
@@ -125,14 +135,8 @@ class FcpflStrategy(Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[None, MetricRecord]:
-        parcels = self.sites.collect(replies, self._sent, Update)
-        updates = {}
-        for site, parcel in parcels.items():
-            for cluster in self._sent[site]:
-                update = parcel.models.get(cluster, {})
-                if not averaging.fits(update, self.models[0]):
-                    raise RunError(f"Site {site!r} sent weights that are misshapen or not finite.")
-                updates[site, cluster] = update
+        parcels = self.sites.collect(replies, self._sent, Update, self._fault)
+        updates = {(s, c): p.models[c] for s, p in parcels.items() for c in self._sent[s]}
         if updates and self.plan.method.sharing == "similar":
             self._regroup(updates, server_round)
         for slot in range(len(self.models)):
@@ -144,6 +148,13 @@ class FcpflStrategy(Strategy):
         bodies = [parcel.body for parcel in parcels.values()]
         sums = {"loss": sum(b.loss for b in bodies), "weight": sum(b.weight for b in bodies)}
         return None, MetricRecord(dict(sums))
+
+    def _fault(self, parcel: Parcel[Update]) -> str | None:
+        site, asked = parcel.body.site, self._sent[parcel.body.site]
+        if not all(averaging.fits(parcel.models.get(c, {}), self.models[0]) for c in asked):
+            return "weights that are misshapen or not finite"
+        possible = 0 <= parcel.body.weight <= len(asked) * self.usage[site].utterances
+        return None if possible else "an impossible weight"
 
     def _weight(self, site: str, cluster: int) -> float:
         return 1.0 if self.plan.method.averaging == "equal" else self.usage[site].weights[cluster]
@@ -167,8 +178,11 @@ class FcpflStrategy(Strategy):
     ) -> list[Message]:
         clusters = self._clusters(config)
         split: Split = "test" if config.get("split") == "test" else "dev"
+        # A site that missed one cluster's model cannot finish the mixture.
+        able = self.slots if clusters[0] == 0 else self.scores
+        self._scoring = [site for site in self.sites.present() if site in able]
         outgoing = []
-        for site in self.sites.names:
+        for site in self._scoring:
             task = Score(
                 site=site,
                 setting=self.plan.setting,
@@ -177,6 +191,7 @@ class FcpflStrategy(Strategy):
                 groupings=self.plan.groupings if split == "test" else [],
                 token=f"{self._token}/{server_round}",
                 last=clusters[-1] == self.router.clusters - 1,
+                label=self._label,
             )
             outgoing.append(self.sites.address(Parcel(task, self._models_for(site, clusters))))
         return outgoing
@@ -184,7 +199,7 @@ class FcpflStrategy(Strategy):
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        parcels = self.sites.collect(replies, self.sites.names, Scores)
+        parcels = self.sites.collect(replies, self._scoring, Scores)
         self.scores = {site: parcel.body for site, parcel in parcels.items()}
         totals = [scores.total for scores in self.scores.values() if scores.total]
         words = sum(total.words for total in totals)
@@ -193,20 +208,20 @@ class FcpflStrategy(Strategy):
     def train_round(self, server_round: int) -> float | None:
         """The mean CTC loss per utterance, or None if no sampled site had any to train on."""
         grid, loss, weight = self.sites.grid, 0.0, 0.0
-        for clusters in self.shipments():
+        for clusters in shipments(self.plan.setting, self.router):
             config = ConfigRecord({"clusters": clusters})
             if outgoing := self.configure_train(server_round, ArrayRecord(), config, grid):
-                _, sums = self.aggregate_train(server_round, grid.send_and_receive(outgoing))
+                _, sums = self.aggregate_train(server_round, self.sites.send(outgoing))
                 loss, weight = loss + _number(sums, "loss"), weight + _number(sums, "weight")
         return loss / weight if weight else None
 
     def score(self, server_round: int, split: Split) -> float | None:
         """The pooled WER, or None if the split has no words. `scores` then holds the counts."""
         grid, metrics = self.sites.grid, None
-        for clusters in self.shipments():
+        for clusters in shipments(self.plan.setting, self.router):
             config = ConfigRecord({"clusters": clusters, "split": split})
             outgoing = self.configure_evaluate(server_round, ArrayRecord(), config, grid)
-            metrics = self.aggregate_evaluate(server_round, grid.send_and_receive(outgoing))
+            metrics = self.aggregate_evaluate(server_round, self.sites.send(outgoing))
         return _number(metrics, "wer") if metrics else None
 
 

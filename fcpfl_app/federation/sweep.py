@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flwr.serverapp import Grid
-
 from fcpfl_app.clustering.router import ClusteringError
 from fcpfl_app.config import Config, parse_sweep, points
 from fcpfl_app.errors import InputError
 from fcpfl_app.evaluation.comparisons import family, stability
 from fcpfl_app.federation import run_folder
-from fcpfl_app.federation.progress import Progress
-from fcpfl_app.federation.sites import Roll
+from fcpfl_app.federation.roll import Roll
 from fcpfl_app.federation.study import Study
 from fcpfl_app.files import write_atomically
 from fcpfl_app.method import PRETRAINED, Catalogue
@@ -35,13 +32,12 @@ class _Point:
         return self.found["methods"][self.main]["dev_wer"]
 
 
-def run(
-    grid: Grid, roll: Roll, config: Config, catalogue: Catalogue, progress: Progress
-) -> dict[str, Any]:
-    """The results of the value that is best on dev, with all values' under `sweep`."""
+def run(roll: Roll, config: Config, catalogue: Catalogue) -> tuple[Study, dict[str, Any]]:
+    """The study that is best on dev, and its results, with all values' under `sweep`."""
+    progress = roll.progress
     folder, (key, _) = Path(config.out), parse_sweep(config.sweep)
     studies = [
-        (value, Study(grid, roll, point, catalogue, progress, folder / "checkpoints"))
+        (value, Study(roll, point, catalogue, folder / "checkpoints"))
         for value, point in points(config, catalogue)
     ]
     write_atomically(folder / run_folder.CONFIG, config.to_toml())
@@ -67,7 +63,6 @@ def run(
     same_split = all(point.study.data == finished[0].study.data for point in finished)
     scored = [point for point in finished if same_split and point.dev_wer is not None]
     chosen = min(scored, key=lambda point: point.dev_wer) if scored else finished[0]
-    chosen.study.export(folder / run_folder.MODEL)
     basis = next((point for point in finished if point.value == "auto"), chosen)
     sweep = {
         "key": key,
@@ -78,7 +73,7 @@ def run(
         "comparisons": _comparisons(finished, basis if same_split else None),
         "stability": _stability(entries),
     }
-    return chosen.found | {"sweep": sweep}
+    return chosen.study, chosen.found | {"sweep": sweep}
 
 
 def _comparisons(finished: list[_Point], basis: _Point | None) -> list[dict[str, Any]]:

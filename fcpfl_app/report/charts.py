@@ -180,3 +180,19 @@ def over_choices(sweep: Record) -> tuple[Figure, str]:
     axes.set_xlabel("Test WER (%)")
     figure.legend(loc="outside upper center", ncols=3)
     return figure, f"Test WER with 95% intervals for each value of {sweep['key']}."
+
+
+@_as_svg
+def macro_f1(rows: Record) -> tuple[Figure, str]:
+    figure = _figure(0.9 + 0.3 * len(rows))
+    axes = figure.subplots()
+    for row, entry in enumerate(rows.values()):
+        listens = "paradigm" in entry
+        style = {"color": _COLOURS[0] if listens else "#555555", "marker": "o" if listens else "s"}
+        _whisker(axes, row, entry["macro_f1"], entry["ci95"], **style)
+    _rows(axes, list(rows))
+    axes.set(xlabel="Test macro-F1 (%)", xlim=(0, 100))
+    return figure, (
+        "Each paradigm's best model by cross-validation (circles) and the baselines (squares), "
+        "with 95% intervals over people. Sites are weighted by their size."
+    )

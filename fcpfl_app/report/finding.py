@@ -1,6 +1,6 @@
 """The results in plain sentences, which claim no more than the statistics do."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from fcpfl_app.report.table import Record, percent
 
@@ -44,6 +44,20 @@ def details(results: Record) -> list[str]:
     return sentences
 
 
+def absences(results: Record, scored: Collection[str]) -> list[str]:
+    found = []
+    if names := sorted({incident["site"] for incident in results.get("incidents", [])}):
+        found.append(
+            f"{listed(names)} missed part of the run, so the methods may not have trained on the "
+            "same data."
+        )
+    if names := [site for site in results["protocol"]["sites"] if site not in scored]:
+        found.append(
+            f"The totals leave out {listed(names)}, for lack of a score under every method."
+        )
+    return found
+
+
 def cautions(results: Record) -> list[str]:
     protocol, found = results["protocol"], []
     if results["synthetic"]:
@@ -59,6 +73,7 @@ def cautions(results: Record) -> list[str]:
         )
     if results["methods"]["pretrained"]["speakers"] < 10:
         found.append("With fewer than ten test speakers, intervals are wide and approximate.")
+    found += absences(results, protocol.get("scored_sites", protocol["sites"]))
     if sweep := results.get("sweep"):
         if not sweep["same_split"]:
             found.append(f"{sweep['key']} changes the split, so each value has other test data.")

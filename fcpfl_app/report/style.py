@@ -15,7 +15,8 @@ thead th { border-bottom: 2px solid #555; vertical-align: bottom; }
 tbody th { font-weight: 600; }
 tbody th, td { white-space: nowrap; vertical-align: top; }
 tr > :first-child { position: sticky; left: 0; background: #fff; }
-#methods td:last-child { white-space: normal; min-width: 16rem; }
+#methods td:last-child, #incidents td:last-child, #tuning td:last-child {
+  white-space: normal; min-width: 16rem; }
 #config td { white-space: normal; overflow-wrap: anywhere; }
 figure { margin: 1rem 0; max-width: 30rem; }
 svg { width: 100%; height: auto; }
@@ -28,7 +29,7 @@ figcaption, .hint { font-size: .85rem; color: #4a4a4a; }
 @media print {
   body { font-size: 10pt; max-width: none; padding: 0; }
   table { font-size: 8pt; }
-  #methods td:last-child { min-width: 0; }
+  #methods td:last-child, #incidents td:last-child, #tuning td:last-child { min-width: 0; }
   .scroll { overflow: visible; }
   tbody th, td:last-child { white-space: normal; }
   tr > :first-child { position: static; }

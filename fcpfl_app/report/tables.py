@@ -1,12 +1,10 @@
 """Each of the report's tables, read out of the results."""
 
-from pathlib import Path
-
 from fcpfl_app.report.table import NOTHING, Record, Table, field, gap, p_value, percent, rate
 
 _WER, _CER = "WER (95% interval)", "CER (95% interval)"
 _SCORES = {_WER: rate(), _CER: rate("cer", "cer_ci95")}
-_TEST = {
+TEST = {
     "Difference in points (95% interval)": gap,
     "Adjusted p": p_value("p_adjusted"),
     "Effect size": field("effect_size", "+.2f"),
@@ -35,7 +33,7 @@ def against(results: Record, reference: str) -> Table:
         {"method": name, "reference": reference, **entry}
         for name, entry in results["comparisons"][reference].items()
     ]
-    columns = {"Method": _named, f"Against {reference}": field("verdict"), **_TEST}
+    columns = {"Method": _named, f"Against {reference}": field("verdict"), **TEST}
     return Table(f"against-{reference}", columns, records)
 
 
@@ -59,7 +57,7 @@ def joining(results: Record) -> Table:
         "Verdict": field("verdict"),
         gains["reference"]: lambda r: percent(r["reference_wer"]),
         gains["method"]: lambda r: percent(r["method_wer"]),
-        **_TEST,
+        **TEST,
         "Speakers": field("speakers"),
     }
     return Table("site-gains", columns, records)
@@ -200,15 +198,6 @@ def data(results: Record) -> Table:
     return Table("data", columns, records)
 
 
-def settings(results: Record) -> Table:
-    # A report gets passed around, and a path can name a person or a study.
-    shown = {k: v for k, v in results["config"].items() if k not in ("manifest", "out", "resume")}
-    if Path(shown["backbone"]).is_absolute():
-        shown["backbone"] = Path(shown["backbone"]).name
-    records = [{"key": key, "value": value} for key, value in shown.items()]
-    return Table("config", {"Key": field("key"), "Value": field("value")}, records)
-
-
 def sweep(results: Record) -> Table:
     swept = results["sweep"]
     records: list[Record] = []
@@ -246,7 +235,7 @@ def sweep_tests(results: Record) -> Table:
         "Against": lambda r: f"{r['reference']} at {r['reference_value']}",
         "Verdict": field("verdict"),
     }
-    return Table("sweep-tests", columns | _TEST, results["sweep"]["comparisons"])
+    return Table("sweep-tests", columns | TEST, results["sweep"]["comparisons"])
 
 
 def stability(results: Record) -> Table:

@@ -16,7 +16,7 @@ from fcpfl_app.features import acoustic
 from fcpfl_app.values import Floats
 
 SHORTEST_SECONDS = 0.5
-_LEAST_VOICED_FRAMES = 3
+_LEAST_VOICED_FRAMES = 10
 _WINDOW_SECONDS = 10
 
 

@@ -1,46 +1,85 @@
-"""The one way out of a site. An error leaves as a code; its text stays in the site's log."""
+"""The one way out of a site.
+
+A reply leaves only as the kind that its task declares, and only once the audit log has it. An
+error leaves as a code; its text stays in the site's log.
+"""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
 
-from flwr.app import RecordDict
+from flwr.app import Context, RecordDict
 
 from fcpfl_app.errors import InputError, RunError
 from fcpfl_app.federation import messages
-from fcpfl_app.federation.messages import Failure, Parcel, Task
-from fcpfl_app.site.holdings import BackboneError
-from fcpfl_app.site.node import read_node
+from fcpfl_app.federation.messages import Failure, Hello, Parcel, Recognition, Reply, Task
+from fcpfl_app.federation.screening.messages import Screening
+from fcpfl_app.screening.extraction import MissingExtraError
+from fcpfl_app.site import audit
+from fcpfl_app.site.node import BackboneError, Hospital, Node, read_node
+from fcpfl_app.site.policy import PolicyError
+from fcpfl_app.values import Value, Weights
 
 log = logging.getLogger("flwr")
+_CODES = {
+    PolicyError: "policy",
+    BackboneError: "backbone",
+    MissingExtraError: "extra",
+    InputError: "input",
+    RunError: "diverged",
+    MemoryError: "memory",
+    OSError: "disk",
+}
 
 
-def answer(
-    content: RecordDict, node_config: Mapping[str, Any], run_config: Mapping[str, Any]
-) -> RecordDict:
-    site = ""
+def answer(content: RecordDict, context: Context) -> RecordDict:
+    node: Node | None = None
+    asked: Value = Hello()
     try:
         parcel = messages.unpack(content)
-        node = read_node(node_config, run_config)
-        if not isinstance(parcel.body, Task):
-            return messages.pack(Parcel(node.presence))
-        site = parcel.body.site
-        from fcpfl_app.site.handlers import handle  # imports torch, which a greeting can do without
-
-        return messages.pack(handle(node, parcel.body, parcel.models))
+        asked = parcel.body
+        node = read_node(context.node_config, context.run_config)
+        reply = _reply(node, asked, parcel.models)
+        outgoing = messages.pack(reply)
     except Exception as error:
-        log.error("Site %r failed: %s", site, error, exc_info=not isinstance(error, InputError))
-        return messages.pack(Parcel(Failure.model_validate({"site": site, "code": _code(error)})))
+        reply = _failure(asked, error)
+        outgoing = messages.pack(reply)
+    if isinstance(node, Hospital):
+        try:
+            audit.record(node.policy, context.run_id, asked, reply, messages.size(outgoing))
+        except Exception as error:  # what cannot be recorded does not leave
+            return messages.pack(_failure(asked, error))
+    return outgoing
 
 
-def _code(error: Exception) -> str:
+def _reply(node: Node, task: Value, models: dict[int, Weights]) -> Parcel[Value]:
+    if not isinstance(task, Task):
+        return Parcel(node.presence)
+    node.admit(task)
+    allowed = task.returns(models)
+    reply = _handle(node, task, models)
+    declared = all(set(arrays) == allowed.get(slot) for slot, arrays in reply.models.items())
+    if type(reply.body) is not task.reply or not declared:
+        raise TypeError(f"The reply to {type(task).__name__} holds more than it declares.")
+    # Through validation again, since a copy of a value can be given any content.
+    return Parcel(task.reply.model_validate_json(reply.body.model_dump_json()), reply.models)
+
+
+def _handle(node: Node, task: Task, models: dict[int, Weights]) -> Parcel[Reply]:
+    """Imports wait until here: each message gets a new process, and torch is slow to load."""
+    if isinstance(task, Screening):
+        from fcpfl_app.site import screening
+
+        return screening.handle(node, task, models)
+    if isinstance(task, Recognition):
+        from fcpfl_app.site import handlers
+
+        return handlers.handle(node, task, models)
+    raise TypeError(f"No handler for {type(task).__name__}")
+
+
+def _failure(asked: Value, error: Exception) -> Parcel[Value]:
+    site = asked.site if isinstance(asked, Task) else ""
+    log.error("Site %r failed: %s", site, error, exc_info=not isinstance(error, InputError))
+    code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), "internal")
     if "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error):
-        return "memory"
-    kinds = {
-        BackboneError: "backbone",
-        InputError: "input",
-        RunError: "diverged",
-        MemoryError: "memory",
-        OSError: "disk",
-    }
-    return next((code for kind, code in kinds.items() if isinstance(error, kind)), "internal")
+        code = "memory"
+    return Parcel(Failure.model_validate({"site": site, "code": code}))

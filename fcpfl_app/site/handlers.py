@@ -9,18 +9,20 @@ from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.summary import amount, fingerprint, seen
 from fcpfl_app.federation.messages import (
     Census,
+    Deliver,
     Done,
     Parcel,
     Prepare,
+    Recognition,
     Reply,
     Route,
     Score,
     Survey,
-    Task,
     Train,
     Update,
     Usage,
 )
+from fcpfl_app.site import copies
 from fcpfl_app.site.holdings import Holdings, open_holdings
 from fcpfl_app.site.node import Node
 from fcpfl_app.site.scoring import score
@@ -31,10 +33,13 @@ from fcpfl_app.values import Floats, Weights
 _loaded: dict[tuple[str, ...], Recogniser] = {}
 
 
-def handle(node: Node, task: Task, models: dict[int, Weights]) -> Parcel[Reply]:
+def handle(node: Node, task: Recognition, models: dict[int, Weights]) -> Parcel[Reply]:
     holdings = open_holdings(node, task)
     if isinstance(task, Survey):
         return Parcel(_survey(task, holdings))
+    if isinstance(task, Deliver):
+        copies.keep_recogniser(node.folder_for(task), task, holdings.backbone, models)
+        return Parcel(Done(site=task.site))
     listener = _listener(task, holdings)
     match task:
         case Prepare():
@@ -53,7 +58,7 @@ def handle(node: Node, task: Task, models: dict[int, Weights]) -> Parcel[Reply]:
     raise TypeError(f"No handler for {type(task).__name__}")
 
 
-def _listener(task: Task, holdings: Holdings) -> Listener:
+def _listener(task: Recognition, holdings: Holdings) -> Listener:
     spec = task.setting.model
     key = (holdings.backbone.digest, spec.model_dump_json(), holdings.device)
     if key not in _loaded:

@@ -10,17 +10,13 @@ from fcpfl_app.cache import Cache
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.corpus.splits import assign
 from fcpfl_app.corpus.usable import Reason
-from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import POOLED, Split, Task
+from fcpfl_app.federation.messages import POOLED, Recognition, Split
 from fcpfl_app.files import cache_root
 from fcpfl_app.site.node import Node
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
-
-
-class BackboneError(InputError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -56,17 +52,12 @@ def _speakers(utterances: Iterable[Utterance]) -> int:
     return len({utterance.row.speaker for utterance in utterances})
 
 
-def open_holdings(node: Node, task: Task) -> Holdings:
+def open_holdings(node: Node, task: Recognition) -> Holdings:
     setting = task.setting
-    try:
-        # A site makes no connection of its own accord, so it never downloads.
-        backbone = backbones.find(node.backbone or setting.model.backbone, download=False)
-    except InputError as error:
-        raise BackboneError(f"{error} A site names its own copy with backbone=FOLDER.") from error
-    if backbone.digest != setting.backbone_digest:
-        raise BackboneError(f"{backbone.folder} differs from the coordinator's. Copy theirs.")
+    backbone = node.find_backbone(setting.model.backbone, setting.backbone_digest)
     cache = Cache(cache_root(), node.cache_gb or setting.cache_gb)
-    rows = usable_rows(node.rows(task.site, setting.protocol), cache, backbone).or_refuse()
+    assigned = assign(node.rows("asr"), setting.protocol, node.min_speakers)
+    rows = usable_rows(assigned, cache, backbone).or_refuse()
     own = rows.part(lambda row: row.site != SERVER and task.site in (row.site, POOLED))
     splits = {name: [u for u in own.usable if u.row.split == name] for name in SPLITS}
     withheld = [name for name, part in splits.items() if 0 < _speakers(part) < node.min_speakers]

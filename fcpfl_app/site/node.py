@@ -1,53 +1,76 @@
-"""What a node's own config says about it."""
+"""A node: a hospital under its policy, or a simulated site."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import ConfigDict, Field, ValidationError
-
-from fcpfl_app.config import listed
-from fcpfl_app.corpus import demo, splits
+from fcpfl_app.asr import backbone as backbones
+from fcpfl_app.corpus import demo
 from fcpfl_app.corpus.groups import Grouping, parse
-from fcpfl_app.corpus.manifest import Row, read_manifest
+from fcpfl_app.corpus.manifest import Row, TaskName, read_manifest
 from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import Presence
-from fcpfl_app.values import Value
+from fcpfl_app.federation.messages import Presence, Task
+from fcpfl_app.files import file_name
+from fcpfl_app.site.policy import Policy, PolicyError, policy_of
 
 
-class Hospital(Value):
-    """A real site's node config. None leaves the choice to the run."""
+class BackboneError(InputError):
+    pass
 
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
 
-    site: str = Field(min_length=1)
-    manifest: str
-    min_speakers: int = Field(default=3, ge=1)
-    groups: str = ""
-    backbone: str | None = None
-    device: Literal["auto", "cpu", "cuda"] | None = None
-    cache_gb: float | None = Field(default=None, gt=0)
+def _matching(names: list[str], digest: str) -> backbones.Backbone:
+    problems = []
+    for name in names:
+        try:
+            # A site makes no connection of its own accord, so it never downloads.
+            if (found := backbones.find(name, download=False)).digest == digest:
+                return found
+            problems.append(f"{name} differs from the coordinator's.")
+        except InputError as error:
+            problems.append(str(error))
+    raise BackboneError(" ".join([*problems, "List a copy of theirs in the policy's backbones."]))
+
+
+class Hospital:
+    def __init__(self, policy: Policy, chosen: str) -> None:
+        """`chosen` is the run's name for one of the policy's manifests."""
+        self.policy, self._chosen = policy, chosen
+        self.presence = Presence(site=policy.site)
+        self.min_speakers, self.device = policy.min_speakers, policy.device
+        self.cache_gb = policy.cache_gb
 
     @property
-    def presence(self) -> Presence:
-        return Presence(site=self.site)
+    def manifest(self) -> Path:
+        return self.policy.manifests[self._chosen] if self._chosen else self.policy.manifest
+
+    def admit(self, task: Task) -> None:
+        if task.site != self.policy.site:
+            raise PolicyError(f"This node is {self.policy.site!r}, and got {task.site!r}'s task.")
+        if task.task not in self.policy.tasks:
+            raise PolicyError(f"The policy's tasks do not include {task.task!r}.")
+        if self._chosen and self._chosen not in self.policy.manifests:
+            raise PolicyError(f"The policy's manifests do not include {self._chosen!r}.")
 
     def allows(self, grouping: Grouping) -> bool:
         """A group's name is a cell of the manifest, so the site says which columns may leave."""
-        return grouping in parse(listed(self.groups))
+        return grouping in parse(self.policy.groups)
 
-    def rows(self, site: str, protocol: splits.Protocol) -> list[Row]:
-        if site != self.site:
-            raise InputError(f"This node is {self.site!r}, and got a task for {site!r}.")
-        rows = read_manifest(Path(self.manifest))
-        own = [replace(row, site=site) for row in rows if row.site in ("", site)]
+    def find_backbone(self, name: str, digest: str) -> backbones.Backbone:
+        return _matching(self.policy.backbones, digest)
+
+    def rows(self, task: TaskName) -> list[Row]:
+        site, rows = self.policy.site, read_manifest(self.manifest, task)
+        own = [replace(row, site=site) for row in rows if row.site.lower() in ("", site.lower())]
         if not own:
             raise InputError(
-                f"{self.manifest} has no row whose site is {site!r}. Correct the node config's "
-                "site, or remove the manifest's site column."
+                f"{self.manifest} has no row whose site is {site!r}. Correct the policy's site, "
+                "or remove the manifest's site column."
             )
-        return splits.assign(own, protocol, self.min_speakers)
+        return own
+
+    def folder_for(self, task: Task) -> Path:
+        return self.policy.records / "runs" / file_name(task.run)
 
 
 @dataclass(frozen=True)
@@ -55,16 +78,29 @@ class Simulated:
     """A simulated node, which takes a site's part of the run's manifest."""
 
     presence: Presence
-    manifest: str
+    path: str
     min_speakers = 1  # the paper's TORGO clients hold a speaker or two
-    backbone = device = cache_gb = None
+    device = cache_gb = None
+
+    @property
+    def manifest(self) -> Path:
+        return demo.or_demo(self.path)
+
+    def admit(self, task: Task) -> None:
+        """The data is the researcher's own, so every task is allowed."""
 
     def allows(self, grouping: Grouping) -> bool:
         return True
 
-    def rows(self, site: str, protocol: splits.Protocol) -> list[Row]:
-        """Every site's, so that the same audio at two of them is found."""
-        return splits.assign(read_manifest(demo.or_demo(self.manifest)), protocol)
+    def find_backbone(self, name: str, digest: str) -> backbones.Backbone:
+        return _matching([name], digest)
+
+    def rows(self, task: TaskName) -> list[Row]:
+        """Every site's, so that the same audio or speaker at two of them is found."""
+        return read_manifest(self.manifest, task)
+
+    def folder_for(self, task: Task) -> Path:
+        return Path(task.run) / "sites" / file_name(task.site)
 
 
 Node = Hospital | Simulated
@@ -76,11 +112,4 @@ def read_node(node_config: Mapping[str, Any], run_config: Mapping[str, Any]) -> 
             partition=node_config["partition-id"], partitions=node_config["num-partitions"]
         )
         return Simulated(presence, run_config["manifest"])
-    try:
-        return Hospital.model_validate(dict(node_config))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            f"The node config's {first['loc'][0]!r} is wrong ({first['msg']}). Start the node with "
-            """--node-config 'site="NAME" manifest="/path/to/manifest.csv"'."""
-        ) from error
+    return Hospital(policy_of(node_config), str(run_config.get("site-manifest", "")))

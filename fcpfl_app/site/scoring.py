@@ -9,6 +9,7 @@ from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.evaluation.counts import Scored, tally
 from fcpfl_app.federation.messages import Score, Scores
+from fcpfl_app.site import copies
 from fcpfl_app.site.holdings import Holdings
 from fcpfl_app.values import Weights
 
@@ -31,6 +32,8 @@ def score(
         Scored(utterance.row.speaker, alphabet.normalise(utterance.row.text), hypothesis)
         for utterance, hypothesis in zip(utterances, hypotheses, strict=True)
     ]
+    if task.split == "test":
+        copies.keep_transcripts(holdings.node.folder_for(task), task.label, utterances, scored)
     secret = bytes.fromhex(fingerprint(utterances, "resampling"))
     groups = {
         grouping.column: {

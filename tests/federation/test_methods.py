@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from fcpfl_app import averaging
 from fcpfl_app.asr.export import read_card
 from fcpfl_app.errors import InputError
-from fcpfl_app.federation import averaging, messages
+from fcpfl_app.federation import messages
 from fcpfl_app.federation.messages import Train, Update
 from tests.asr.test_export import errors_of
 from tests.builders import rows_of, write_manifest

@@ -15,19 +15,19 @@ MARKERS = ("secretfile", "secretperson", "DECADE")
 
 
 @pytest.fixture
-def deploy(study, corpus, tmp_path):
+def deploy(study, corpus, tiny, tmp_path):
     def manifest(site):
         own = [row for row in rows_of(corpus) if row["site"] == site]
         return str(write_manifest(tmp_path / f"{site}.csv", [{**r, "site": ""} for r in own]))
 
     def start(west=None, **keys):
         nodes = [
-            {"site": site, "manifest": manifest(site), "min-speakers": 1}
+            {"site": site, "manifest": manifest(site), "min-speakers": 1, "backbones": str(tiny)}
             for site in ("north", "south", "west")
         ]
         nodes[-1].update(west or {})
         start.grid = LocalGrid(nodes, {})
-        return study(manifest("server"), grid=start.grid, **keys)
+        return study(manifest("server"), grid=start.grid, **{"quorum": 3, **keys})
 
     return start
 
@@ -70,7 +70,7 @@ def test_a_site_with_another_backbone_is_refused(deploy, tmp_path):
     with pytest.raises(
         RunError, match="'west' failed: it does not have the coordinator's backbone"
     ):
-        deploy({"backbone": str(tiny_backbone(tmp_path / "other", seed=1))})
+        deploy({"backbones": str(tiny_backbone(tmp_path / "other", seed=1))})
 
 
 def test_two_nodes_cannot_share_a_name(deploy):

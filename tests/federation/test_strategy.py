@@ -5,7 +5,8 @@ from flwr.serverapp.strategy import Strategy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fcpfl_app.federation import averaging, messages
+from fcpfl_app import averaging
+from fcpfl_app.federation import messages
 from fcpfl_app.federation.messages import Train, Update
 from fcpfl_app.federation.strategy import FcpflStrategy
 from tests.checks import distance

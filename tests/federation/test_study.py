@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -41,21 +42,26 @@ def test_missing_sites_and_splits_are_assigned_and_saved(study, corpus, tmp_path
     assert run.results["methods"]["fcpfl"]["words"] == sum(len(r["text"].split()) for r in tested)
 
 
-def test_untrainable_rows_are_counted_and_test_rows_are_never_dropped(study, corpus, tmp_path):
-    soundfile.write(tmp_path / "quiet.wav", silence(1), RATE)
-    soundfile.write(tmp_path / "scrap.wav", tone(200, 0.05), RATE)
-    cases = [("quiet", "A"), ("scrap", "ABCDE"), ("scrap", "7"), ("scrap", "..."), ("scrap", "A")]
-    extra = [
-        {"audio": f"{name}.wav", "speaker": split, "text": text, "site": "west", "split": split}
-        for name, text in cases
-        for split in ("train", "test")
-    ]
+def test_unusable_rows_are_counted_and_hard_test_rows_stay(study, corpus, tmp_path):
+    extra = []
+    for split, text in itertools.product(("train", "test"), ("B", "ABCDE", "Z", "...", "A")):
+        name, wave = f"{len(extra)}.wav", tone(200 + 20 * len(extra), 0.05)
+        soundfile.write(tmp_path / name, silence(1) if text == "B" else wave, RATE)
+        extra.append(
+            {"audio": name, "speaker": split, "text": text, "site": "west", "split": split}
+        )
+    extra.append({**extra[-1], "audio": "gone.wav"})
     results = study(write_manifest(tmp_path / "m.csv", rows_of(corpus) + extra)).results
     west = results["protocol"]["sites"]["west"]
-    reasons = ["silent", "too short for its text", "outside the alphabet", "no text"]
-    assert west["left_out"] == dict.fromkeys(reasons, 1)
+    assert west["left_out"] == {
+        "silent": 2,
+        "too short for its text": 2,
+        "outside the alphabet": 1,
+        "no text": 1,
+        "missing": 1,
+    }
     assert west["splits"]["train"]["utterances"] == 9 + 1
-    assert results["methods"]["fcpfl"]["sites"]["west"]["utterances"] == 4 + 5
+    assert results["methods"]["fcpfl"]["sites"]["west"]["utterances"] == 4 + 3
 
 
 def dropping(site, after):

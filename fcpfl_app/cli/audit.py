@@ -1,0 +1,84 @@
+"""fcpfl audit"""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fcpfl_app.errors import RunError
+
+if TYPE_CHECKING:
+    from fcpfl_app.site.audit import Entry
+
+MEANINGS = {
+    "Presence": "The site's name",
+    "Census": "Counts of utterances, speakers and rows left out, and one hash of all the data",
+    "Roster": "Counts of recordings, speakers per label and rows left out, and one hash",
+    "Usage": "Summed memberships and utterance counts per cluster",
+    "Update": "Trained weights of the recogniser, and the summed loss",
+    "Scores": "Summed errors and words, and their spread over speakers",
+    "Measured": "Progress, then sums and sums of products of the features",
+    "Fitted": "Trees or network weights, and how many recordings trained them",
+    "Examined": "Scores, their spread over people, confusion matrices and feature importances",
+    "Compared": "The same scores for the baselines",
+    "Done": "An acknowledgement",
+    "Failure": "An error code, without the error's text",
+}
+
+
+def audit(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="The hospital's folder, or its audit.jsonl.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="One object.")] = False,
+) -> None:
+    """Summarise what has left a hospital, when, and how much."""
+    from fcpfl_app.cli.display import print_table
+    from fcpfl_app.deploy.folders import POLICY
+    from fcpfl_app.site.audit import FILE, read_log
+    from fcpfl_app.site.policy import read_policy
+
+    records = read_policy(folder / POLICY).records if (folder / POLICY).is_file() else folder
+    path = records / FILE if records.is_dir() else records
+    log, by_run = read_log(path), defaultdict(list)
+    for entry in log.entries:
+        by_run[entry.run_id].append(entry)
+    runs = [_summary(entries) for entries in by_run.values()]
+    if as_json:
+        print(json.dumps({"runs": runs, **log.model_dump(exclude={"entries"})}))
+    else:
+        for run in runs:
+            print_table(
+                f"{run['site']}, {run['task'] or 'greeting'} run {run['run'] or run['run_id']}: "
+                f"{run['first']} to {run['last']}, with min-speakers {run['min_speakers']}",
+                ["What left", "Messages", "MB"],
+                [
+                    [s["meaning"], str(s["messages"]), f"{s['bytes'] / 1e6:.3f}"]
+                    for s in run["sent"]
+                ],
+            )
+        print(f"\n{len(log.entries)} messages. Note down the last line's hash: {log.last_hash}")
+    if faults := sorted(log.unreadable + log.broken):
+        raise RunError(
+            f"{path} was cut off or altered at line {', '.join(map(str, faults[:10]))}. "
+            "Compare it with a backup."
+        )
+
+
+def _summary(entries: "list[Entry]") -> dict[str, Any]:
+    sizes = defaultdict(list)
+    for entry in entries:
+        sizes[entry.sent].append(entry.bytes)
+    named = next((entry for entry in entries if entry.run), entries[0])
+    return {
+        **named.model_dump(include={"site", "run_id", "run", "task"}),
+        "first": entries[0].time,
+        "last": entries[-1].time,
+        "min_speakers": min(entry.min_speakers for entry in entries),
+        "sent": [
+            {"kind": k, "meaning": MEANINGS.get(k, k), "messages": len(each), "bytes": sum(each)}
+            for k, each in sizes.items()
+        ],
+    }

@@ -1,0 +1,158 @@
+"""fcpfl deploy"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fcpfl_app.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Set up and run a federation of real hospitals.")
+Folder = Annotated[Path, typer.Argument(metavar="FEDERATION", help="The coordinator's folder.")]
+SiteFolder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The hospital's folder.")]
+Site = Annotated[str, typer.Argument(metavar="SITE", help="The hospital's name in reports.")]
+NodePort = Annotated[int, typer.Option(min=1, max=65535, help="The node's own, on loopback.")]
+Pem = Annotated[Path | None, typer.Option(metavar="FILE", help="To use your own certificate.")]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    host: Annotated[str, typer.Option(metavar="NAME", help="Where hospitals reach the gateway.")],
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The gateway's.")] = 9443,
+    link_port: Annotated[int, typer.Option(min=1, max=65535, help="On loopback.")] = 9093,
+    certificate: Pem = None,
+    key: Pem = None,
+    authority: Pem = None,
+) -> None:
+    """Coordinator: make a federation's folder, with its certificates."""
+    from fcpfl_app.deploy import folders
+    from fcpfl_app.deploy.federation import Federation
+
+    own = (certificate, key, authority) if certificate and key and authority else None
+    if not own and (certificate or key or authority):
+        raise InputError("Give --certificate, --key and --authority together, or none of them.")
+    federation = Federation(host=host, port=port, link_port=link_port)
+    folders.create(folder, federation, own)
+    print(f"Made {folder}. Keep it private. Hospitals will connect to {federation.address}.")
+
+
+@app.command()
+def starter(
+    folder: Folder,
+    site: Site,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new folder.")],
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Include this model, by name or folder.")
+    ] = None,
+) -> None:
+    """Coordinator: make the folder that a hospital starts from."""
+    from fcpfl_app.deploy import folders
+
+    folders.starter(folder, site, out, backbone)
+    print(f"Made {out}. It holds no secret. Send it to {site}, whose next steps are in README.md.")
+
+
+@app.command()
+def keygen(folder: SiteFolder) -> None:
+    """Hospital: make the node's key. Only the public half is ever sent."""
+    from fcpfl_app.deploy import certificates, folders
+
+    if not (folder / folders.POLICY).is_file():
+        raise InputError(
+            f"{folder} has no {folders.POLICY}. Give the coordinator's starter folder."
+        )
+    public = certificates.make_node_key(folder / folders.NODE_KEY)
+    print(
+        f"Send {public} to the coordinator. Its fingerprint is {certificates.fingerprint(public)}."
+    )
+
+
+@app.command()
+def register(
+    folder: Folder, site: Site, key: Annotated[Path, typer.Argument(metavar="node.pub")]
+) -> None:
+    """Coordinator: let a hospital's key connect, under that name only."""
+    from fcpfl_app.cli import remote
+    from fcpfl_app.deploy import certificates, folders
+    from fcpfl_app.deploy.federation import read_federation
+
+    folders.check_name(site)
+    federation, fingerprint = read_federation(folder), certificates.fingerprint(key)
+    if site.lower() in map(str.lower, federation.sites):
+        raise InputError(
+            f"{site!r} is registered already. Revoke it first, or choose another name."
+        )
+    with remote.flower(remote.link_of(folder)) as flower:
+        node = int(flower.ask("supernode", "register", str(key.resolve()))["node-id"])
+    federation.model_copy(update={"sites": federation.sites | {site: node}}).save(folder)
+    print(f"Registered {site}. Check the fingerprint with them: {fingerprint}.")
+
+
+@app.command()
+def revoke(folder: Folder, site: Site) -> None:
+    """Coordinator: stop a hospital's key from connecting."""
+    from fcpfl_app.cli import remote
+    from fcpfl_app.config import check_choice
+    from fcpfl_app.deploy.federation import read_federation
+
+    federation = read_federation(folder)
+    check_choice("registered site", site, federation.sites)
+    with remote.flower(remote.link_of(folder)) as flower:
+        flower.ask("supernode", "unregister", str(federation.sites[site]))
+    rest = {name: node for name, node in federation.sites.items() if name != site}
+    federation.model_copy(update={"sites": rest}).save(folder)
+    print(f"Revoked {site}.")
+
+
+@app.command()
+def sites(folder: Folder) -> None:
+    """Coordinator: list the registered hospitals, and whether each is online."""
+    from fcpfl_app.cli import remote
+    from fcpfl_app.deploy.federation import read_federation
+
+    with remote.flower(remote.link_of(folder)) as flower:
+        status = {int(n["node-id"]): n["status"] for n in flower.ask("supernode", "list")["nodes"]}
+    for site, node in sorted(read_federation(folder).sites.items()):
+        print(f"{site}\t{status.get(node, 'unknown to the SuperLink')}")
+
+
+@app.command()
+def link(folder: Folder) -> None:
+    """Coordinator: run the SuperLink, on loopback."""
+    from fcpfl_app.cli import services
+
+    services.link(folder.resolve()).become()
+
+
+@app.command()
+def gateway(
+    folder: Folder,
+    listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The interface.")] = "0.0.0.0",
+) -> None:
+    """Coordinator: run nginx, which passes only hospitals' requests to the SuperLink."""
+    from fcpfl_app.cli import services
+
+    services.gateway(folder.resolve(), listen).become()
+
+
+@app.command()
+def node(folder: SiteFolder, port: NodePort = 9094) -> None:
+    """Hospital: run the node. It connects outward only."""
+    from fcpfl_app.cli import services
+
+    services.node(folder.resolve(), port).become()
+
+
+@app.command()
+def health(
+    service: Annotated[str, typer.Argument(metavar="link|gateway|node")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
+    port: NodePort = 9094,
+) -> None:
+    """Exit with 0 if that process answers on this machine."""
+    from fcpfl_app.cli import services
+    from fcpfl_app.config import check_choice
+
+    check_choice("service", service, ("link", "gateway", "node"))
+    services.check_health(service, folder, port)

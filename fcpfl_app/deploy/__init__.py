@@ -1,0 +1,1 @@
+"""Setting up a federation: certificates, keys, the gateway and the starter folders."""

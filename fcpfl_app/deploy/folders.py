@@ -1,0 +1,91 @@
+"""Making a coordinator's folder and a hospital's starter folder."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tomli_w
+
+from fcpfl_app.asr import backbone as backbones
+from fcpfl_app.asr.export import copy_backbone
+from fcpfl_app.config import defaults
+from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.deploy import certificates
+from fcpfl_app.deploy.federation import Federation, read_federation
+from fcpfl_app.errors import InputError
+from fcpfl_app.files import atomic_folder
+
+POLICY, NODE_KEY = "site.toml", "node.key"
+LINK_AUTHORITY, AUTHORITY = "link-ca.crt", "ca.crt"  # for loopback, and for hospitals
+
+
+def shipped(name: str) -> Path:
+    """Inside the package in a wheel, and in deploy/ in a checkout."""
+    inside = Path(__file__).with_name("files")
+    return (inside if inside.exists() else Path(__file__).parents[2] / "deploy") / name
+
+
+@contextmanager
+def _new(folder: Path) -> Iterator[Path]:
+    if folder.exists():
+        raise InputError(f"{folder} exists. Choose a new folder.")
+    with atomic_folder(folder) as new:
+        yield new
+
+
+def check_name(site: str) -> None:
+    if not site or site != site.strip() or not site.isprintable() or site.lower() == SERVER:
+        raise InputError(f"A site cannot be called {site!r}. Choose a name such as north.")
+
+
+def create(folder: Path, federation: Federation, own: tuple[Path, Path, Path] | None) -> None:
+    """`own` is the user's certificate, key and authority, for the gateway."""
+    if not re.fullmatch(r"[A-Za-z0-9.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*", federation.host):
+        raise InputError(
+            f"{federation.host!r} is not a host. Give a name or address, with no port."
+        )
+    if federation.port == federation.link_port:
+        raise InputError("The gateway and the SuperLink need different ports. Change one.")
+    if own:
+        certificates.check_own(federation.host, *own)
+    with _new(folder) as new:
+        new.chmod(0o700)
+        # The authority's key is dropped, so nobody can ever sign with it again.
+        authority = certificates.issue(None)
+        authority.write(new / LINK_AUTHORITY, with_key=False)
+        certificates.issue("127.0.0.1", authority).write(new / "link")
+        if own:
+            shutil.copyfile(own[0], new / "gateway.crt")
+            certificates.write_secret(new / "gateway.key", own[1].read_bytes())
+        else:
+            certificates.issue(federation.host, authority).write(new / "gateway")
+        shutil.copyfile(own[2] if own else new / LINK_AUTHORITY, new / AUTHORITY)
+        federation.save(new)
+
+
+def starter(source: Path, site: str, folder: Path, backbone: str | None) -> None:
+    """It holds nothing secret, so it can be sent by any means."""
+    check_name(site)
+    federation, found = read_federation(source), backbone and backbones.find(backbone)
+    filled = {
+        "site": site,
+        "superlink": federation.address,
+        "backbones": ["backbone" if found else defaults()["backbone"]],
+    }
+    policy = re.sub(
+        r"^(site|superlink|backbones) = .*\n",
+        lambda line: re.sub(r"\n +|,\n(?=\])", "", tomli_w.dumps({line[1]: filled[line[1]]})),
+        shipped(POLICY).read_text(encoding="utf-8"),
+        flags=re.MULTILINE,
+    )
+    with _new(folder) as new:
+        (new / POLICY).write_text(policy, encoding="utf-8")
+        (new / "records").mkdir(mode=0o700)
+        shutil.copyfile(source / AUTHORITY, new / AUTHORITY)
+        shutil.copyfile(shipped("hospital.compose.yml"), new / "compose.yml")
+        shutil.copyfile(shipped("hospital.gpu.yml"), new / "gpu.yml")
+        shutil.copyfile(shipped("hospital.md"), new / "README.md")
+        if found:
+            copy_backbone(found, new / "backbone")

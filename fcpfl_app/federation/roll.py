@@ -1,0 +1,87 @@
+"""Which nodes are there, and which site each one is."""
+
+import time
+from collections import Counter
+
+from flwr.app import Message, MessageType
+from flwr.serverapp import Grid
+
+from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.deploy.federation import registered_names
+from fcpfl_app.errors import RunError
+from fcpfl_app.federation import messages
+from fcpfl_app.federation.messages import Hello, Parcel, Presence
+from fcpfl_app.federation.progress import Progress
+
+_PATIENCE_SECONDS = 600
+_UNUSABLE = "could not start the app, or its policy is wrong. Its own log has the reason"
+
+
+class Roll:
+    def __init__(self, grid: Grid, progress: Progress) -> None:
+        self.grid, self.progress = grid, progress
+        self.real: dict[str, int] = {}  # those that are connected now
+        self.simulated: list[int] = []  # by partition
+        self._greeted: dict[int, Presence | None] = {}  # None for a node that was refused
+
+    def call(self, min_sites: int) -> None:
+        """Wait for all simulated nodes, or for `min_sites` real ones."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            present = self._greet()
+            wanted = max((p.partitions or min_sites for p in present.values()), default=min_sites)
+            if len(present) >= wanted:
+                break
+            if time.monotonic() > deadline or len(self._greeted) >= wanted:
+                raise RunError(
+                    f"Only {len(present)} of {wanted} sites connected and were accepted. "
+                    "Start the others, or lower min-sites."
+                )
+            time.sleep(0.5)
+        names = Counter(p.site.lower() for p in present.values() if p.site)
+        for name, count in names.items():
+            if count > 1 or name == SERVER:
+                raise RunError(f"The site name {name!r} is taken. Give each node its own.")
+        if 0 < names.total() < len(present):
+            raise RunError("Some nodes are real sites and some are simulated. Use one kind.")
+        self.real = {p.site: node for node, p in present.items() if p.site}
+        if not self.real:
+            self.simulated = sorted(present, key=lambda node: present[node].partition or 0)
+
+    def refresh(self) -> None:
+        """Take note of real nodes that have come or gone. A name stays with its first node."""
+        if self.simulated:
+            return
+        present = self._greet()
+        self.real = {site: node for site, node in self.real.items() if node in present}
+        for node, presence in present.items():
+            name = presence.site or SERVER
+            if self.real.get(name) == node:
+                continue
+            if name.lower() in {SERVER, *map(str.lower, self.real)}:
+                self._refuse(node, f"claims the site name {name!r}, which is taken")
+            else:
+                self.real[name] = node
+
+    def _refuse(self, node: int, why: str) -> None:
+        self._greeted[node] = None
+        self.progress.say(f"Node {node} is refused: it {why}.")
+
+    def _greet(self) -> dict[int, Presence]:
+        online = set(self.grid.get_node_ids())
+        # One that was away is greeted again, since its policy may have changed.
+        self._greeted = {node: said for node, said in self._greeted.items() if node in online}
+        if new := sorted(online - set(self._greeted)):
+            hellos = [Message(messages.pack(Parcel(Hello())), n, MessageType.QUERY) for n in new]
+            replies = self.grid.send_and_receive(hellos, timeout=_PATIENCE_SECONDS)
+            bodies = {r.metadata.src_node_id: messages.opened(r) for r in replies}
+            registered = registered_names()
+            for node in new:
+                body = parcel.body if (parcel := bodies.get(node)) else None
+                if not isinstance(body, Presence):
+                    self._refuse(node, _UNUSABLE)
+                elif registered.get(node, body.site) != body.site:
+                    self._refuse(node, f"has {registered[node]!r}'s key and claims {body.site!r}")
+                else:
+                    self._greeted[node] = body
+        return {node: presence for node, presence in self._greeted.items() if presence}

@@ -1,0 +1,65 @@
+"""Reading and checking all that the coordinator can see, before any screening."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fcpfl_app.asr import backbone as backbones
+from fcpfl_app.cache import Cache
+from fcpfl_app.config import Config
+from fcpfl_app.corpus.manifest import SERVER, read_manifest
+from fcpfl_app.corpus.usable import Sifted
+from fcpfl_app.errors import InputError
+from fcpfl_app.federation.inputs import protocol_of
+from fcpfl_app.files import absolute, cache_root
+from fcpfl_app.screening import examples, extraction, references
+from fcpfl_app.screening.names import Paradigm, needs_backbone
+
+MOST_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Inputs:
+    paradigms: list[Paradigm]
+    backbone: backbones.Backbone | None
+    rows: Sifted  # none with real sites
+
+    @property
+    def site_names(self) -> list[str]:
+        return sorted({utterance.row.site for utterance in self.rows.usable} - {SERVER})
+
+
+def load(config: Config, *, simulated: bool) -> Inputs:
+    paradigms = [name for name in config.paradigm_names if simulated or name != "centralised"]
+    if not paradigms:
+        raise InputError("centralised pools the sites' speech, so it runs only in simulation.")
+    extraction.require(config.feature_set_names)
+    rows = _simulated_rows(config) if simulated else Sifted([], [])
+    embeds = any(map(needs_backbone, config.feature_set_names))
+    return Inputs(paradigms, backbones.find(config.backbone) if embeds else None, rows)
+
+
+def check_labels(labels: list[str], where: str) -> None:
+    if not 2 <= len(labels) <= MOST_LABELS:
+        raise InputError(
+            f"{where} {len(labels)} different labels, and screening takes 2 to {MOST_LABELS}. "
+            "Give each recording a diagnosis in the label column."
+        )
+
+
+def _simulated_rows(config: Config) -> Sifted:
+    if not config.manifest:
+        raise InputError("The demo corpus has no diagnoses. Give screening a manifest.")
+    path = absolute(Path(config.manifest))
+    rows = examples.assigned(read_manifest(path, "screening"), protocol_of(config))
+    for row in rows:
+        references.age_of(row)
+    sifted = examples.usable_rows(rows, Cache(cache_root(), config.cache_gb)).or_refuse()
+    at_sites = [u.row for u in sifted.usable if u.row.site != SERVER]
+    for split in ("train", "test"):
+        if not any(row.split == split for row in at_sites):
+            raise InputError(
+                f"{path} leaves the sites with no {split} rows. Mark some as {split}, or add "
+                "speakers."
+            )
+    check_labels(sorted({row.label for row in at_sites}), f"{path} has")
+    return sifted

@@ -1,0 +1,42 @@
+"""The two classifiers behind one interface, so that one loop serves every paradigm."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from fcpfl_app.screening.boosting import Boosting
+from fcpfl_app.screening.cases import Cases
+from fcpfl_app.screening.mlp import Mlp
+from fcpfl_app.screening.names import Model, Settings
+from fcpfl_app.values import Floats, Weights
+
+
+class Learner(Protocol):
+    def start(self, settings: Settings, width: int, classes: int, seed: int) -> Weights: ...
+
+    def steps_in_round(self, settings: Settings, number: int) -> int: ...
+
+    def train(
+        self, model: Weights, cases: Cases, settings: Settings, steps: int, seed: int, fewest: int
+    ) -> Weights:
+        """An update for `merge`, in which no number rests on under `fewest` speakers."""
+
+    def accepts(
+        self, update: Weights, model: Weights, width: int, classes: int, steps: int
+    ) -> bool: ...
+
+    def merge(
+        self, model: Weights, updates: Sequence[Weights], sizes: Sequence[int]
+    ) -> Weights: ...
+
+    def margins(self, model: Weights, values: Floats, classes: int) -> Floats: ...
+
+
+LEARNERS: dict[Model, Learner] = {"xgboost": Boosting(), "mlp": Mlp()}
+
+
+def train_alone(model: Weights, cases: Cases, settings: Settings, steps: int, seed: int) -> Weights:
+    """For a model that stays at its site."""
+    if not steps or not len(cases.labels):
+        return model
+    learner = LEARNERS[settings.model]
+    return learner.merge(model, [learner.train(model, cases, settings, steps, seed, 1)], [1])

@@ -1,0 +1,96 @@
+"""Two hidden layers with ReLU and dropout, trained by AdamW and federated by FedAvg.
+
+It is NumPy, and the tests hold it to PyTorch. A site starts a process for every message, and
+importing torch takes longer than training a few hundred of these.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fcpfl_app import averaging
+from fcpfl_app.screening.cases import Cases, softmax
+from fcpfl_app.screening.names import Settings
+from fcpfl_app.values import Floats, Weights
+
+_NAMES = [f"{kind}{layer}" for layer in range(3) for kind in ("weight", "bias")]
+_BETAS, _EPSILON = (0.9, 0.999), 1e-8
+
+
+def _forward(model: Weights, values: Floats, masks: Sequence[Floats | float]) -> list[Floats]:
+    """The input, both hidden layers and the margins."""
+    states = [values]
+    for layer, mask in enumerate(masks):
+        linear = states[-1] @ model[f"weight{layer}"] + model[f"bias{layer}"]
+        states.append(np.maximum(linear, 0) * mask)
+    return [*states, states[-1] @ model["weight2"] + model["bias2"]]
+
+
+def gradient(model: Weights, values: Floats, targets: Floats, masks: Sequence[Floats]) -> Floats:
+    """Of the mean cross-entropy. `targets` are one-hot rows, each times its class's weight."""
+    *states, margins = _forward(model, values, masks)
+    error = (softmax(margins) * targets.sum(axis=1, keepdims=True) - targets) / len(values)
+    parts: list[Floats] = []
+    for layer in (2, 1, 0):
+        parts[:0] = [(states[layer].T @ error).ravel(), error.sum(axis=0)]
+        if layer:
+            error = (error @ model[f"weight{layer}"].T) * (states[layer] > 0) * masks[layer - 1]
+    return np.concatenate(parts)
+
+
+class Mlp:
+    def start(self, settings: Settings, width: int, classes: int, seed: int) -> Weights:
+        random, model = np.random.default_rng(seed), {}
+        sizes = [width, *map(int, settings.layers.split("x")), classes]
+        for layer, shape in enumerate(itertools.pairwise(sizes)):
+            model[f"weight{layer}"] = random.normal(0, math.sqrt(2 / shape[0]), shape).astype("f")
+            model[f"bias{layer}"] = np.zeros(shape[1], "f")
+        return model
+
+    def steps_in_round(self, settings: Settings, number: int) -> int:
+        return settings.steps
+
+    def train(
+        self, model: Weights, cases: Cases, settings: Settings, steps: int, seed: int, fewest: int
+    ) -> Weights:
+        random, rate, kept = (
+            np.random.default_rng(seed),
+            settings.learning_rate,
+            1 - settings.dropout,
+        )
+        flat = np.concatenate([model[name].ravel() for name in _NAMES])
+        views = np.split(flat, np.cumsum([model[name].size for name in _NAMES])[:-1])
+        model = {n: view.reshape(model[n].shape) for n, view in zip(_NAMES, views, strict=True)}
+        weights = cases.weights(settings.class_weight_exponent)
+        targets = np.eye(cases.classes, dtype="f")[cases.labels] * weights[:, None]
+        first, second, step = np.zeros_like(flat), np.zeros_like(flat), 0
+        for _ in range(steps):
+            order = random.permutation(len(targets))
+            masks = [
+                (random.random((len(order), model[bias].size), "f") < kept) / np.float32(kept)
+                for bias in ("bias0", "bias1")
+            ]
+            for at in range(0, len(order), settings.batch_size):
+                batch, step = order[at : at + settings.batch_size], step + 1
+                slope = gradient(
+                    model, cases.values[batch], targets[batch], [m[batch] for m in masks]
+                )
+                first += (1 - _BETAS[0]) * (slope - first)
+                second += (1 - _BETAS[1]) * (slope * slope - second)
+                spread = np.sqrt(second / (1 - _BETAS[1] ** step)) + _EPSILON
+                flat *= 1 - rate * settings.weight_decay
+                flat -= rate / (1 - _BETAS[0] ** step) * first / spread
+        return model
+
+    def accepts(
+        self, update: Weights, model: Weights, width: int, classes: int, steps: int
+    ) -> bool:
+        return averaging.fits(update, model)
+
+    def merge(self, model: Weights, updates: Sequence[Weights], sizes: Sequence[int]) -> Weights:
+        return averaging.weighted_average(updates, sizes)
+
+    def margins(self, model: Weights, values: Floats, classes: int) -> Floats:
+        return _forward(model, values, (1.0, 1.0))[-1]

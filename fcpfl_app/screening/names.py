@@ -1,0 +1,45 @@
+"""What can be compared, and one choice of hyperparameters."""
+
+from typing import Literal, get_args
+
+from fcpfl_app.values import Value
+
+FeatureSet = Literal["egemaps", "rhythm", "combined", "wav2vec", "wav2vec-pca"]
+Model = Literal["xgboost", "mlp"]
+Paradigm = Literal["centralised", "local", "federated", "personalised"]
+FEATURE_SETS: tuple[FeatureSet, ...] = get_args(FeatureSet)
+MODELS: tuple[Model, ...] = get_args(Model)
+PARADIGMS: tuple[Paradigm, ...] = get_args(Paradigm)
+
+# What is measured for each set. Two sets that share a measure share its cache.
+MEASURES: dict[FeatureSet, tuple[str, ...]] = {
+    "egemaps": ("egemaps",),
+    "rhythm": ("rhythm",),
+    "combined": ("egemaps", "rhythm"),
+    "wav2vec": ("embedding",),
+    "wav2vec-pca": ("embedding",),
+}
+
+
+def needs_backbone(name: FeatureSet) -> bool:
+    return "embedding" in MEASURES[name]
+
+
+class Settings(Value):
+    """The paper's Table 2. Each model and paradigm reads only its own."""
+
+    model: Model
+    class_weight_exponent: float = 1.0
+    steps: int  # XGBoost's n_estimators over all rounds, or the MLP's epochs in each
+    learning_rate: float
+    site_fraction: float = 1.0
+    rounds: int = 1
+    personal_steps: int = 0
+    colsample_bytree: float = 1.0
+    max_depth: int = 6
+    reg_lambda: float = 1.0
+    subsample: float = 1.0
+    batch_size: int = 16
+    layers: str = "64x32"
+    dropout: float = 0.2
+    weight_decay: float = 1e-4

@@ -1,0 +1,52 @@
+"""What a site can predict without listening: its commonest label, and age and sex alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fcpfl_app.corpus.cells import number
+from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.errors import InputError
+from fcpfl_app.screening.cases import Integers
+from fcpfl_app.values import Floats
+
+_UNKNOWN = ("", "na", "n/a", "nan", "unknown", "?", "-")
+
+
+def age_of(row: Row) -> float:
+    cell = row.others.get("age", "")
+    if cell.lower() in _UNKNOWN:
+        return float("nan")
+    try:
+        return number(cell)
+    except ValueError as error:
+        raise InputError(
+            f"{row.where}: age is {cell!r}. Write it in years, or leave the cell empty."
+        ) from error
+
+
+def predictions(
+    train: Sequence[Row], test: Sequence[Row], labels: list[str]
+) -> dict[str, Integers]:
+    """There is no age-sex baseline where the manifest gives neither."""
+    from sklearn.linear_model import LogisticRegression
+
+    known = np.array([labels.index(row.label) for row in train])
+    found: dict[str, Integers] = {"majority": np.full(len(test), np.bincount(known).argmax())}
+    values = _columns([*train, *test], len(train))
+    if values.shape[1] and len(set(known)) > 1:
+        model = LogisticRegression(class_weight="balanced").fit(values[: len(train)], known)
+        found["age-sex"] = model.predict(values[len(train) :])
+    return found
+
+
+def _columns(rows: Sequence[Row], trained: int) -> Floats:
+    ages = np.array([age_of(row) for row in rows])
+    sexes = [row.others.get("sex", "").lower() for row in rows]
+    columns = [
+        np.array([sex == value for sex in sexes], float)
+        for value in sorted(set(sexes[:trained]) - set(_UNKNOWN))
+    ]
+    if np.isfinite(known := ages[:trained]).any():
+        columns.append(np.nan_to_num((ages - np.nanmean(known)) / (np.nanstd(known) or 1)))
+    return np.array(columns).reshape(len(columns), len(rows)).T

@@ -1,0 +1,101 @@
+"""The audit log: one line for each reply, only ever appended, and chained by hashes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from fcpfl_app.errors import InputError
+from fcpfl_app.federation.messages import Failure, Parcel, Task
+from fcpfl_app.site.policy import Policy
+from fcpfl_app.values import Value
+
+FILE, FORMAT = "audit.jsonl", 1
+_TAIL = 1 << 16  # longer than any line
+
+
+class Entry(Value):
+    format: int = FORMAT
+    time: str
+    site: str
+    run_id: str  # Flower's
+    run: str  # the folder of the site's copy; empty for a greeting
+    task: str
+    asked: str
+    sent: str
+    fields: list[str]
+    error: str | None
+    models: int
+    numbers: int  # in the models
+    bytes: int
+    min_speakers: int
+    previous: str  # the hash of the line before
+
+
+def _hash(line: bytes) -> str:
+    return hashlib.sha256(line.rstrip(b"\n")).hexdigest()
+
+
+def record(policy: Policy, run_id: int, asked: Value, reply: Parcel[Value], size: int) -> None:
+    path, body = policy.records / FILE, reply.body
+    policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(path.with_suffix(".lock")), path.open("a+b") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+        tail = file.read()
+        entry = Entry(
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            site=policy.site,
+            run_id=str(run_id),
+            run=asked.run[:200] if isinstance(asked, Task) else "",
+            task=asked.task if isinstance(asked, Task) else "",
+            asked=type(asked).__name__,
+            sent=type(body).__name__,
+            fields=[name for name, value in body if value is not None],
+            error=body.code if isinstance(body, Failure) else None,
+            models=len(reply.models),
+            numbers=sum(array.size for model in reply.models.values() for array in model.values()),
+            bytes=size,
+            min_speakers=policy.min_speakers,
+            previous=_hash(tail.splitlines()[-1] if tail else b""),
+        )
+        torn = tail and not tail.endswith(b"\n")  # by a full disk or a power cut
+        file.write(b"\n" * bool(torn) + entry.model_dump_json().encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+class Log(Value):
+    entries: list[Entry]
+    unreadable: list[int]  # line numbers
+    broken: list[int]  # lines that do not follow from the one before
+    last_hash: str
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from file
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read ({error.strerror}). A site's log starts with its first reply."
+        ) from error
+
+
+def read_log(path: Path) -> Log:
+    entries, unreadable, broken, previous = [], [], [], _hash(b"")
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            content = json.loads(line)
+            if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
+                raise InputError(f"{path}, line {number}: a newer format. Upgrade fcpfl.")
+            entries.append(Entry.model_validate(content))
+            broken += [number] * (entries[-1].previous != previous)
+        except (ValueError, ValidationError):
+            unreadable.append(number)
+        previous = _hash(line)
+    return Log(entries=entries, unreadable=unreadable, broken=broken, last_hash=previous)

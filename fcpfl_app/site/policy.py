@@ -1,0 +1,86 @@
+"""What a hospital allows. It comes from the site's own files, and no run can change it."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+
+from fcpfl_app.config import defaults, listed
+from fcpfl_app.corpus.manifest import TaskName
+from fcpfl_app.errors import InputError
+from fcpfl_app.files import file_name
+from fcpfl_app.values import Value
+
+FORMAT = 1
+# Flower's node config has no lists.
+_Listed = BeforeValidator(lambda value: listed(value) if isinstance(value, str) else value)
+
+
+class PolicyError(InputError):
+    """The run asks for what the site does not allow."""
+
+
+class Policy(Value):
+    """None leaves the choice to the run."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+    site: str = Field(min_length=1)
+    manifest: Path
+    manifests: dict[str, Path] = {}  # others, which a run may ask for by name
+    tasks: Annotated[list[TaskName], _Listed] = ["asr", "screening"]
+    backbones: Annotated[list[str], _Listed] = Field(
+        default_factory=lambda: [defaults()["backbone"]]
+    )
+    min_speakers: int = Field(default=3, ge=1, strict=True)
+    groups: Annotated[list[str], _Listed] = []
+    records: Path  # the folder for the audit log and the site's copies
+    device: Literal["auto", "cpu", "cuda"] | None = None
+    cache_gb: float | None = Field(default=None, gt=0)
+    superlink: str = ""
+
+
+def read_policy(path: Path) -> Policy:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Correct the path.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8 ({error}). Correct it.") from error
+    if (found := content.pop("format", FORMAT)) != FORMAT:
+        raise InputError(f"{path} has format {found!r}, not {FORMAT}. Upgrade fcpfl to read it.")
+    policy, folder = _validated({"records": "records", **content}, str(path)), path.parent
+
+    def located(name: str | Path) -> Path:
+        return folder / Path(name).expanduser()
+
+    placed = {
+        "manifest": located(policy.manifest),
+        "manifests": {name: located(place) for name, place in policy.manifests.items()},
+        "records": located(policy.records),
+        "backbones": [str(located(b)) if located(b).is_dir() else b for b in policy.backbones],
+    }
+    return policy.model_copy(update=placed)
+
+
+def policy_of(node_config: Mapping[str, Any]) -> Policy:
+    """A node's config names a policy file, or holds the policy's keys itself."""
+    if set(node_config) == {"policy"}:
+        return read_policy(Path(node_config["policy"]))
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    records = state / "fcpfl" / file_name(str(node_config.get("site")))
+    return _validated({"records": records, **node_config}, "The node config")
+
+
+def _validated(content: Mapping[str, Any], where: str) -> Policy:
+    try:
+        return Policy.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        keys = ", ".join(str(field.alias) for field in Policy.model_fields.values())
+        raise InputError(
+            f"{where}: {first['loc'][0]!r} is wrong ({first['msg']}). The keys are {keys}."
+        ) from error
