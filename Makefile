@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-faults lint
 
 install: .venv/.installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-faults: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m faults
 
 lint: install
 	$(BIN)/ruff check .

@@ -89,10 +89,10 @@ def study(corpus, quick, tmp_path_factory):
     from fcpfl_app.federation.run import run
     from tests.grid import LocalGrid
 
-    def start(manifest=corpus, out=None, grid=None, catalogue=METHODS, **keys):
+    def start(manifest=corpus, out=None, grid=None, catalogue=METHODS, base=quick, **keys):
         out = out or tmp_path_factory.mktemp("run")
         keys = {key.replace("_", "-"): value for key, value in keys.items()}
-        config = resolve([quick, {"manifest": str(manifest), "out": str(out), **keys}], catalogue)
+        config = resolve([base, {"manifest": str(manifest), "out": str(out), **keys}], catalogue)
         grid = grid or LocalGrid.simulating(manifest)
         run(grid, config, catalogue)
         return Finished(out, grid)
@@ -103,3 +103,16 @@ def study(corpus, quick, tmp_path_factory):
 @pytest.fixture(scope="session")
 def plain(study):
     return study()
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    from tests.screening.builders import voice_corpus
+
+    return voice_corpus(tmp_path_factory.mktemp("voices"))
+
+
+@pytest.fixture(scope="session")
+def screen(study, voices):
+    base = {"task": "screening", "feature-sets": "egemaps", "trials": 0, "test-seeds": 2}
+    return lambda manifest=voices, **keys: study(manifest, base=base, **keys)

@@ -21,7 +21,8 @@ class LocalGrid(Grid):
             )
         }
         self._meddle = meddle or (lambda task, reply: reply)
-        self.sent, self.received = [], []
+        self.sent, self.received, self.timeouts = [], [], []
+        self.offline = set()  # places among the node configs
 
     @classmethod
     def simulating(cls, manifest, nodes=3, **options):
@@ -29,11 +30,12 @@ class LocalGrid(Grid):
         return cls(configs, {"manifest": str(manifest)}, **options)
 
     def get_node_ids(self):
-        return list(self._contexts)
+        return [node for at, node in enumerate(self._contexts) if at not in self.offline]
 
     def send_and_receive(self, messages, *, timeout=None):
         assert isinstance(messages, list), "a real SuperLink refuses a generator"
         replies = []
+        self.timeouts.append(timeout)
         for message in self._random.sample(messages, len(messages)):
             task = unpack(message.content)
             self.sent.append(task)

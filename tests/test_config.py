@@ -72,3 +72,16 @@ def test_the_docs_list_every_key_with_its_default():
 
 def test_the_package_has_the_projects_version():
     assert tomllib.loads(pyproject_path().read_text())["project"]["version"] == __version__
+
+
+def test_the_paper_preset_of_screening_is_the_full_grid():
+    config = configured("preset=paper", "task=screening")
+    assert (config.trials, config.test_seeds, config.tuning_repeats) == (100, 10, 3)
+    assert (len(config.feature_set_names), config.backbone) == (5, defaults()["backbone"])
+
+
+def test_a_key_of_the_other_task_is_refused():
+    with pytest.raises(InputError, match="rounds has no effect when task is 'screening'"):
+        configured("task=screening", "rounds=3")
+    with pytest.raises(InputError, match="Did you mean 'egemaps'"):
+        configured("task=screening", "feature-sets=gemaps")

@@ -81,7 +81,9 @@ class Roll:
                 if not isinstance(body, Presence):
                     self._refuse(node, _UNUSABLE)
                 elif registered.get(node, body.site) != body.site:
-                    self._refuse(node, f"has {registered[node]!r}'s key and claims {body.site!r}")
+                    self._refuse(
+                        node, f"has the key of {registered[node]!r} and claims {body.site!r}"
+                    )
                 else:
                     self._greeted[node] = body
         return {node: presence for node, presence in self._greeted.items() if presence}

@@ -19,8 +19,8 @@ from tests.cli.running import FCPFL, fcpfl, flags
 from tests.conftest import Finished
 
 
-def start(manifest, out, keys):
-    command = [FCPFL, "train", str(manifest), "--out", str(out), *flags(keys)]
+def start(manifest, out, keys, *options):
+    command = [FCPFL, "train", str(manifest), "--out", str(out), *flags(keys), *map(str, options)]
     return subprocess.Popen(
         command,
         stdout=subprocess.PIPE,

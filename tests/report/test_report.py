@@ -74,6 +74,20 @@ def test_the_page_fits_a_phone_and_a_sheet_of_paper(compared, visit):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_a_screening_report_has_table_3_and_keeps_names_as_text(screen, voices, visit, tmp_path):
+    rows = [{**r, "site": NAMES[r["site"]], "label": f"<i>{r['label']}"} for r in rows_of(voices)]
+    run = screen(write_manifest(tmp_path / "m.csv", rows), models="mlp")
+    page = visit(run.folder, 360)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.locator("b, i, script").count() == 0
+    shown = page.locator("#macro-f1 tbody tr td:nth-child(4)").all_inner_texts()
+    overall = [*run.results["overall"], *run.results["baselines_overall"].values()]
+    assert [cell.split()[0] for cell in shown] == [f"{row['macro_f1']:.2f}" for row in overall]
+    for name in ("site-gains", "classes", "confusion-1", "features-personalised", "tuning"):
+        assert page.locator(f"#{name} tbody tr").count() == len(table(run, name)) > 0
+    assert "not a diagnostic device" in page.inner_text("main")
+
+
 def test_csv_tables_hold_whole_numbers_and_no_formula(compared):
     assert {row["site"] for row in table(compared, "sites")} == {"<b>&", "'=1+1", NAMES["west"]}
     assert {row["group"] for row in table(compared, "groups")} == {"'@<i>F", "'@<i>M"}
