@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/fcpfl demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-faults: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m faults

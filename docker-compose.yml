@@ -1,5 +1,5 @@
 # The coordinator, and two hospitals for a trial on one machine. docs/deploying.md has the steps.
-# A real coordinator starts only the first two: docker compose up -d gateway superlink
+# A real coordinator starts only its own part: docker compose up -d gateway superlink
 x-common: &common
   image: fcpfl
   pull_policy: never
@@ -23,11 +23,19 @@ x-node: &node
     start_period: 60s
 
 services:
-  gateway:
+  # It holds the address that the next two share, so that either can restart without the other.
+  network:
     <<: *common
     build: {context: ., dockerfile: deploy/Dockerfile}
-    command: [deploy, gateway, /federation]
+    entrypoint: [sleep, infinity]
     ports: ["${FCPFL_PORT:-9443}:${FCPFL_PORT:-9443}"]
+    networks:
+      default: {aliases: [gateway]}
+
+  gateway:
+    <<: *common
+    command: [deploy, gateway, /federation]
+    network_mode: service:network
     volumes: [./federation:/federation]
     healthcheck:
       test: [CMD, fcpfl, deploy, health, gateway, /federation]
@@ -36,8 +44,8 @@ services:
   superlink:
     <<: *common
     command: [deploy, link, /federation]
-    # It listens on the gateway's loopback, where no other container can reach it.
-    network_mode: service:gateway
+    # It listens on that address's loopback, where no hospital's container can reach it.
+    network_mode: service:network
     environment: {HOME: /federation/home, USER: fcpfl}
     volumes:
       - ./federation:/federation

@@ -49,7 +49,8 @@ def starter(
     """Coordinator: make the folder that a hospital starts from."""
     from fcpfl_app.deploy import folders
 
-    folders.starter(folder, site, out, backbone)
+    if folders.starter(folder, site, out, backbone):
+        print(f"{backbone} was converted to safetensors. Run with --set backbone={out}/backbone.")
     print(f"Made {out}. It holds no secret. Send it to {site}, whose next steps are in README.md.")
 
 

@@ -65,8 +65,8 @@ def create(folder: Path, federation: Federation, own: tuple[Path, Path, Path] | 
         federation.save(new)
 
 
-def starter(source: Path, site: str, folder: Path, backbone: str | None) -> None:
-    """It holds nothing secret, so it can be sent by any means."""
+def starter(source: Path, site: str, folder: Path, backbone: str | None) -> bool:
+    """It holds nothing secret. It returns whether the backbone had to be converted."""
     check_name(site)
     federation, found = read_federation(source), backbone and backbones.find(backbone)
     filled = {
@@ -83,9 +83,12 @@ def starter(source: Path, site: str, folder: Path, backbone: str | None) -> None
     with _new(folder) as new:
         (new / POLICY).write_text(policy, encoding="utf-8")
         (new / "records").mkdir(mode=0o700)
+        # Archives drop an empty folder, and Docker would then make it as root.
+        (new / "records" / "README.md").write_text("The audit log and your copy of each run.\n")
         shutil.copyfile(source / AUTHORITY, new / AUTHORITY)
         shutil.copyfile(shipped("hospital.compose.yml"), new / "compose.yml")
         shutil.copyfile(shipped("hospital.gpu.yml"), new / "gpu.yml")
         shutil.copyfile(shipped("hospital.md"), new / "README.md")
         if found:
             copy_backbone(found, new / "backbone")
+    return bool(found and backbones.find(str(folder / "backbone")).digest != found.digest)

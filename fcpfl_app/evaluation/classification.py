@@ -12,6 +12,7 @@ from fcpfl_app.evaluation.intervals import Estimate
 from fcpfl_app.values import Floats, Value
 
 Integers = NDArray[np.integer[Any]]
+THIN = 8
 Score = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -21,6 +22,8 @@ class Marks(Value):
     macro_f1: list[Score]  # by seed
     speakers: int = Field(default=0, ge=0)
     draws: list[float] = []  # how each resampling of the people moves the mean over seeds
+    one_label: bool = False
+    thin: bool = False  # a label has so few speakers that the interval may be too narrow
     accuracy: Score | None = None
     uar: Score | None = None
     confusion: list[list[int]] | None = None  # truth by prediction, summed over seeds
@@ -61,14 +64,19 @@ def tested(
     scores = np.array([macro_f1(seed) for seed in matrices])
     draws, total = scores[:, 1:].mean(axis=0), np.sum([seed[0] for seed in matrices], axis=0)
     present = np.unique(truth)
-    enough = all(len(np.unique(speakers[truth == label])) >= fewest for label in present)
+    rarest = min(len(np.unique(speakers[truth == label])) for label in present)
+    by_class = {
+        "accuracy": float(np.trace(total) / total.sum()),
+        "uar": float(np.mean(np.diag(total)[present] / total.sum(axis=1)[present])),
+        "confusion": total.round().astype(int).tolist(),
+    }
     return Marks(
         macro_f1=scores[:, 0].tolist(),
         speakers=len(people),
         draws=(draws - draws.mean()).round(4).tolist(),
-        accuracy=np.trace(total) / total.sum(),
-        uar=np.mean(np.diag(total)[present] / total.sum(axis=1)[present]),
-        confusion=total.round().astype(int).tolist() if enough else None,
+        one_label=len(present) == 1,
+        thin=rarest < THIN,
+        **(by_class if rarest >= fewest else {}),  # any two of them give a rare label's recall
     )
 
 

@@ -44,6 +44,8 @@ class Members:
                 "No site has test rows with text, from enough speakers to report. Add some at a "
                 "site, or lower its min-speakers."
             )
+        for name in sorted(set(run_folder.members(self._progress.folder)) - set(self.census)):
+            self.sites.note(name, f"Site {name!r} took part earlier, and is away. No total has it.")
         if announce:
             self._announce_own()
             for name in self.census:
@@ -62,7 +64,7 @@ class Members:
         tasks = [Survey(site=s, setting=setting, groupings=self._inputs.groupings) for s in names]
         admitted = self.sites.ask(tasks, Census)
         self.census.update(admitted)
-        self.sites.names = sorted(self.census)
+        self.sites.admit({name: site.fingerprint for name, site in admitted.items()})
         run_folder.check_data(self._folder, self.fingerprints)
         return list(admitted)
 

@@ -68,6 +68,7 @@ class Task(Value):
     reply: ClassVar[type[Reply]] = Done
     site: str
     run: str = ""  # names the folder for the site's own copy
+    fingerprint: str = ""  # of the data that the site enrolled with
 
     def returns(self, sent: Mapping[int, Weights]) -> dict[int, set[str]]:
         """The arrays that may go back with the reply, by slot."""

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Collection
 
 from flwr.app import Message, MessageType
 from flwr.serverapp import Grid
@@ -14,6 +15,7 @@ from fcpfl_app.federation.messages import Hello, Parcel, Presence
 from fcpfl_app.federation.progress import Progress
 
 _PATIENCE_SECONDS = 600
+_GRACE_SECONDS = 120  # nodes take about a minute to find a restarted SuperLink
 _UNUSABLE = "could not start the app, or its policy is wrong. Its own log has the reason"
 
 
@@ -23,19 +25,21 @@ class Roll:
         self.real: dict[str, int] = {}  # those that are connected now
         self.simulated: list[int] = []  # by partition
         self._greeted: dict[int, Presence | None] = {}  # None for a node that was refused
+        self._retry_at: dict[int, float] = {}
 
-    def call(self, min_sites: int) -> None:
-        """Wait for all simulated nodes, or for `min_sites` real ones."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    def call(self, min_sites: int, expected: Collection[str]) -> None:
+        """Wait for all simulated nodes or `min_sites` real ones, and a while for the expected."""
+        began = time.monotonic()
         while True:
-            present = self._greet()
+            present, waited = self._greet(), time.monotonic() - began
             wanted = max((p.partitions or min_sites for p in present.values()), default=min_sites)
-            if len(present) >= wanted:
+            complete = set(expected) <= {presence.site for presence in present.values()}
+            if len(present) >= wanted and (complete or waited > _GRACE_SECONDS):
                 break
-            if time.monotonic() > deadline or len(self._greeted) >= wanted:
+            if waited > (_GRACE_SECONDS if len(self._greeted) >= wanted else _PATIENCE_SECONDS):
                 raise RunError(
                     f"Only {len(present)} of {wanted} sites connected and were accepted. "
-                    "Start the others, or lower min-sites."
+                    "Start the others, or lower min-sites and quorum."
                 )
             time.sleep(0.5)
         names = Counter(p.site.lower() for p in present.values() if p.site)
@@ -71,14 +75,17 @@ class Roll:
         online = set(self.grid.get_node_ids())
         # One that was away is greeted again, since its policy may have changed.
         self._greeted = {node: said for node, said in self._greeted.items() if node in online}
-        if new := sorted(online - set(self._greeted)):
+        due = {node for node, at in self._retry_at.items() if at < time.monotonic()}
+        if new := sorted(online - set(self._greeted) | online & due):
             hellos = [Message(messages.pack(Parcel(Hello())), n, MessageType.QUERY) for n in new]
             replies = self.grid.send_and_receive(hellos, timeout=_PATIENCE_SECONDS)
             bodies = {r.metadata.src_node_id: messages.opened(r) for r in replies}
             registered = registered_names()
             for node in new:
                 body = parcel.body if (parcel := bodies.get(node)) else None
+                self._retry_at.pop(node, None)
                 if not isinstance(body, Presence):
+                    self._retry_at[node] = time.monotonic() + _GRACE_SECONDS / 2
                     self._refuse(node, _UNUSABLE)
                 elif registered.get(node, body.site) != body.site:
                     self._refuse(

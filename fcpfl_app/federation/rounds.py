@@ -1,5 +1,6 @@
 """The one loop: a method's way from the warm-up through its rounds to its test score."""
 
+import itertools
 import time
 from collections.abc import Callable
 from functools import partial
@@ -61,12 +62,13 @@ class Trial:
         self._mark = self._meter()
         for number in range(state.round + 1, rounds + 1):
             state = self._round(strategy, self._enrol(strategy, state, coordinator), number, rounds)
-        seated, state = len(strategy.models), self._enrol(strategy, state, coordinator)
+        state = self._enrol(strategy, state, coordinator)
+        self._sites.sidelined = set()
         with self._progress.step((self.label, "test"), f"{self.label}: scoring on test"):
             strategy.score(state.round, "test")
         test = self._tested(state) | strategy.scores
         state = self._advanced(state, test=test, groupings=self.plan.groupings)
-        if len(strategy.models) > seated:
+        if self.plan.method.sharing == "site":  # a latecomer may have added a model
             self.store.save(state, strategy.models)
         else:
             self.store.amend(state)
@@ -78,9 +80,15 @@ class Trial:
         for site in self._sites.names:
             if site not in strategy.slots:
                 strategy.seat(site, coordinator.warm_up(self.plan).models()[0])
+        self._sites.sidelined = set()
         if self.plan.method.training == "federated":
             unrouted = [site for site in self._sites.names if site not in strategy.usage]
-            strategy.usage = strategy.usage | self._route(strategy.router, unrouted)
+            routed = self._route(strategy.router, unrouted)
+            strategy.usage = strategy.usage | routed
+            self._sites.sidelined = set(unrouted) - set(routed)
+            if self.plan.method.sharing == "site":  # or it would be scored on the warm-up
+                for site, number in itertools.product(routed, range(1, state.round + 1)):
+                    strategy.train_round(number, site)
         slots = {site: list(slots) for site, slots in strategy.slots.items()}
         return state.model_copy(update={"usage": strategy.usage, "slots": slots})
 
@@ -200,6 +208,4 @@ def _describe(clustering: Clustering) -> str:
 
 def _outcome(entry: Round) -> str:
     loss = "nothing trained" if entry.loss is None else f"loss {entry.loss:.1f}"
-    return f"{loss}, " + (
-        "no dev rows" if entry.dev_wer is None else f"dev WER {entry.dev_wer:.3f}"
-    )
+    return f"{loss}, " + ("no dev WER" if entry.dev_wer is None else f"dev WER {entry.dev_wer:.3f}")

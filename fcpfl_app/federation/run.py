@@ -29,14 +29,19 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
         try:
             progress.update(activity="Waiting for the sites")
             roll = Roll(grid, progress)
-            roll.call(config.min_sites)
+            quorum = 1 if config.quorum == "auto" else config.quorum
+            roll.call(max(config.min_sites, quorum), run_folder.members(folder))
             found, deliver = _study(roll, config, catalogue)
-            found["incidents"] = run_folder.incidents(folder)
-            write_versioned(folder / run_folder.RESULTS, run_folder.RESULTS_FORMAT, found)
-            write_report(folder, found)
+            _write(folder, found)
             if not roll.simulated:
                 progress.update(activity="Sending each site its copy")
-                deliver(found)
+                try:
+                    deliver(found)
+                except RunError as error:  # the run itself is complete
+                    progress.say(
+                        f"Warning: not every site has its copy. Resume to send it. {error}"
+                    )
+                _write(folder, found)
         except Exception as error:
             with suppress(OSError):  # on a full disk, the launcher works out the cause itself
                 progress.update(error=_explain(error), bad_input=isinstance(error, InputError))
@@ -45,6 +50,12 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
             progress.say(line)
         progress.say(f"report.html, results.json and the model are in {folder}")
         progress.update(finished=True)
+
+
+def _write(folder: Path, found: dict[str, Any]) -> None:
+    found["incidents"] = run_folder.incidents(folder)
+    write_versioned(folder / run_folder.RESULTS, run_folder.RESULTS_FORMAT, found)
+    write_report(folder, found)
 
 
 def _study(roll: Roll, config: Config, catalogue: Catalogue) -> tuple[dict[str, Any], Deliver]:

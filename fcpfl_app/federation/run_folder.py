@@ -127,7 +127,7 @@ def clear_scraps(folder: Path) -> None:
 def _federation(folder: Path) -> dict[str, Any]:
     path = folder / _FEDERATION
     if not path.exists():
-        return {"id": uuid.uuid4().hex[:8], "incidents": []}
+        return {"id": uuid.uuid4().hex[:8], "members": [], "incidents": []}
     return read_versioned(path, _FEDERATION_FORMAT)
 
 
@@ -136,6 +136,16 @@ def name_at_sites(folder: Path) -> str:
     content = {"name": folder.name} | _federation(folder)
     write_versioned(folder / _FEDERATION, _FEDERATION_FORMAT, content)
     return f"{content['name']}-{content['id']}"
+
+
+def members(folder: Path) -> list[str]:
+    """The real sites that have taken part so far."""
+    return list(_federation(folder)["members"]) if (folder / CONFIG).exists() else []
+
+
+def add_members(folder: Path, names: Iterable[str]) -> None:
+    content = _federation(folder) | {"members": sorted({*members(folder), *names})}
+    write_versioned(folder / _FEDERATION, _FEDERATION_FORMAT, content)
 
 
 def incidents(folder: Path) -> list[dict[str, str]]:

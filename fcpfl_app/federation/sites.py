@@ -37,7 +37,10 @@ class Sites:
         self._timeout = None if self.simulated else config.round_timeout
         folder = roll.progress.folder
         self._run = str(folder) if self.simulated else run_folder.name_at_sites(folder)
+        self.sidelined: set[str] = set()  # members that cannot train for now
         self._away: set[str] = set()
+        self._fingerprints: dict[str, str] = {}
+        self._most = len({*self.names, *run_folder.members(folder)})
         # Simulated sites share the nodes that there are, so any federation size gives one result.
         self._shared = {
             name: roll.simulated[index % len(roll.simulated)]
@@ -56,6 +59,14 @@ class Sites:
         self._carry_on({name: f"Site {name!r} is not connected." for name in sorted(gone)})
         return [name for name in self.names if name not in away]
 
+    def admit(self, fingerprints: dict[str, str]) -> None:
+        """The members are those that have enrolled. Their data may not change from now on."""
+        self._fingerprints |= fingerprints
+        self.names = sorted(self._fingerprints)
+        self._most = max(self._most, len(self.names))
+        if not self.simulated:
+            run_folder.add_members(self._roll.progress.folder, self.names)
+
     def newcomers(self) -> list[str]:
         self._roll.refresh()
         return sorted(set(self._roll.real) - set(self.names))
@@ -67,7 +78,9 @@ class Sites:
         progress.say(text)
 
     def address(self, parcel: Parcel[Task]) -> Message:
-        task = parcel.body.model_copy(update={"run": self._run})
+        site, known = parcel.body.site, self._fingerprints
+        fingerprint = "".join(known.values()) if site == POOLED else known.get(site, "")
+        task = parcel.body.model_copy(update={"run": self._run, "fingerprint": fingerprint})
         content = messages.pack(Parcel(task, parcel.models))
         self.bytes_down += messages.size(content)
         kind = _TYPES.get(type(task), MessageType.QUERY)
@@ -115,15 +128,15 @@ class Sites:
         return dict(sorted(answers.items()))
 
     def _carry_on(self, problems: dict[str, str]) -> None:
-        if not problems:
-            return
         needed = self._config.quorum
-        if needed == "auto":  # a simulated site fails only through a fault that would recur
-            needed = len(self.names) if self.simulated else math.ceil(len(self.names) / 2)
-        left = len(set(self.names) - set(problems) - self._away)
+        if self.simulated:  # such a site fails only through a fault that would recur
+            needed = len(self.names)
+        elif needed == "auto":
+            needed = math.ceil(self._most / 2)
+        left = len(set(self.names) - set(problems) - self._away - self.sidelined)
         if left < needed or POOLED in problems:
-            quorum = f" That leaves {left} of a quorum of {needed}." * (not self.simulated)
-            raise RunError(" ".join(problems.values()) + quorum)
+            quorum = [f"That leaves {left} of a quorum of {needed}."] * (not self.simulated)
+            raise RunError(" ".join([*problems.values(), *quorum]))
         for name, text in problems.items():
             self.note(name, f"{text} The run went on without it.")
 

@@ -62,7 +62,7 @@ class FcpflStrategy(Strategy):
     """Holds the cluster models and each site's membership weights.
 
     Flower's `arrays` carry one model, so they go unused. `config` may name the `clusters` that
-    travel in this exchange, and the `split` to score.
+    travel in this exchange, the one `site` to train, and the `split` to score.
     """
 
     def __init__(
@@ -117,6 +117,7 @@ class FcpflStrategy(Strategy):
         self._sent = {
             site: clusters
             for site in self.sample(server_round)
+            if config.get("site", site) == site
             if (clusters := [c for c in self._clusters(config) if self.usage[site].weights[c] > 0])
         }
         outgoing = []
@@ -203,20 +204,24 @@ class FcpflStrategy(Strategy):
         self.scores = {site: parcel.body for site, parcel in parcels.items()}
         totals = [scores.total for scores in self.scores.values() if scores.total]
         words = sum(total.words for total in totals)
+        if len(self.scores) < len(self.sites.names):  # without its hardest site, any model gains
+            return None
         return MetricRecord({"wer": sum(t.errors for t in totals) / words}) if words else None
 
-    def train_round(self, server_round: int) -> float | None:
+    def train_round(self, server_round: int, only: str | None = None) -> float | None:
         """The mean CTC loss per utterance, or None if no sampled site had any to train on."""
         grid, loss, weight = self.sites.grid, 0.0, 0.0
         for clusters in shipments(self.plan.setting, self.router):
             config = ConfigRecord({"clusters": clusters})
+            if only is not None:
+                config["site"] = only
             if outgoing := self.configure_train(server_round, ArrayRecord(), config, grid):
                 _, sums = self.aggregate_train(server_round, self.sites.send(outgoing))
                 loss, weight = loss + _number(sums, "loss"), weight + _number(sums, "weight")
         return loss / weight if weight else None
 
     def score(self, server_round: int, split: Split) -> float | None:
-        """The pooled WER, or None if the split has no words. `scores` then holds the counts."""
+        """The pooled WER, or None without words or without a site. `scores` holds the counts."""
         grid, metrics = self.sites.grid, None
         for clusters in shipments(self.plan.setting, self.router):
             config = ConfigRecord({"clusters": clusters, "split": split})

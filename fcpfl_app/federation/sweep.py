@@ -28,6 +28,11 @@ class _Point:
         return str(self.found["exported"])
 
     @property
+    def basis(self) -> object:
+        """What was scored."""
+        return self.study.data, self.found["protocol"]["scored_sites"]
+
+    @property
     def dev_wer(self) -> Any:
         return self.found["methods"][self.main]["dev_wer"]
 
@@ -60,7 +65,7 @@ def run(roll: Roll, config: Config, catalogue: Catalogue) -> tuple[Study, dict[s
     if not finished:
         raise InputError(f"No value of {key} gave clusters. {entries[0]['refused']}")
     # Across different splits, the lowest dev WER would only point at the easiest one.
-    same_split = all(point.study.data == finished[0].study.data for point in finished)
+    same_split = all(point.basis == finished[0].basis for point in finished)
     scored = [point for point in finished if same_split and point.dev_wer is not None]
     chosen = min(scored, key=lambda point: point.dev_wer) if scored else finished[0]
     basis = next((point for point in finished if point.value == "auto"), chosen)

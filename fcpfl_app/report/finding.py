@@ -76,7 +76,10 @@ def cautions(results: Record) -> list[str]:
     found += absences(results, protocol.get("scored_sites", protocol["sites"]))
     if sweep := results.get("sweep"):
         if not sweep["same_split"]:
-            found.append(f"{sweep['key']} changes the split, so each value has other test data.")
+            found.append(
+                f"{sweep['key']} changes the split, or a site was away, so the values have "
+                "different test data."
+            )
         if all(point["methods"] == sweep["points"][0]["methods"] for point in sweep["points"]):
             found.append(
                 f"Every value gave the same result. These methods may not use {sweep['key']}."

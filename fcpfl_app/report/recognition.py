@@ -100,7 +100,9 @@ def _rounds(results: Record) -> Iterator[Part]:
         if all(entry["dev_wer"] is not None for h in histories.values() for entry in h):
             yield charts.by_round(histories)
         else:
-            yield tag("p", "The sites have no dev rows, so the rounds were not scored.")
+            yield tag(
+                "p", "Not every round has a dev WER: there are no dev rows, or a site was away."
+            )
 
 
 def _clusters(results: Record) -> Iterator[Part]:

@@ -35,7 +35,8 @@ def _scores(results: Record) -> Iterator[Part]:
     yield tag(
         "p",
         "Macro-F1 is the mean F1 over the labels that a site's test speakers have. Higher is "
-        "better. The headline's model was chosen by cross-validation: the highest figure in the "
+        "better. The figure for all sites is their mean, weighted by their speakers. "
+        "The headline's model was chosen by cross-validation: the highest figure in the "
         "table would flatter.",
     )
     rows = {name: finding.best(results, name) for name in results["chosen"]}

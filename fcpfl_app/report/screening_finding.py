@@ -12,7 +12,7 @@ def is_arm(record: Record, arm: Record) -> bool:
 
 
 def best(results: Record, paradigm: str) -> Record:
-    return next(row for row in results["overall"] if is_arm(row, results["chosen"][paradigm]))
+    return dict(next(r for r in results["overall"] if is_arm(r, results["chosen"][paradigm])))
 
 
 def headline(results: Record) -> str:
@@ -49,9 +49,15 @@ def cautions(results: Record) -> list[str]:
     if results["synthetic"]:
         found.append("This run used synthetic speech. Its numbers say nothing about patients.")
     if "age-sex" not in results["baselines_overall"]:
+        found.append("Not every site gives ages, so the score may reflect age and not illness.")
+    if names := sorted({row["site"] for row in results["results"] if row["one_label"]}):
         found.append(
-            "Not every site gives age or sex, so the score may reflect those, not illness."
+            f"The test speakers at {listed(names)} all have one label. A constant answer scores "
+            "1.00 there, which inflates the mean."
         )
-    if small := sorted({row["site"] for row in results["results"] if row["speakers"] < 20}):
-        found.append(f"With under 20 test speakers, intervals for {listed(small)} are approximate.")
+    if names := sorted({row["site"] for row in results["results"] if row["thin"]}):
+        found.append(
+            f"At {listed(names)} a label has only a few test speakers, so intervals there may be "
+            "too narrow."
+        )
     return found + absences(results, results["protocol"]["averaged_sites"])

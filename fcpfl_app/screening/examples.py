@@ -1,5 +1,6 @@
 """Which recordings screening can measure."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from fcpfl_app.cache import Cache
 from fcpfl_app.corpus import splits
 from fcpfl_app.corpus.audio import MAX_RECORDING_SECONDS, RATE
 from fcpfl_app.corpus.clips import Clip, Utterance
-from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.usable import Exclusion, Reason, Sifted, sift
 from fcpfl_app.features import acoustic
 from fcpfl_app.values import Floats
@@ -57,3 +58,25 @@ def assigned(rows: list[Row], protocol: splits.Protocol, min_speakers: int = 1) 
     rows = [replace(row, split="train") if row.split == "dev" else row for row in rows]
     protocol = protocol.model_copy(update={"server_share": 0.0, "split_by": "speaker"})
     return splits.assign(rows, protocol, min_speakers, by_label=True)
+
+
+def people(utterances: Iterable[Utterance]) -> Counter[str]:
+    """Speakers by label."""
+    return Counter(label for label, _ in {(u.row.label, u.row.speaker) for u in utterances})
+
+
+def prepared(rows: list[Row], protocol: splits.Protocol, cache: Cache, fewest: int = 1) -> Sifted:
+    """The usable rows, with sites and splits. A split that is made here has usable rows only."""
+    found = usable_rows(assigned(rows, protocol, fewest), cache).or_refuse()
+    # A label's name leaves the site, so one that too few speakers have is left out.
+    rare = {label for label, count in people(found.usable).items() if count < fewest}
+    usable = [utterance for utterance in found.usable if utterance.row.label not in rare]
+    excluded = found.excluded + [
+        Exclusion(utterance.row, "rare label", "Too few speakers have its label.")
+        for utterance in found.usable
+        if utterance.row.label in rare
+    ]
+    if usable and not any(row.split for row in rows if row.site != SERVER):
+        again = assigned([replace(u.row, split="") for u in usable], protocol, fewest)
+        usable = [replace(u, row=row) for u, row in zip(usable, again, strict=True)]
+    return Sifted(usable, excluded)

@@ -18,7 +18,7 @@ def age_of(row: Row) -> float:
     if cell.lower() in _UNKNOWN:
         return float("nan")
     try:
-        return number(cell)
+        return number(cell.lstrip("<>=\u2265 ").rstrip("+"))  # the oldest are often given as 90+
     except ValueError as error:
         raise InputError(
             f"{row.where}: age is {cell!r}. Write it in years, or leave the cell empty."
@@ -28,13 +28,13 @@ def age_of(row: Row) -> float:
 def predictions(
     train: Sequence[Row], test: Sequence[Row], labels: list[str]
 ) -> dict[str, Integers]:
-    """There is no age-sex baseline where the manifest gives neither."""
+    """There is no age-sex baseline without ages."""
     from sklearn.linear_model import LogisticRegression
 
     known = np.array([labels.index(row.label) for row in train])
     found: dict[str, Integers] = {"majority": np.full(len(test), np.bincount(known).argmax())}
     values = _columns([*train, *test], len(train))
-    if values.shape[1] and len(set(known)) > 1:
+    if np.isfinite([age_of(row) for row in train]).any() and len(set(known)) > 1:
         model = LogisticRegression(class_weight="balanced").fit(values[: len(train)], known)
         found["age-sex"] = model.predict(values[len(train) :])
     return found

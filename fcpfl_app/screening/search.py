@@ -29,6 +29,8 @@ _OWN: dict[Model, dict[str, BaseDistribution]] = {
         ),
         "dropout": Real(0.1, 0.4),
         "weight_decay": Real(1e-6, 1e-3, log=True),
+        # In every paradigm, or federating would seem to help merely by training for longer.
+        "rounds": Whole(1, 20),
     },
 }
 _FEDERATED: dict[str, BaseDistribution] = {
@@ -48,12 +50,12 @@ def space(model: Model, paradigm: Paradigm) -> dict[str, BaseDistribution]:
 def untuned(model: Model, paradigm: Paradigm) -> Settings:
     """The libraries' usual values. They are every search's first trial."""
     shared = paradigm in ("federated", "personalised")
-    steps, rate = (100, 0.3) if model == "xgboost" else (3 if shared else 15, 1e-3)
+    steps, rate = (100, 0.3) if model == "xgboost" else (6, 1e-3)
     return Settings(
         model=model,
         steps=steps,
         learning_rate=rate,
-        rounds=10 if shared else 1,
+        rounds=5 if shared or model == "mlp" else 1,
         personal_steps=10 if paradigm == "personalised" else 0,
     )
 

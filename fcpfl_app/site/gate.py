@@ -34,9 +34,11 @@ def answer(content: RecordDict, context: Context) -> RecordDict:
     node: Node | None = None
     asked: Value = Hello()
     try:
-        parcel = messages.unpack(content)
-        asked = parcel.body
-        node = read_node(context.node_config, context.run_config)
+        try:
+            node = read_node(context.node_config, context.run_config)
+        finally:  # so that a broken policy is still answered in the site's name
+            parcel = messages.unpack(content)
+            asked = parcel.body
         reply = _reply(node, asked, parcel.models)
         outgoing = messages.pack(reply)
     except Exception as error:

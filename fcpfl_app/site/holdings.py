@@ -14,7 +14,7 @@ from fcpfl_app.corpus.splits import assign
 from fcpfl_app.corpus.usable import Reason
 from fcpfl_app.federation.messages import POOLED, Recognition, Split
 from fcpfl_app.files import cache_root
-from fcpfl_app.site.node import Node
+from fcpfl_app.site.node import Node, check_unchanged
 
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
@@ -62,5 +62,6 @@ def open_holdings(node: Node, task: Recognition) -> Holdings:
     splits = {name: [u for u in own.usable if u.row.split == name] for name in SPLITS}
     withheld = [name for name, part in splits.items() if 0 < _speakers(part) < node.min_speakers]
     splits.update({name: [] for name in withheld})
+    check_unchanged(node, task, [utterance for part in splits.values() for utterance in part])
     device = node.device or setting.device
     return Holdings(backbone, cache, device, node, splits, own.counts, withheld)

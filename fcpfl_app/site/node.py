@@ -7,10 +7,12 @@ from typing import Any
 
 from fcpfl_app.asr import backbone as backbones
 from fcpfl_app.corpus import demo
+from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import Row, TaskName, read_manifest
+from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import Presence, Task
+from fcpfl_app.federation.messages import POOLED, Presence, Task
 from fcpfl_app.files import file_name
 from fcpfl_app.site.policy import Policy, PolicyError, policy_of
 
@@ -113,3 +115,12 @@ def read_node(node_config: Mapping[str, Any], run_config: Mapping[str, Any]) -> 
         )
         return Simulated(presence, run_config["manifest"])
     return Hospital(policy_of(node_config), str(run_config.get("site-manifest", "")))
+
+
+def check_unchanged(node: Node, task: Task, used: list[Utterance]) -> None:
+    """One row more can move speakers between splits, and so spoil every score."""
+    if task.site != POOLED and task.fingerprint not in ("", fingerprint(used, "resume")):
+        raise InputError(
+            f"{node.manifest}, its audio or min-speakers has changed during the run. Restore it "
+            "to take part again, or start a new run."
+        )

@@ -13,9 +13,9 @@ import numpy as np
 from fcpfl_app.asr.backbone import Backbone
 from fcpfl_app.cache import Cache
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.corpus.manifest import SERVER, Row
+from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.corpus.usable import Exclusion, Sifted
+from fcpfl_app.corpus.usable import Sifted
 from fcpfl_app.errors import InputError
 from fcpfl_app.federation.messages import POOLED
 from fcpfl_app.federation.screening.messages import Screening
@@ -24,15 +24,10 @@ from fcpfl_app.screening import examples
 from fcpfl_app.screening.extraction import Extractor
 from fcpfl_app.screening.names import FeatureSet, needs_backbone
 from fcpfl_app.screening.table import TEST, Table, folds_of
-from fcpfl_app.site.node import Node
+from fcpfl_app.site.node import Node, check_unchanged
 from fcpfl_app.values import Floats
 
 Item = tuple[Utterance, int | None]  # with the seed of its augmentation, for an augmented copy
-
-
-def people(utterances: list[Utterance]) -> Counter[str]:
-    """Speakers by label."""
-    return Counter(label for label, _ in {(u.row.label, u.row.speaker) for u in utterances})
 
 
 class Recordings:
@@ -45,25 +40,13 @@ class Recordings:
 
     @cached_property
     def _federation(self) -> Sifted:
-        rows = self.node.rows("screening")
-        rows = examples.assigned(rows, self._design.protocol, self.node.min_speakers)
-        return examples.usable_rows(rows, self._cache).or_refuse()
+        rows, fewest = self.node.rows("screening"), self.node.min_speakers
+        return examples.prepared(rows, self._design.protocol, self._cache, fewest)
 
     @cached_property
     def own(self) -> Sifted:
-        """A label's name leaves the site, so one that too few speakers have is left out."""
-
-        def here(row: Row) -> bool:
-            return row.site != SERVER and self._task.site in (row.site, POOLED)
-
-        found = self._federation.part(here)
-        common = {name for name, n in people(found.usable).items() if n >= self.node.min_speakers}
-        rare = [
-            Exclusion(u.row, "rare label", "Too few speakers have its label.")
-            for u in found.usable
-            if u.row.label not in common
-        ]
-        return Sifted([u for u in found.usable if u.row.label in common], found.excluded + rare)
+        site = self._task.site
+        return self._federation.part(lambda row: row.site != SERVER and site in (row.site, POOLED))
 
     @cached_property
     def withheld(self) -> list[str]:
@@ -75,8 +58,7 @@ class Recordings:
     @cached_property
     def used(self) -> list[Utterance]:
         found = [u for u in self.own.usable if u.row.split not in self.withheld]
-        if self._task.fingerprint not in ("", fingerprint(found, "resume")):
-            raise InputError(f"{self.node.manifest} or its audio has changed during the run.")
+        check_unchanged(self.node, self._task, found)
         return found
 
     def split(self, name: str) -> list[Utterance]:

@@ -29,12 +29,13 @@ from fcpfl_app.federation.screening.messages import (
 )
 from fcpfl_app.screening import export, extraction, references, scaling
 from fcpfl_app.screening.cases import Integers, softmax
+from fcpfl_app.screening.examples import people
 from fcpfl_app.screening.importance import importance
 from fcpfl_app.screening.learners import LEARNERS, train_alone
 from fcpfl_app.screening.table import TEST
 from fcpfl_app.site import copies
 from fcpfl_app.site.node import Node
-from fcpfl_app.site.recordings import Recordings, people
+from fcpfl_app.site.recordings import Recordings
 from fcpfl_app.values import Weights
 
 
@@ -125,7 +126,8 @@ class _Examiner:
         marks, importances = {}, {}
         for index, candidate in self.task.candidates.items():
             table = self.held.table(candidate.features)
-            if candidate.paradigm == "local" and not table.training(TEST).any():
+            alone = candidate.paradigm == "local"
+            if not len(table.labels) or (alone and not table.training(TEST).any()):
                 continue
             scaler = self._scaler(candidate)
             trained = [
@@ -162,12 +164,12 @@ class _Examiner:
         settings, seed, fold = candidate.settings, candidate.seeds[repeat], candidate.folds[place]
         table = self.held.table(candidate.features)
         cases = table.cases(table.training(fold), scaler, self._classes)
+        learner, steps = LEARNERS[settings.model], settings.personal_steps
         if candidate.paradigm == "local":
-            width = cases.values.shape[1]
-            model = LEARNERS[settings.model].start(settings, width, self._classes, seed)
+            model = learner.start(settings, cases.values.shape[1], self._classes, seed)
+            steps = sum(learner.steps_in_round(settings, n) for n in range(settings.rounds))
         else:
             model = self.models[candidate.slots[repeat][place]]
-        steps = settings.steps if candidate.paradigm == "local" else settings.personal_steps
         return train_alone(model, cases, settings, steps, seeds.derive(seed, self.task.site, fold))
 
     def _marks(

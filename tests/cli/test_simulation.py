@@ -50,6 +50,7 @@ def alive(family):
     return [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
+@pytest.mark.xdist_group("flower")
 def test_ctrl_c_then_resume_gives_the_in_process_result(corpus, quick, study, tmp_path):
     out, keys = tmp_path / "a run", {**quick, "rounds": 9}
     process = start(corpus, out, keys)
@@ -75,6 +76,7 @@ def test_ctrl_c_then_resume_gives_the_in_process_result(corpus, quick, study, tm
         assert f"{entry['wer']:.3f}" in line
 
 
+@pytest.mark.xdist_group("flower")
 def test_a_killed_launcher_leaves_no_process(corpus, quick, tmp_path):
     process = start(corpus, tmp_path, {**quick, "rounds": 500})
     family, _ = watch(process, lambda: (tmp_path / "config.toml").exists())
@@ -85,6 +87,7 @@ def test_a_killed_launcher_leaves_no_process(corpus, quick, tmp_path):
     assert not alive(family)
 
 
+@pytest.mark.xdist_group("flower")
 def test_a_failed_run_exits_with_1(corpus, quick, tmp_path):
     process = start(corpus, tmp_path, {**quick, "learning-rate": 1e30})
     family, _ = watch(process)

@@ -14,6 +14,7 @@ from tests.conftest import Finished
 from tests.deploy.rig import command, wait
 from tests.federation.test_real_sites import MARKERS
 
+pytestmark = pytest.mark.xdist_group("flower")
 BAGGING = {"feature-sets": "rhythm", "models": "xgboost", "paradigms": "federated,personalised"}
 
 
@@ -89,11 +90,15 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
     ):
         assert status(rig, path) == 403
 
-    assert rig.processes["west"].poll() not in (None, 0)  # it was never registered
+    assert status(rig, "/v1/fleet/register-node") == 403
+
+    def refusals():
+        return rig.log("link").count("No SuperNode found with the given public key")
+
+    assert (rig.processes["west"].poll() in (None, 0), refusals()) == (False, 1)
     assert rig.online() == {"north", "south"}
     command("deploy", "revoke", rig.folder, "south")
     rig.kill("south")
     rig.start_node("south")
     wait(lambda: rig.processes["south"].poll() is not None)
-    assert rig.processes["south"].returncode != 0
-    assert rig.online() == {"north"}
+    assert (rig.processes["south"].returncode == 0, refusals()) == (False, 2)

@@ -89,6 +89,10 @@ def test_compose_runs_what_the_loopback_test_runs(federation, tmp_path):
         "south": "node",
         "node": "node",
     }
+    assert [port["target"] for port in services.pop("network")["ports"]] == [9443]
+    assert {services[name]["network_mode"] for name in ("gateway", "superlink")} == {
+        "service:network"
+    }
     assert set(services) == set(roles)
     for name, service in services.items():
         *start, folder = service["command"]
@@ -103,7 +107,7 @@ def test_compose_runs_what_the_loopback_test_runs(federation, tmp_path):
             folder,
         ]
         assert (service["user"], service["restart"]) == ("1000:1000", "unless-stopped")
-        assert ("ports" in service) == (name == "gateway")
+        assert "ports" not in service
         if name != "gateway":
             assert mounts["/data"]["read_only"]
             assert (

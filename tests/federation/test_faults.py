@@ -2,6 +2,7 @@
 
 import errno
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from flwr.app import Message
 
 from fcpfl_app.deploy.federation import VARIABLE, Federation
 from fcpfl_app.errors import InputError, RunError
-from fcpfl_app.federation import checkpoints, messages, progress
+from fcpfl_app.federation import checkpoints, messages, progress, roll
 from fcpfl_app.federation.messages import Parcel, Route, Score, Train, Update
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
@@ -77,7 +78,9 @@ def test_a_bad_update_is_named_and_the_round_goes_on(study, federation, kind, ch
     assert run.grid.timeouts[-1] == 77
 
 
-def test_a_site_that_leaves_is_in_no_total_until_it_is_back(study, federation, tmp_path):
+def test_a_site_that_leaves_is_in_no_total_until_it_is_back(
+    study, federation, tmp_path, monkeypatch
+):
     def leave(task, reply):
         if isinstance(task.body, Score) and (task.body.split, task.body.site) == ("test", "west"):
             grid.offline = {2}
@@ -92,6 +95,23 @@ def test_a_site_that_leaves_is_in_no_total_until_it_is_back(study, federation, t
     back = study(grid=federation(), out=tmp_path, method="fedavg", resume=True)
     assert list(back.results["methods"]["pretrained"]["sites"]) == list(SITES)
     assert not back.grid.tasks(Train)
+    monkeypatch.setattr(roll, "_GRACE_SECONDS", 0)
+    away = study(grid=federation(names=SITES[:2]), out=tmp_path, method="fedavg", resume=True)
+    assert "'west' took part earlier" in away.results["incidents"][-1]["text"]
+
+
+def test_a_site_whose_data_changes_is_left_out_and_so_is_dev_wer(
+    study, federation, corpus, tmp_path
+):
+    def withdraw(task, reply):
+        if isinstance(task.body, Route):
+            write_manifest(tmp_path / "m.csv", rows_of(corpus)[:-1])
+        return reply
+
+    grid = federation(withdraw, manifest=write_manifest(tmp_path / "m.csv", rows_of(corpus)))
+    entry = study(grid=grid, method="fedavg", rounds=1).results["methods"]["fedavg"]
+    assert list(entry["sites"]) == ["north", "south"]
+    assert [item["dev_wer"] is None for item in entry["history"]] == [False, True]
 
 
 @pytest.mark.parametrize("method", ["fcpfl", "local", "fltac"])
@@ -104,9 +124,8 @@ def test_a_site_that_comes_late_joins_at_the_next_round(study, federation, metho
     grid = federation(arrive)
     grid.offline = {2}
     run = study(grid=grid, method=method)
-    assert sorted(task.body.site for task in grid.tasks(Train)) == ["north"] * 2 + ["south"] * 2 + [
-        "west"
-    ]
+    rounds = Counter(task.body.site for task in grid.tasks(Train))
+    assert rounds == {"north": 2, "south": 2, "west": 2 if method == "local" else 1}
     assert list(run.results["methods"][method]["sites"]) == list(SITES)
     assert run.results["incidents"][0]["text"] == "Site 'west' joined after the start."
     assert (

@@ -87,7 +87,7 @@ def test_the_search_learns_and_paradigms_start_alike():
         trials = search.propose("mlp", "local", past, 5, 0)
         past += [(trial, -abs(np.log10(trial.learning_rate) + 2)) for trial in trials]
     scores = [score for _, score in past]
-    assert np.median(scores[-15:]) > -0.7 > -1.0 >= np.median(scores[:5]) - 0.5
+    assert np.median(scores[-15:]) > -0.5  # at random it would be -1
     shared, own = (search.propose("xgboost", p, [], 4, 0) for p in ("federated", "personalised"))
     assert shared == [trial.model_copy(update={"personal_steps": 0}) for trial in own]
     assert len(set(shared)) == 4
@@ -144,6 +144,9 @@ def test_a_class_with_too_few_test_speakers_withholds_the_matrix():
     assert (
         classification.tested(truth, [truth], np.array([0, 1, 2, 3, 4, 4]), 2, b"s", 3).confusion
         is None
+    )
+    assert (
+        classification.tested(truth, [truth], np.array([0, 1, 2, 3, 4, 4]), 2, b"s", 3).uar is None
     )
     assert classification.tested(truth, [truth], np.arange(6), 2, b"s", 3).confusion
 

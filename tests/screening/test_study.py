@@ -43,7 +43,7 @@ def hospitals(manifest, fewest=1, **options):
 def test_every_paradigm_learns_though_a_site_lacks_a_class(screened):
     results = screened.results
     assert len({(r["model"], r["paradigm"], r["site"]) for r in results["results"]}) == 2 * 4 * 2
-    assert min(row["macro_f1"] for row in results["overall"] if row["model"] == "xgboost") > 0.7
+    assert min(row["macro_f1"] for row in results["overall"]) > 0.7
     assert results["baselines_overall"]["majority"]["macro_f1"] < 0.35
     assert list(results["site_gains"]["personalised"]) == ["north", "south"]
     first = [r["macro_f1"] for r in results["results"][:2]]
@@ -213,7 +213,7 @@ def test_a_damaged_forest_is_rejected_and_the_round_goes_on(screen, voices):
     run = screen(grid=hospitals(voices, meddle=damage), **keys)
     (incident,) = run.results["incidents"]
     assert "'south' sent an update that is misshapen or not finite" in incident["text"]
-    assert len(run.models()[0]["size"]) == 3 * (2 * 100 - 10)
+    assert len(run.models()[0]["size"]) == 3 * (2 * 100 - 20)
     with pytest.raises(RunError, match="leaves 1 of a quorum of 2"):
         screen(grid=hospitals(voices, meddle=damage), quorum=2, **keys)
 
@@ -231,3 +231,36 @@ def test_a_bad_manifest_is_refused(screen, voices, tmp_path, change, message):
     change(rows)
     with pytest.raises(InputError, match=message):
         screen(write_manifest(tmp_path / "m.csv", rows))
+
+
+def test_joining_helps_a_site_that_has_never_seen_a_class(screen, voices, tmp_path):
+    """North trains on one label and is tested on its other speakers. West only tests."""
+    rows = rows_of(voices)
+    for row in rows:
+        trains = row["site"] == "south" or row["speaker"] in (
+            "secretpersonnorth2",
+            "secretpersonnorth5",
+        )
+        row["split"] = "train" if trains else "test"
+    rows[-1] |= {"site": "west", "split": "test", "speaker": "w"}
+    keys = {"models": "xgboost", "paradigms": "local,federated"}
+    run = screen(write_manifest(tmp_path / "m.csv", rows), **keys)
+    assert run.results["site_gains"]["federated"]["north"]["verdict"] == "better"
+    assert run.results["protocol"]["averaged_sites"] == ["north"]
+    page = (run.folder / "report.html").read_text()
+    assert "<td>helped</td>" in page
+    assert "at west all have one label" in page
+    with pytest.raises(InputError, match="No site has both"):
+        screen(
+            write_manifest(tmp_path / "m.csv", [r for r in rows if r["site"] != "north"]), **keys
+        )
+
+
+def test_test_speakers_are_drawn_from_those_with_usable_rows(screen, voices, tmp_path):
+    rows = [r | {"label": ""} if r["age"] in ("60", "61", "62") else r for r in rows_of(voices)]
+    rows = [r for r in rows if r["site"] == "north" or r["age"] in ("63", "64")]
+    grid = hospitals(write_manifest(tmp_path / "m.csv", rows), 3)
+    results = screen(grid=grid, models="mlp").results
+    north, south = results["protocol"]["sites"].values()
+    assert [amount["speakers"] for amount in north["splits"].values()] == [9, 3]
+    assert (south["left_out"], results["incidents"]) == ({"rare label": 4}, [])

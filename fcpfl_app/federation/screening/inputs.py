@@ -50,10 +50,10 @@ def _simulated_rows(config: Config) -> Sifted:
     if not config.manifest:
         raise InputError("The demo corpus has no diagnoses. Give screening a manifest.")
     path = absolute(Path(config.manifest))
-    rows = examples.assigned(read_manifest(path, "screening"), protocol_of(config))
+    rows = read_manifest(path, "screening")
     for row in rows:
         references.age_of(row)
-    sifted = examples.usable_rows(rows, Cache(cache_root(), config.cache_gb)).or_refuse()
+    sifted = examples.prepared(rows, protocol_of(config), Cache(cache_root(), config.cache_gb))
     at_sites = [u.row for u in sifted.usable if u.row.site != SERVER]
     for split in ("train", "test"):
         if not any(row.split == split for row in at_sites):

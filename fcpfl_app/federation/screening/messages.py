@@ -33,7 +33,6 @@ class Design(Value):
 class Screening(Task):
     task: ClassVar[TaskName] = "screening"
     design: Design
-    fingerprint: str = ""  # of the data that the site enrolled with
 
 
 class Roster(Reply):

@@ -48,9 +48,9 @@ def assemble(
         return [name | {"site": site} | _details(m, labels) for site, m in by_site.items()]
 
     complete = {n: by_site for n, by_site in found.baselines.items() if set(common) <= set(by_site)}
-    best = {paradigm: marks[arm] for paradigm, arm in found.chosen.items()}
+    best: dict[Paradigm, BySite] = {paradigm: marks[arm] for paradigm, arm in found.chosen.items()}
     main = next(name for name in (*_JOINING, "local", "centralised") if name in best)
-    others = {**{name: m for name, m in best.items() if name != main}, **complete}
+    others = {str(name): m for name, m in best.items() if name != main} | complete
     gains = {
         name: {s: paired(mean(best[name], [s]), mean(best["local"], [s])) for s in common}
         for name in _JOINING
@@ -110,7 +110,7 @@ def _tested(found: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
 def _details(marks: Marks, labels: list[str]) -> dict[str, Any]:
     return {
         **describe(estimate([marks], [1])),
-        **marks.model_dump(include={"accuracy", "uar", "confusion"}),
+        **marks.model_dump(include={"accuracy", "uar", "confusion", "one_label", "thin"}),
         "classes": marks.confusion and per_class(marks.confusion, labels),
     }
 

@@ -94,18 +94,17 @@ class ScreeningStudy:
     def _enrol(self) -> None:
         sites, say = self._sites, self._progress.say
         self._progress.update(activity="Sites are checking their data")
-        self._rosters = sites.ask([Enrol(site=s, design=self._design) for s in sites.names], Roster)
-        sites.names = list(self._rosters)
-        for split in ("train", "test"):
-            if not any(roster.splits[split].speakers for roster in self._rosters.values()):
-                raise InputError(
-                    f"No site has {split} rows from enough speakers. Add some at a site, or lower "
-                    "its min-speakers."
-                )
+        # The scalers and the trials so far rest on the sites that the run began with.
+        earlier = run_folder.members(self._folder)
+        tasks = [Enrol(site=site, design=self._design) for site in earlier or sites.names]
+        self._rosters = sites.ask(tasks, Roster)
+        if away := sorted(set(earlier) - set(self._rosters)):
+            raise RunError(f"The run began with {', '.join(away)}. Resume when all are back.")
+        sites.admit({name: roster.fingerprint for name, roster in self._rosters.items()})
+        self._check_splits()
         labels = sorted({label for roster in self._rosters.values() for label in roster.labels})
         inputs.check_labels(labels, "The sites have")
         self._design = self._design.model_copy(update={"labels": labels})
-        # The scalers and the trials so far rest on these sites, so a resumed run needs just them.
         fingerprints = {f"the data of site {s}": r.fingerprint for s, r in self._rosters.items()}
         fingerprints["the set of sites"] = json.dumps(sites.names)
         fingerprints["the backbone"] = self._design.backbone_digest or ""
@@ -121,12 +120,19 @@ class ScreeningStudy:
             for reason, count in roster.left_out.items():
                 say(f"{name}: {count} left out ({reason})")
 
-    def _header(self, site: str) -> dict[str, Any]:
-        return {
-            "site": site,
-            "design": self._design,
-            "fingerprint": self._rosters[site].fingerprint,
-        }
+    def _check_splits(self) -> None:
+        held = [{s for s, n in r.splits.items() if n.speakers} for r in self._rosters.values()]
+        for split in ("train", "test"):
+            if not any(split in splits for splits in held):
+                raise InputError(
+                    f"No site has {split} rows from enough speakers. Add some at a site, or lower "
+                    "its min-speakers."
+                )
+        if "local" in self._inputs.paradigms and {"train", "test"} not in held:
+            raise InputError(
+                "No site has both train and test speakers, so none can be scored alone. "
+                'Set paradigms = "federated".'
+            )
 
     def _measure(self) -> dict[FeatureSet, Weights]:
         """The shared scalers. Each site first extracts its features."""
@@ -134,7 +140,9 @@ class ScreeningStudy:
         latest: dict[str, Parcel[Measured]] = {}
         self._progress.update(activity="Sites are measuring features")
         while pending:
-            tasks = [Parcel(Measure(**self._header(site), seconds=seconds)) for site in pending]
+            tasks = [
+                Parcel(Measure(site=site, design=self._design, seconds=seconds)) for site in pending
+            ]
             replies = self._sites.exchange(tasks, Measured, _odd_moments)
             for site, reply in replies.items():
                 if site in latest and reply.body.done <= latest[site].body.done:
@@ -154,7 +162,7 @@ class ScreeningStudy:
 
     def _baselines(self) -> dict[str, dict[str, Marks]]:
         found: dict[str, dict[str, Marks]] = {}
-        tasks = [Compare(**self._header(site)) for site in self._sites.names]
+        tasks = [Compare(site=site, design=self._design) for site in self._sites.names]
         for site, reply in self._sites.ask(tasks, Compared).items():
             for name, marks in reply.marks.items():
                 found.setdefault(name, {})[site] = marks
@@ -176,7 +184,7 @@ class ScreeningStudy:
     def deliver(self, found: dict[str, Any]) -> None:
         text = run_folder.for_sites(found)
         tasks = [
-            DeliverClassifier(**self._header(site), results=text, card=self._card)
+            DeliverClassifier(site=site, design=self._design, results=text, card=self._card)
             for site in self._sites.names
         ]
         self._sites.exchange([Parcel(task, self._arrays) for task in tasks], Done)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -101,10 +101,6 @@ class Trainer:
             models,
         )
 
-    def header(self, site: str) -> dict[str, Any]:
-        fingerprint = "" if site == POOLED else self.rosters[site].fingerprint
-        return {"site": site, "design": self.design, "fingerprint": fingerprint}
-
     def _scalers_for(self, names: set[FeatureSet]) -> dict[int, Weights]:
         return {scaler_slot(name): self.scalers[name] for name in names}
 
@@ -135,7 +131,7 @@ class Trainer:
                 work.setdefault(site, {})[slot] = item.job
         parcels = [
             Parcel(
-                Fit(**self.header(site), jobs=jobs, round=number),
+                Fit(site=site, design=self.design, jobs=jobs, round=number),
                 {slot: models[slot] for slot in jobs}
                 | self._scalers_for({job.features for job in jobs.values()}),
             )
@@ -182,7 +178,7 @@ class Trainer:
             arrays = {slot: models[slot] for index in load for slot in slots(index)}
             arrays |= self._scalers_for({candidate.features for candidate in chosen.values()})
             parcels = [
-                Parcel(Examine(**self.header(site), candidates=chosen), arrays)
+                Parcel(Examine(site=site, design=self.design, candidates=chosen), arrays)
                 for site in self.sites.names
             ]
             replies = self.sites.exchange(parcels, Examined, partial(_misfit, chosen))

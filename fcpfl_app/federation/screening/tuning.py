@@ -1,6 +1,6 @@
 """Tuning by cross-validation on training speakers. Every search advances in the same messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from fcpfl_app import seeds
 from fcpfl_app.config import Config
-from fcpfl_app.errors import InputError
+from fcpfl_app.errors import InputError, RunError
 from fcpfl_app.federation.progress import Progress
 from fcpfl_app.federation.screening.messages import Candidate
 from fcpfl_app.federation.screening.training import Trainer
@@ -69,6 +69,7 @@ class Tuner:
             for (arm, candidate), outcome in zip(candidates, outcomes, strict=True):
                 sites = {site: float(np.mean(m.macro_f1)) for site, m in outcome.marks.items()}
                 self._trials[arm].append(Trial(settings=candidate.settings, sites=sites))
+            self._sizes()  # a batch that leaves no site to compare by is not kept
             stored = {str(a): [t.model_dump() for t in ts] for a, ts in self._trials.items()}
             write_versioned(self._path, FORMAT, {"trials": stored})
         return {
@@ -88,19 +89,20 @@ class Tuner:
             for s in search.propose(arm.model, arm.paradigm, self._scored(arm), count, config.seed)
         ]
 
-    def _scored(self, arm: Arm) -> list[tuple[Settings, float]]:
-        """Over the sites that scored every trial, so that one's absence favours no trial."""
+    def _sizes(self) -> dict[str, int]:
+        """Of the sites that scored every trial, so that one's absence favours no trial."""
         every = [trial for trials in self._trials.values() for trial in trials]
-        sizes: Mapping[str, int] = {
+        sizes = {
             site: roster.size
             for site, roster in self._trainer.rosters.items()
             if all(site in trial.sites for trial in every)
         }
         if not sizes:
-            raise InputError(
-                "No site scored every trial: each was away, or has too few training speakers. "
-                f"Delete {self._path} and resume, or start a new run with trials = 0."
-            )
+            raise RunError("No site has scored every trial, so the last batch is dropped.")
+        return sizes
+
+    def _scored(self, arm: Arm) -> list[tuple[Settings, float]]:
+        sizes = self._sizes()
         return [
             (t.settings, sum(t.sites[s] * size for s, size in sizes.items()) / sum(sizes.values()))
             for t in self._trials[arm]
