@@ -34,7 +34,10 @@ class Alphabet:
         return text.normalise(transcript, self.letters)
 
     def can_write(self, normalised: str) -> bool:
-        return set(normalised) - {" "} <= self.letters
+        return not self.lacks(normalised)
+
+    def lacks(self, normalised: str) -> list[str]:
+        return sorted(set(normalised) - {" "} - self.letters)
 
     def encode(self, normalised: str) -> list[int]:
         return [self.ids[symbol] for symbol in normalised.replace(" ", self.delimiter)]

@@ -1,48 +1,38 @@
 """Recordings as 16 kHz mono float32, whole or in pieces."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.decoding import opened
+from fcpfl_app.corpus.source import AudioError, Source
 from fcpfl_app.values import Floats
 
 RATE = 16_000
 MAX_UTTERANCE_SECONDS = 60
 MAX_RECORDING_SECONDS = 3600  # for screening, which measures a recording whole
+END_SLACK_SECONDS = 0.1  # annotation tools round the last boundary up
 _PIECE_SECONDS = (4, 12)  # about as long as the utterances that the router was fitted on
-_END_SLACK_SECONDS = 0.1  # annotation tools round the last boundary up
+_FULL_SCALE = 0.98  # mu-law and 8-bit audio stop short of 1
+
+Part = tuple[float | None, float | None]  # seconds; None is the recording's own start or end
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Correct the path.")
-    try:
-        with soundfile.SoundFile(path) as file:
-            if file.frames == 0:
-                raise InputError(f"{path} holds no audio. Replace it or leave it out.")
-            yield file
-    except (soundfile.SoundFileError, TypeError) as error:
-        reason = getattr(error, "error_string", str(error)).rstrip(".")
-        raise InputError(
-            f"{path} is not readable audio ({reason}). Save it as WAV, FLAC, Ogg or MP3."
-        ) from error
-
-
-def _mono(block: Floats, path: Path) -> Floats:
-    if not np.isfinite(block).all():
-        raise InputError(f"{path} holds samples that are not numbers. Export it again.")
-    return np.asarray(block.mean(axis=1))
+@dataclass(frozen=True)
+class Scan:
+    samples: int
+    spread: float  # from the lowest sample to the highest
+    clipped: float  # the share of frames at full scale
+    digest: bytes  # of the samples, so the same for a WAV file and its FLAC copy
 
 
 def duration(path: Path) -> float:
-    with _opened(path) as file:
-        return float(file.frames / file.samplerate)
+    with opened(path) as source:
+        return source.seconds
 
 
 def read(
@@ -52,26 +42,78 @@ def read(
     longest: float = MAX_UTTERANCE_SECONDS,
 ) -> Floats:
     """One utterance: the whole file, or the part between `start` and `end` seconds."""
-    with _opened(path) as file:
-        rate, length = file.samplerate, file.frames / file.samplerate
-        start, end = start or 0.0, length if end is None else end
-        if start >= length or end > length + _END_SLACK_SECONDS:
-            raise InputError(
-                f"{path} lasts {length:.2f} s, so it has no part from {start:g} to {end:g}. "
-                "Give start and end in seconds."
+    return joined(path, [(start, end)], longest)
+
+
+def joined(path: Path, parts: Sequence[Part], longest: float) -> Floats:
+    return np.concatenate([wave for _, wave in _stream(path, parts, longest)])
+
+
+def scan(path: Path, parts: Sequence[Part], longest: float) -> Scan:
+    """Describe what `joined` would give, in bounded memory."""
+    digest, low, high = hashlib.sha256(), np.inf, -np.inf
+    samples = frames = clipped = 0
+    for block, wave in _stream(path, parts, longest):
+        digest.update((wave + 0.0).tobytes())  # the sum turns -0.0 into 0.0
+        samples += len(wave)
+        if len(block):
+            # Before resampling, which rings at the edges of a flat signal.
+            mono = block.mean(axis=1)
+            low, high = min(low, float(mono.min())), max(high, float(mono.max()))
+            frames += len(block)
+            clipped += int((np.abs(block) >= _FULL_SCALE).any(axis=1).sum())
+    return Scan(samples, high - low, clipped / frames, digest.digest())
+
+
+def _stream(path: Path, parts: Sequence[Part], longest: float) -> Iterator[tuple[Floats, Floats]]:
+    """Each block as it is stored, with what it adds to the 16 kHz mono wave."""
+    with opened(path) as source:
+        for first, count in _frames(path, source, parts, longest):
+            resampler = None if source.rate == RATE else soxr.ResampleStream(source.rate, RATE, 1)
+            got = 0
+            for block in source.blocks(first, count):
+                if not np.isfinite(block).all():
+                    raise AudioError(
+                        "corrupt", f"{path} holds samples that are not numbers. Export it again."
+                    )
+                got += len(block)
+                mono = block.mean(axis=1)
+                yield block, resampler.resample_chunk(mono) if resampler else mono
+            if not got or count - got > 0.1 * count + source.rate / 4:  # some lengths are estimates
+                at = (first + got) / source.rate
+                raise AudioError("corrupt", f"{path} breaks off by {at:.2f} s. Copy it again.")
+            if resampler:
+                nothing = np.zeros(0, np.float32)
+                yield nothing, resampler.resample_chunk(nothing, last=True)
+
+
+def _frames(
+    path: Path, source: Source, parts: Sequence[Part], longest: float
+) -> list[tuple[int, int]]:
+    """Each part's first frame and length, checked against the header before any is decoded."""
+    found = []
+    for start, end in parts:
+        start, end = start or 0.0, source.seconds if end is None else end
+        if start >= source.seconds or end > source.seconds + END_SLACK_SECONDS:
+            raise AudioError(
+                "bad times",
+                f"{path} lasts {source.seconds:.2f} s, so it has no part from {start:g} to "
+                f"{end:g}. Give start and end in seconds.",
             )
-        if end - start > longest:
-            raise InputError(
-                f"{path} gives an utterance of {end - start:.0f} s, and the limit is "
-                f"{longest:g} s. Divide it into rows with start and end columns."
+        first, last = round(start * source.rate), min(round(end * source.rate), source.frames)
+        if last <= first:
+            raise AudioError(
+                "bad times",
+                f"{path} holds no audio from {start:g} to {end:g} s. Correct the times.",
             )
-        if start:
-            file.seek(round(start * rate))
-        block = file.read(round(end * rate) - round(start * rate), "float32", always_2d=True)
-    if not len(block):
-        raise InputError(f"{path} holds no audio from {start:g} to {end:g} s. Correct the times.")
-    wave = _mono(block, path)
-    return wave if rate == RATE else np.asarray(soxr.resample(wave, rate, RATE))
+        found.append((first, last - first))
+    if (seconds := sum(count for _, count in found) / source.rate) > longest:
+        raise AudioError(
+            "too long",
+            f"{path} gives {seconds:.1f} s in one row, and the limit is {longest:g} s. "
+            "Divide it into rows with start and end columns.",
+        )
+    return found
 
 
 def pieces(path: Path) -> Iterator[Floats]:
@@ -81,21 +123,13 @@ def pieces(path: Path) -> Iterator[Floats]:
         return
     shortest, longest = (seconds * RATE for seconds in _PIECE_SECONDS)
     held: Floats = np.zeros(0, np.float32)
-    for block in _blocks(path):
-        held = np.concatenate([held, block])
+    for _, wave in _stream(path, [(None, None)], np.inf):
+        held = np.concatenate([held, wave])
         while len(held) > longest + shortest:
             cut = shortest + _quietest(held[shortest:longest])
             yield held[:cut]
             held = held[cut:]
     yield held
-
-
-def _blocks(path: Path) -> Iterator[Floats]:
-    with _opened(path) as file:
-        resampler = soxr.ResampleStream(file.samplerate, RATE, 1)
-        while len(block := file.read(5 * file.samplerate, "float32", always_2d=True)):
-            yield resampler.resample_chunk(_mono(block, path))
-        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def _quietest(wave: Floats) -> int:

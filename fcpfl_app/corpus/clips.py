@@ -1,6 +1,6 @@
 """Rows whose audio has been checked, identified by content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from fcpfl_app.cache import Cache
 from fcpfl_app.corpus import audio
+from fcpfl_app.corpus.decoding import check_present
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.errors import InputError
 from fcpfl_app.files import content_hash
 from fcpfl_app.values import Floats
 
@@ -25,6 +25,8 @@ class Clip:
     silent: bool
     owner: str = ""
     key: str = ""
+    sound: bytes = b""  # a hash of the samples, whatever file holds them
+    clipped: float = 0.0  # the share of it that is at full scale
 
     @property
     def seconds(self) -> float:
@@ -42,17 +44,27 @@ class Utterance:
 
 
 def open_clip(row: Row, cache: Cache | None, longest: float) -> Clip:
-    if not row.audio.is_file():
-        raise InputError(
-            f"{row.audio} does not exist. Audio paths are relative to the manifest's folder."
-        )
-    key = f"{content_hash(row.audio)}/{row.start}/{row.end}"
-    read = partial(audio.read, row.audio, row.start, row.end, longest)
-    entry = cache.get(row.site, f"{key}/probe") if cache else None
-    if entry is None:
-        clip = Clip.of(read())
-        entry = {"probe": np.array([clip.samples, clip.silent])}
-        if cache:
-            cache.put(row.site, f"{key}/probe", entry)
-    samples, silent = entry["probe"].tolist()
-    return Clip(read, samples, bool(silent), row.site, key)
+    """Raises AudioError if the row's audio cannot be had."""
+    parts: Sequence[audio.Part] = row.segments or [(row.start, row.end)]
+    scan = _cached_scan(row, parts, cache, longest) if cache else None
+    scan = scan or audio.scan(row.audio, parts, longest)
+    read = partial(audio.joined, row.audio, parts, longest)
+    silent = scan.spread < _SILENCE
+    return Clip(read, scan.samples, silent, row.site, _key(row), scan.digest, scan.clipped)
+
+
+def _key(row: Row) -> str:
+    times = ",".join(f"{start}-{end}" for start, end in row.segments) or f"{row.start}/{row.end}"
+    return f"{content_hash(row.audio)}/{times}"
+
+
+def _cached_scan(row: Row, parts: Sequence[audio.Part], cache: Cache, longest: float) -> audio.Scan:
+    check_present(row.audio)
+    name = f"{_key(row)}/scan/{longest:g}"  # what passed one limit may not pass another
+    if entry := cache.get(row.site, name):
+        samples, spread, clipped = entry["figures"].tolist()
+        return audio.Scan(int(samples), spread, clipped, entry["digest"].tobytes())
+    scan = audio.scan(row.audio, parts, longest)
+    figures = np.array([scan.samples, scan.spread, scan.clipped])
+    cache.put(row.site, name, {"figures": figures, "digest": np.frombuffer(scan.digest, np.uint8)})
+    return scan

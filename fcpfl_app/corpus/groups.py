@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from fcpfl_app.corpus.manifest import KNOWN, Row
+from fcpfl_app.corpus.manifest import KNOWN, Row, number
 from fcpfl_app.errors import InputError
 from fcpfl_app.values import Value
 
@@ -21,7 +21,7 @@ class Grouping(Value):
         if not cell or self.width is None:
             return cell or NOT_GIVEN
         try:
-            low = math.floor(round(float(cell) / self.width, 9)) * self.width
+            low = math.floor(round(number(cell) / self.width, 9)) * self.width
         except (ValueError, OverflowError) as error:
             raise InputError(
                 f"{row.where}: {self.column} is {cell!r}, and bands need a number. "

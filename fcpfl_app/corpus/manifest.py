@@ -1,27 +1,37 @@
-"""The manifest: a CSV file with one row per utterance."""
+"""The manifest: a table with one row per recording or utterance."""
 
-import csv
-import difflib
-import io
-import math
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
+from fcpfl_app.corpus import columns, paths, times
+from fcpfl_app.corpus.cells import fold as fold
+from fcpfl_app.corpus.cells import number as number
+from fcpfl_app.corpus.cells import spaced, trimmed
+from fcpfl_app.corpus.columns import KNOWN as KNOWN
+from fcpfl_app.corpus.columns import REQUIRED as REQUIRED
+from fcpfl_app.corpus.columns import TaskName as TaskName
+from fcpfl_app.corpus.tables import read_table
 from fcpfl_app.errors import InputError
 
 SERVER = "server"
 SPLITS = ("train", "dev", "test")
-TaskName = Literal["asr", "screening"]
-REQUIRED = {"asr": ("audio", "speaker", "text"), "screening": ("audio", "speaker", "label")}
-KNOWN = (*REQUIRED["asr"], "site", "split", "start", "end", "segments", "take")
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "": "",
+}
+_FAILED_FORMULA = re.compile(r"#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)")
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 
 
 @dataclass(frozen=True)
 class Row:
     manifest: Path
-    number: int  # as a spreadsheet counts, with the header as row 1
+    number: int  # as a spreadsheet counts
     audio: Path
     speaker: str
     text: str
@@ -43,100 +53,107 @@ class Row:
         return self.others.get("synthetic", "").lower() in ("yes", "true", "1")
 
 
+@dataclass(frozen=True)
+class Manifest:
+    task: TaskName
+    rows: list[Row]
+    renamed: dict[str, str]  # each column that goes by another name, with that name
+    guessed_encoding: str
+
+
 def read_manifest(path: Path, task: TaskName = "asr") -> list[Row]:
-    records = [(n, cells) for n, cells in _records(path) if any(map(str.strip, cells))]
-    if len(records) < 2:
+    return read(path, task).rows
+
+
+def read(path: Path, task: TaskName | None = None) -> Manifest:
+    """Without a `task`, it is screening if there are labels and no text."""
+    table = read_table(path, columns.score)
+    if not table.rows:
         raise InputError(f"{path} has no rows. It needs a header and one row per utterance.")
-    header = [name.strip().lower() for name in records[0][1]]
-    _check_header(path, header, REQUIRED[task])
-    rows = [_row(path, number, header, cells) for number, cells in records[1:]]
+    if task is None:
+        labelled = columns.filled(table, "label") and not columns.filled(table, "text")
+        task = "screening" if labelled else "asr"
+    at = columns.locate(table, task)
+    table.check_widths()
+    header = list(map(fold, table.header))
+    taken = {index for column, index in at.items() if column != "label"}
+    named = {name: i for i, name in enumerate(header) if name and i not in taken} | at
+    numbers = [n for n, _ in table.rows]
+    records = [{name: trimmed(cells[i]) for name, i in named.items()} for _, cells in table.rows]
+    files = paths.locate(path.parent, [record["audio"] for record in records])
+    sites = _one_spelling(record.get("site", "") for record in records)
+    rows = []
+    for n, record, file in zip(numbers, records, files, strict=True):
+        if "label" in at:
+            record["label"] = record[header[at["label"]]] = _label(path, n, record["label"], task)
+        rows.append(_row(path, n, record, file, sites[record.get("site", "")]))
+    timed = [
+        (row.where, record[column])
+        for row, record in zip(rows, records, strict=True)
+        for column in ("start", "end")
+        if "," in record.get(column, "") or "." in record.get(column, "")
+    ]
+    times.check_decimal_marks(timed, table.separator)
     for column in ("site", "split"):
         _check_filled(rows, column)
-    return rows
+    renamed = {column: header[i] for column, i in at.items() if header[i] != column}
+    return Manifest(task, rows, renamed, table.guessed_encoding)
 
 
-def _records(path: Path) -> list[tuple[int, list[str]]]:
-    try:
-        content = path.read_bytes().decode("utf-8-sig")
-    except FileNotFoundError as error:
-        raise InputError(f"The manifest {path} does not exist. Correct the path.") from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Give a CSV file.") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, row {line}: not UTF-8 text. Save it as CSV UTF-8.") from error
-    records: list[tuple[int, list[str]]] = []
-    try:
-        for cells in csv.reader(io.StringIO(content, newline=""), strict=True):
-            records.append((len(records) + 1, cells))
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, row {len(records) + 1}: not valid CSV ({error}). "
-            "Separate cells with commas, and close each quotation mark."
-        ) from error
-    return records
+def _one_spelling(sites: Iterable[str]) -> dict[str, str]:
+    """Each site as typed, with the commonest spelling of its name."""
+    counts, chosen = Counter(sites), {SERVER: SERVER}
+    for site in sorted(counts, key=lambda site: (-counts[site], spaced(site).swapcase())):
+        chosen.setdefault(fold(site), spaced(site))
+    return {site: chosen[fold(site)] for site in counts}
 
 
-def _check_header(path: Path, header: list[str], required: tuple[str, ...]) -> None:
-    for column in required:
-        if column not in header:
-            near = difflib.get_close_matches(column, [n for n in header if n not in KNOWN], n=1)
-            cure = f"Rename {near[0]!r} to {column!r}." if near else "Add it."
-            raise InputError(
-                f"{path} has no {column!r} column. {cure} The first row must name "
-                f"{', '.join(required)}, separated by commas; it has {header[:12]}."
-            )
-    for name in filter(None, header):
-        if header.count(name) > 1:
-            raise InputError(f"{path} has two {name!r} columns. Remove or rename one.")
+def _label(path: Path, n: int, cell: str, task: TaskName) -> str:
+    if task == "screening":
+        _check_computed(f"{path}, row {n}", "label", cell)
+    return fold(cell)
 
 
-def _row(path: Path, number: int, header: list[str], cells: list[str]) -> Row:
-    where = f"{path}, row {number}"
-    named = max(i for i, name in enumerate(header) if name) + 1
-    if not named <= len(cells) <= len(header):
-        raise InputError(
-            f"{where}: {len(cells)} cells, but the header has {len(header)}. "
-            "Give every column a cell, and put text that holds a comma in double quotes."
-        )
-    values = {name: cell.strip() for name, cell in zip(header, cells, strict=False) if name}
+def _check_computed(where: str, column: str, cell: str) -> None:
+    if _FAILED_FORMULA.fullmatch(cell):
+        raise InputError(f"{where}: {column} is {cell}, from a formula that failed. Type it in.")
+
+
+def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> Row:
+    where = f"{path}, row {n}"
     for column in ("audio", "speaker"):
         if not values[column]:
             raise InputError(f"{where}: {column} is empty. Fill it in, or remove the row.")
-    split = values.get("split", "").lower()
-    if split and split not in SPLITS:
+    for column in ("speaker", "text", "site", "take"):
+        _check_computed(where, column, values.get(column, ""))
+    if _ROUNDED_ID.fullmatch(values["speaker"]):
+        raise InputError(
+            f"{where}: speaker is {values['speaker']}, an id that a spreadsheet has rounded. "
+            "Format the column as text, and enter the ids again."
+        )
+    if (split := fold(values.get("split", ""))) not in _SPLIT_NAMES:
         raise InputError(f"{where}: split is {split!r}. Write train, dev or test.")
-    start, end = (_seconds(where, name, values.get(name, "")) for name in ("start", "end"))
+    start, end = (times.seconds(where, name, values.get(name, "")) for name in ("start", "end"))
     if end is not None and end <= (start or 0):
         raise InputError(f"{where}: end ({end:g}) is not after start. Correct the times.")
-    site = values.get("site", "")
+    segments = times.segments(where, values["segments"]) if values.get("segments") else ()
+    if segments and (start, end) != (None, None):
+        raise InputError(f"{where}: it has both segments and a start or end. Keep one of them.")
     return Row(
         manifest=path,
-        number=number,
-        audio=path.parent / values["audio"],
-        speaker=values["speaker"],
+        number=n,
+        audio=audio,
+        speaker=spaced(values["speaker"]),
         text=values.get("text", ""),
         label=values.get("label", ""),
         take=values.get("take", ""),
-        site=SERVER if site.lower() == SERVER else site,
-        split=split,
+        site=site,
+        split=_SPLIT_NAMES[split],
         start=start,
         end=end,
+        segments=segments,
         others={name: value for name, value in values.items() if name not in KNOWN},
     )
-
-
-def _seconds(where: str, column: str, cell: str) -> float | None:
-    if not cell:
-        return None
-    problem = InputError(f"{where}: {column} is {cell!r}. Write seconds, such as 12.5.")
-    try:
-        seconds = float(cell)
-    except ValueError as error:
-        raise problem from error
-    if not 0 <= seconds < math.inf:
-        raise problem
-    return seconds
 
 
 def _check_filled(rows: list[Row], column: str) -> None:

@@ -21,6 +21,14 @@ class Protocol(Value):
     server_share: float
 
 
+class SpeakerInTwoSplits(InputError):
+    """It carries the assignment and each such speaker's message, for `fcpfl check` to go on."""
+
+    def __init__(self, rows: list[Row], messages: list[str]) -> None:
+        super().__init__(messages[0])
+        self.rows, self.messages = rows, messages
+
+
 def assign(
     rows: list[Row], protocol: Protocol, min_speakers: int = 1, *, by_label: bool = False
 ) -> list[Row]:
@@ -49,8 +57,12 @@ def _units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[R
     """The speakers or utterances among `rows`, shuffled in a way that ignores row order."""
 
     def name(row: Row) -> str:
+        if by == "speaker":
+            return row.speaker
+        if row.take:
+            return f"take {row.take}/{row.speaker}"
         # Not the whole path, which differs between machines.
-        return row.speaker if by == "speaker" else f"{row.audio.name}/{row.start}/{row.speaker}"
+        return f"{row.audio.name}/{row.start}/{row.speaker}"
 
     return sorted(_grouped(rows, name), key=lambda unit: seeds.derive(seed, purpose, name(unit[0])))
 
@@ -119,11 +131,14 @@ def _least_divergent(rows: list[Row], test: int, seed: int) -> list[list[Row]]:
 
 def _check_speakers_apart(rows: list[Row]) -> None:
     first: dict[str, Row] = {}
+    messages: dict[str, str] = {}
     for row in rows:
         seen = first.setdefault(row.speaker, row)
-        if seen.split != row.split:
-            raise InputError(
+        if seen.split != row.split and row.speaker not in messages:
+            messages[row.speaker] = (
                 f"{row.where}: speaker {row.speaker!r} is in {row.split} here and in {seen.split} "
                 f"in row {seen.number}, which would flatter the result. Keep each speaker in one "
                 'split, give different people different ids, or set split-by = "utterance".'
             )
+    if messages:
+        raise SpeakerInTwoSplits(rows, list(messages.values()))

@@ -32,7 +32,15 @@ def seen(utterances: Sequence[Utterance], trait: Callable[[Row], str]) -> int:
 def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:
     """One hash of all the audio and cells. It survives a move to another folder."""
     content = [
-        (u.clip.key, u.row.speaker, u.row.text, u.row.split, sorted(u.row.others.items()))
+        (
+            *(u.clip.key, u.row.speaker, u.row.text, u.row.split, sorted(u.row.others.items())),
+            # Only where given, so that runs without them can still be resumed.
+            *([u.row.label, u.row.segments, u.row.take] if _has_more(u.row) else []),
+        )
         for u in utterances
     ]
     return hashlib.sha256(json.dumps([purpose, content]).encode()).hexdigest()
+
+
+def _has_more(row: Row) -> bool:
+    return bool(row.label or row.segments or row.take)

@@ -1,18 +1,21 @@
 """Which rows can be used. `fcpfl check` and training both decide it here."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from fcpfl_app.cache import Cache
 from fcpfl_app.corpus.clips import Utterance, open_clip
 from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.corpus.source import AudioError
 from fcpfl_app.errors import InputError
 
 Reason = Literal[
     "missing",
+    "unreadable",
     "corrupt",
+    "bad times",
     "too long",
     "silent",
     "duplicate",
@@ -51,33 +54,81 @@ class Sifted:
             [u for u in self.usable if wanted(u.row)], [e for e in self.excluded if wanted(e.row)]
         )
 
+    @property
+    def mostly_unusable(self) -> bool:
+        return len(self.excluded) > len(self.usable)
+
     def or_refuse(self) -> "Sifted":
         """When most rows are unusable, the fault is in the manifest and not in its rows."""
-        if len(self.excluded) > len(self.usable):
+        if self.mostly_unusable:
             first = self.excluded[0]
-            raise InputError(
+            raise MostlyUnusable(
+                self,
                 f"{first.row.where}: {first.detail} In all, {len(self.excluded)} of "
                 f"{len(self.excluded) + len(self.usable)} rows are unusable. "
-                "`fcpfl check` lists them."
+                "`fcpfl check` lists them.",
             )
         return self
 
 
+class MostlyUnusable(InputError):
+    """It carries the rows, for `fcpfl check` to list."""
+
+    def __init__(self, rows: Sifted, message: str) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
 def sift(rows: Iterable[Row], cache: Cache | None, longest: float, rule: Rule) -> Sifted:
-    """`longest` is in seconds, and `rule` is the task's own."""
-    usable, excluded = [], []
-    for row in rows:
-        try:
-            utterance = Utterance(row, open_clip(row, cache, longest))
-        except InputError as error:
-            excluded.append(
-                Exclusion(row, "corrupt" if row.audio.exists() else "missing", str(error))
-            )
-            continue
-        if utterance.clip.silent:
-            excluded.append(Exclusion(row, "silent", f"{row.audio} is silent. Record it again."))
-        elif exclusion := rule(utterance):
-            excluded.append(exclusion)
+    """`longest` is in seconds, and `rule` is the task's own. Both lists keep the rows' order."""
+    verdicts = [_judge(row, cache, longest, rule) for row in rows]
+    # Last, so that an unusable copy never costs the usable one its place.
+    for find in (_copies, _split_takes):
+        passed = {i: v for i, v in enumerate(verdicts) if isinstance(v, Utterance)}
+        for index, exclusion in find(passed):
+            verdicts[index] = exclusion
+    return Sifted(
+        [verdict for verdict in verdicts if isinstance(verdict, Utterance)],
+        [verdict for verdict in verdicts if isinstance(verdict, Exclusion)],
+    )
+
+
+def _judge(row: Row, cache: Cache | None, longest: float, rule: Rule) -> Utterance | Exclusion:
+    try:
+        utterance = Utterance(row, open_clip(row, cache, longest))
+    except AudioError as error:
+        return Exclusion(row, error.fault, str(error))
+    if utterance.clip.silent:
+        return Exclusion(row, "silent", f"{row.audio} is silent. Record it again.")
+    return rule(utterance) or utterance
+
+
+def _repeats(
+    utterances: dict[int, Utterance], key: Callable[[Utterance], Hashable]
+) -> Iterator[tuple[int, Row, Row]]:
+    """Each row that repeats a key, with the one that stays: training's first, or else the first."""
+    kept: dict[Hashable, int] = {}
+    for index in sorted(utterances, key=lambda i: utterances[i].row.split != "train"):
+        if (first := kept.setdefault(key(utterances[index]), index)) != index:
+            yield index, utterances[index].row, utterances[first].row
+
+
+def _copies(utterances: dict[int, Utterance]) -> Iterator[tuple[int, Exclusion]]:
+    for index, row, kept in _repeats(utterances, lambda u: u.clip.sound):
+        same = f"{row.audio} has the same audio as row {kept.number}"
+        if row.split == kept.split:
+            yield index, Exclusion(row, "duplicate", f"{same}. Remove one, or correct the path.")
         else:
-            usable.append(utterance)
-    return Sifted(usable, excluded)
+            detail = f"{same}, which is in {kept.split}. Remove one, or correct the path."
+            yield index, Exclusion(row, "in two splits", detail)
+
+
+def _split_takes(utterances: dict[int, Utterance]) -> Iterator[tuple[int, Exclusion]]:
+    takes = {index: u for index, u in utterances.items() if u.row.take}
+    for index, row, kept in _repeats(takes, lambda u: (u.row.speaker, u.row.take)):
+        if row.split != kept.split:
+            detail = (
+                f"Row {kept.number} records the same take ({row.take}), and is in {kept.split}. "
+                "Give both one split."
+            )
+            yield index, Exclusion(row, "in two splits", detail)

@@ -4,7 +4,16 @@ import sys
 import pytest
 
 from tests.builders import rows_of, write_manifest
-from tests.cli.running import fcpfl, flags
+from tests.cli.in_process import fcpfl
+from tests.cli.running import flags
+
+
+@pytest.fixture(autouse=True)
+def no_simulation(monkeypatch):
+    """A mistake that slipped through would otherwise start Flower in the tests' own process."""
+    monkeypatch.setattr(
+        "fcpfl_app.cli.launcher.simulation", lambda *_, **__: pytest.fail("the run was started")
+    )
 
 
 def refused(done, out, message):
@@ -18,8 +27,8 @@ def refused(done, out, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: rows[40].update(audio="gone.wav"), "m.csv, row 42: "),
-        (lambda rows: rows[40].update(audio="m.csv"), "is not readable audio"),
+        (lambda rows: [row.update(audio="gone.wav") for row in rows[9:]], "m.csv, row 11: "),
+        (lambda rows: [row.update(audio="m.csv") for row in rows], "is not readable audio"),
         (lambda rows: [row.pop("text") for row in rows], "no 'text' column"),
         (lambda rows: rows[-1].update(speaker=rows[30]["speaker"]), "is in test here and in train"),
         (lambda rows: [row.update(split="train") for row in rows], "no test rows"),

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fcpfl_app.corpus.cells import trimmed, unguarded
 from fcpfl_app.corpus.manifest import read_manifest
 from fcpfl_app.corpus.text import normalise
 from fcpfl_app.errors import InputError
@@ -17,14 +18,31 @@ ENGLISH = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZ'")
         (HEAD, "has no rows"),
         ("audio,speakr,text\na,b,c", "no 'speaker' column. Rename 'speakr'"),
         ("audio,speaker,text,text\na,b,c,d", "two 'text' columns"),
-        (HEAD + "a,b,one, two,train,,", "row 2: 7 cells"),
+        (HEAD + "a,b,c,train,,\na,b,one, two,train,,", "row 3: 7 cells"),
         (HEAD + "a,b,c,train,,\n\na,,c,train,,", "row 4: speaker is empty"),
-        (HEAD + "a,b,c,val,,", "row 2: split is 'val'"),
+        (HEAD + "a,b,c,eval,,", "row 2: split is 'eval'"),
         (HEAD + "a,b,c,test,,\nd,e,f,,,", "row 3: split is empty"),
         (HEAD + "a,b,c,test,nan,", "row 2: start is 'nan'"),
         (HEAD + "a,b,c,test,2,1", "row 2: end .* is not after start"),
         (HEAD + 'a,b,"open,test,,\na,b,c,test,,', "row 2: not valid CSV"),
-        (HEAD + "a,b,caf\udce9,test,,", "row 2: not UTF-8"),
+        (HEAD + "a,b,café,test,,\na,b,caf\udce9,test,,", "line 3: not UTF-8"),
+        (HEAD + 'a.wav,b,"open,test,,\nb.wav,b,shut",test,,', "row 2: a quotation mark is left"),
+        (HEAD + "a,b,c,test,,\na,b", "row 3: 2 cells"),
+        (HEAD + 'a,b,c,test,"1,234",', "row 2: '1,234' could be 1.234 or 1234 seconds"),
+        (HEAD + 'a,b,c,test,"0,5",1.234', "row 2: '1.234' could be"),
+        (HEAD + "a,b,c,test,0:12,", "row 2: start is '0:12'. Write seconds"),
+        (HEAD + "a,#N/A,c,test,,", "row 2: speaker is #N/A, from a formula"),
+        (HEAD + "a,1.23E+11,c,test,,", "row 2: .* a spreadsheet has rounded"),
+        ("path,file,spk,text\na,b,c,d", "'path' and 'file', and either could be the audio"),
+        ("audio,speaker,label\na,b,c", "no 'text' column. Add it, or use `fcpfl screen`"),
+        ("audio,speaker,text,segments\na,b,c,1-3 2-4", "row 2: segments has '2-4', which"),
+        ("audio,speaker,text,segments\na,b,c,1 to 3", "row 2: segments has '1'"),
+        ("audio,speaker,text,segments,end\na,b,c,1-2,3", "row 2: it has both segments and"),
+        ('{"audio": "a", "speaker": "b", "text": "c"}\n{"audio": ', "row 2: not valid JSON"),
+        ('{"audio": "a", "Audio": "b"}', "row 1: .*'audio' is given twice"),
+        ('{"audio": "a"}\n7', "row 2: not an object"),
+        ("\udcd0\udccf\x11\udce0", "is an .xls workbook"),
+        ("PK\x03\x04 and no more", "not a readable xlsx workbook"),
     ],
 )
 def test_a_bad_manifest_is_refused_by_row(tmp_path, content, message):
@@ -44,7 +62,7 @@ def test_cells_stay_as_typed_and_paths_follow_the_manifest(tmp_path):
 def test_any_text_survives(tmp_path_factory, texts):
     rows = [{"audio": "a", "speaker": "s", "text": text} for text in texts]
     path = write_manifest(tmp_path_factory.mktemp("m") / "m.csv", rows)
-    assert [row.text for row in read_manifest(path)] == [text.strip() for text in texts]
+    assert [row.text for row in read_manifest(path)] == [trimmed(unguarded(text)) for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +70,14 @@ def test_any_text_survives(tmp_path_factory, texts):
     [
         ("It\u2019s a well-known café!", "IT'S A WELL KNOWN CAFE"),
         ("'Quoted,' she\tsaid...", "QUOTED SHE SAID"),
-        ("room 7", "ROOM 7"),
+        ("room 7, B12", "ROOM SEVEN B TWELVE"),
+        ("the 21st of 1,000", "THE TWENTY FIRST OF ONE THOUSAND"),
+        ("1984 and the 1990s", "NINETEEN EIGHTY FOUR AND THE NINETEEN NINETIES"),
+        ("007 at 3:05", "ZERO ZERO SEVEN AT THREE OH FIVE"),
+        ("2.5% & $1", "TWO POINT FIVE PERCENT AND ONE DOLLAR"),
+        ("1,2,3", "ONE TWO THREE"),
+        ("Ærø Straße nai\u0308ve", "AERO STRASSE NAIVE"),
+        ("a\x00b 我", "A B 我"),
     ],
 )
 def test_normalisation(typed, expected):
@@ -61,3 +86,11 @@ def test_normalisation(typed, expected):
 
 def test_normalisation_follows_the_models_alphabet():
     assert normalise("Über", frozenset("überu")) == "über"
+    assert normalise("Über 7", frozenset("überu")) == "über 7"  # not an English "seven"
+
+
+@given(st.text(st.sampled_from("aZé'\u2019-.,:%$ 0129stß我\u0301") | st.characters(codec="utf-8")))
+def test_normalising_twice_changes_nothing(text):
+    once = normalise(text, ENGLISH)
+    assert normalise(once, ENGLISH) == once
+    assert not set(once) & set("0123456789abcdefghijklmnopqrstuvwxyz.,")

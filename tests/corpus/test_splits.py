@@ -50,6 +50,16 @@ def test_splitting_by_utterance_tests_on_seen_speakers():
         assert sorted(split for _, split in place) == ["dev", "test", "train", "train"]
 
 
+@given(st.integers(0, 99))
+def test_two_microphones_of_one_take_stay_together(seed):
+    both = [replace(row, take=str(row.number // 2)) for row in rows(3, takes=40)]
+    found = defaultdict(set)
+    for row in assign(both, protocol(seed, by="utterance")):
+        found[row.take].add((row.site, row.split))
+    assert all(len(place) == 1 for place in found.values())
+    assert {split for _, split in set.union(*found.values())} == {"train", "dev", "test"}
+
+
 @pytest.mark.parametrize("site", ["a", "b", "server"])
 def test_a_speaker_in_train_and_test_is_refused_unless_asked_for(site):
     leak = [
