@@ -1,0 +1,104 @@
+"""fcpfl import"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from fcpfl_app.errors import InputError
+
+if TYPE_CHECKING:
+    from fcpfl_app.corpus.importers.harvest import Harvest
+
+# The options that each format has a use for, beyond those of all.
+_FORMATS = {
+    "kaldi": ("audio",),
+    "torgo": ("only", "microphone"),
+    "chat": ("audio", "only", "labels", "participant", "gem", "last-visit"),
+    "uaspeech": ("audio", "only", "microphone"),
+    "textgrid": ("audio", "tier", "speaker"),
+}
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def import_(
+    kind: Annotated[str, typer.Argument(metavar="FORMAT", help=", ".join(_FORMATS) + ".")],
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="The corpus's folder.")],
+    out: Annotated[Path, _option("MANIFEST", "A new .csv, .tsv, .jsonl or .xlsx file.")],
+    task: Annotated[str, _option("NAME", "asr (the default) or screening.")] = "asr",
+    site: Annotated[str, _option("NAME", "The site of every row.")] = "",
+    split: Annotated[
+        str, _option("NAME", "corpus (its own, the default), none, train, dev or test.")
+    ] = "corpus",
+    prefix: Annotated[str, _option("TEXT", "Put before each speaker's id.")] = "",
+    append: Annotated[bool, typer.Option("--append", help="Add to the manifest.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the manifest.")] = False,
+    audio: Annotated[Path | None, _option("FOLDER", "The recordings, if elsewhere.")] = None,
+    only: Annotated[str, _option("LABEL,...", "Keep these labels, such as dysarthric.")] = "",
+    microphone: Annotated[str, _option("NAME,...", "Keep these, such as head or M5.")] = "",
+    labels: Annotated[Path | None, _option("FILE", "chat: a table of ID and Label.")] = None,
+    participant: Annotated[str, _option("CODE", "chat: whose turns, if not PAR's.")] = "",
+    gem: Annotated[str, _option("NAME", "chat: one task, such as cookie.")] = "",
+    last_visit: Annotated[
+        bool, typer.Option("--last-visit", help="chat: each speaker's last visit only.")
+    ] = False,
+    tier: Annotated[str, _option("NAME,...", "textgrid: the tiers with the words.")] = "",
+    speaker: Annotated[
+        str, _option("RULE", "textgrid: ids from the file (the default), prefix, folder or tier.")
+    ] = "",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="One object, which lists all that was left out.")
+    ] = False,
+) -> None:
+    """Write a manifest for a corpus, and say what was left out and why."""
+    from fcpfl_app.cli import import_summary
+    from fcpfl_app.config import check_choice, listed
+    from fcpfl_app.corpus.columns import TaskName
+    from fcpfl_app.corpus.importers import chat, saving, selecting
+
+    check_choice("format", kind, _FORMATS)
+    check_choice("task", task, ("asr", "screening"))
+    check_choice("split", split, ("corpus", "none", "train", "dev", "test"))
+    given = {"audio": audio, "only": only, "microphone": microphone, "labels": labels}
+    given |= {"participant": participant, "gem": gem, "tier": tier, "speaker": speaker}
+    for name, value in {**given, "last-visit": last_visit}.items():
+        if value and name not in _FORMATS[kind]:
+            raise InputError(f"--{name} does not apply to {kind}. Leave it out.")
+    if task == "screening" and "only" not in _FORMATS[kind]:
+        raise InputError(f"{kind} has no diagnoses. Import it for asr, and add a label column.")
+    for path in filter(None, (source, audio)):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Correct the path.")
+    saving.check_target(out, append=append, overwrite=overwrite)
+    choices = chat.Choices(cast(TaskName, task), audio, labels, participant, gem)
+    if kind == "chat":
+        harvest = chat.gather(source, choices)
+    else:
+        harvest = _gather(kind, source, audio, list(listed(tier)), speaker or "file")
+    selecting.only(harvest, "label", listed(only))
+    selecting.only(harvest, "microphone", listed(microphone))
+    if last_visit:
+        selecting.last_visits(harvest)
+    selecting.name(harvest, site.strip(), split, prefix)
+    if harvest.kept:
+        saving.save(harvest.kept, out, choices.task, append=append)
+    import_summary.show(harvest, out, choices.task, as_json=as_json)
+    if not harvest.kept:
+        raise InputError(f"Nothing in {source} could be kept, so {out} was not written.")
+
+
+def _gather(
+    kind: str, source: Path, audio: Path | None, tiers: list[str], speaker: str
+) -> "Harvest":
+    from fcpfl_app.config import check_choice
+    from fcpfl_app.corpus.importers import kaldi, textgrid, torgo, uaspeech
+
+    if kind == "textgrid":
+        check_choice("speaker rule", speaker, ("file", "prefix", "folder", "tier"))
+        return textgrid.gather(source, audio, tiers, cast(textgrid.SpeakerFrom, speaker))
+    if kind == "torgo":
+        return torgo.gather(source)
+    return kaldi.gather(source, audio) if kind == "kaldi" else uaspeech.gather(source, audio)

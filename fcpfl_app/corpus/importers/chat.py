@@ -1,0 +1,165 @@
+"""DementiaBank's CHAT corpora: ADReSS, Pitt, Delaware and Lu."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+from fcpfl_app.corpus.cells import fold
+from fcpfl_app.corpus.columns import TaskName
+from fcpfl_app.corpus.importers import chat_file, chat_words, diagnoses, finding
+from fcpfl_app.corpus.importers.chat_file import Transcript, Turn
+from fcpfl_app.corpus.importers.harvest import Harvest
+from fcpfl_app.corpus.source import AudioError
+from fcpfl_app.corpus.times import Span
+from fcpfl_app.errors import InputError
+
+_VISIT = re.compile(r"(\d+)-(\d+)")  # the person, then the visit
+
+
+@dataclass(frozen=True)
+class Choices:
+    task: TaskName = "asr"
+    audio: Path | None = None
+    labels: Path | None = None
+    participant: str = ""
+    gem: str = ""
+
+
+def gather(source: Path, choices: Choices) -> Harvest:
+    harvest, transcripts = Harvest(), {}
+    if not (paths := finding.files(source, [".cha"])):
+        raise InputError(f"{source} holds no .cha files. Correct the path.")
+    for path in paths:
+        try:
+            transcripts[path] = chat_file.read(path)
+        except InputError as error:
+            harvest.leave(path, "unreadable transcript", str(error))
+    files = finding.recordings(source, choices.audio)
+    by_stem = finding.pair({path: path.stem for path in paths}, files)
+    spare = sorted(set(files).difference(*by_stem.values()))
+    by_media = finding.pair({path: t.media for path, t in transcripts.items()}, spare)
+    sheet, gem = diagnoses.sheets(source, choices.labels), fold(choices.gem)
+    in_folders = any(gem in finding.folders_of(path)[-2:] for path in paths)
+    for path, transcript in transcripts.items():
+        code, found = _participant(transcript, choices.participant), by_stem[path] or by_media[path]
+        turns = _in_task(transcript.turns, gem, gem in finding.folders_of(path)[-2:], in_folders)
+        cells = _cells(path, transcript.people.get(code, chat_file.Person()), sheet)
+        if not any(turn.speaker == code for turn in transcript.turns):
+            codes = ", ".join(sorted({turn.speaker for turn in transcript.turns}))
+            harvest.leave(path, "no participant", f"Choose one of {codes} with --participant.")
+        elif not any(turn.speaker == code for turn in turns):
+            harvest.leave(path, "another task", f"The participant says nothing under {gem!r}.")
+        elif len(found) != 1:
+            harvest.leave(path, *finding.unpaired(path.stem, found))
+        elif choices.task == "asr":
+            _utterances(harvest, path, found[0], (t for t in turns if t.speaker == code), cells)
+        elif not cells["label"]:
+            harvest.leave(path, "no diagnosis", "Give it in a file, with --labels.")
+        else:
+            _recording(harvest, path, found[0], transcript.turns, turns, code, cells)
+    _settle_splits(harvest)
+    return harvest
+
+
+def _participant(transcript: Transcript, wanted: str) -> str:
+    if wanted:
+        return wanted.lstrip("*").upper()
+    by_role = [code for code, person in transcript.people.items() if person.role == "Participant"]
+    return by_role[0] if len(by_role) == 1 else "PAR"
+
+
+def _in_task(turns: list[Turn], gem: str, in_its_folder: bool, in_folders: bool) -> list[Turn]:
+    """Delaware marks its tasks inside each file, and Pitt has a folder for each."""
+    marked = [turn for turn in turns if any(gem in fold(name) for name in turn.gems)]
+    if gem and marked:
+        return marked
+    unmarked = not in_folders and not any(turn.gems for turn in turns)
+    return turns if not gem or in_its_folder or unmarked else []
+
+
+def _cells(path: Path, person: chat_file.Person, sheet: diagnoses.Sheet) -> dict[str, str]:
+    visit = _VISIT.fullmatch(path.stem)
+    speaker = visit[1] if visit else path.stem
+    listed = sheet.get(fold(path.stem)) or sheet.get(fold(speaker), {})
+    split = next((n for n in finding.folders_of(path)[:-4:-1] if n in ("train", "test")), "")
+    own = {"speaker": speaker, "visit": visit[2] if visit else "", "split": split}
+    return own | diagnoses.describe(path, person, listed)
+
+
+def _settle_splits(harvest: Harvest) -> None:
+    """A download's train folder alone is a corpus to divide, not a split."""
+    if {entry.cells["split"] for entry in harvest.kept} != {"train", "test"}:
+        harvest.kept = [replace(e, cells={**e.cells, "split": ""}) for e in harvest.kept]
+
+
+def _utterances(
+    harvest: Harvest, path: Path, file: Path, turns: Iterable[Turn], cells: dict[str, str]
+) -> None:
+    for turn in turns:
+        where = f"{path}, line {turn.line}"
+        try:
+            words = chat_words.spoken(turn.text)
+        except ValueError as error:
+            harvest.leave(where, "malformed", f"{error}. Correct the line.")
+            continue
+        if chat_words.unintelligible(words):
+            harvest.leave(where, "unintelligible")
+        elif not words:
+            harvest.leave(where, "no words")
+        elif turn.span is None:
+            harvest.leave(where, "no times")
+        else:
+            harvest.keep(where, file, [turn.span], text=" ".join(words), **cells)
+
+
+def _recording(
+    harvest: Harvest,
+    path: Path,
+    file: Path,
+    everything: list[Turn],
+    task: list[Turn],
+    code: str,
+    cells: dict[str, str],
+) -> None:
+    wanted = {turn.line for turn in task if turn.speaker == code}
+    for turn in task:
+        if turn.line in wanted and "&*" in turn.text:
+            detail = "Someone else speaks within the turn, at an unknown time."
+            harvest.leave(f"{path}, line {turn.line}", "interrupted turn", detail)
+            wanted.remove(turn.line)
+    if len(wanted) == len(everything) and not any(turn.span for turn in everything):
+        harvest.keep(path, file, (), **cells)  # nobody else is on it
+        return
+    if not (spans := own_speech(everything, wanted, code)):
+        harvest.leave(path, "no times", "Without them the participant's speech cannot be found.")
+        return
+    try:
+        length = harvest.length(file)
+    except AudioError:
+        length = 0.0  # `keep` meets the same error, and reports it
+    if spans[-1][0] < length < spans[-1][1] < length + 1:  # not worth losing the visit for
+        spans[-1] = (spans[-1][0], length)
+    harvest.keep(path, file, spans, **cells)
+
+
+def own_speech(turns: list[Turn], wanted: set[int], code: str) -> list[Span]:
+    """Each unbroken run of the `wanted` lines, with its pauses, less what others say over it."""
+    runs = []
+    for (is_wanted, _), run in groupby(turns, lambda turn: (turn.line in wanted, turn.gems)):
+        timed = [turn.span for turn in run if turn.span and turn.span[0] < turn.span[1]]
+        if is_wanted and timed:
+            runs.append((min(start for start, _ in timed), max(end for _, end in timed)))
+    spans: list[Span] = []
+    for start, end in sorted(runs):
+        if spans and start <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+        else:
+            spans.append((start, end))
+    for turn in turns:
+        if turn.speaker != code and turn.span and turn.span[0] < turn.span[1]:
+            before, after = turn.span
+            parts = (p for a, b in spans for p in ((a, min(b, before)), (max(a, after), b)))
+            spans = [(start, end) for start, end in parts if start < end]
+    return spans

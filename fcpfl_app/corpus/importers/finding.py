@@ -1,0 +1,76 @@
+"""Finding a corpus's files, and each transcript's recording."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NoReturn
+
+from fcpfl_app.errors import InputError
+
+# The lossless come first, and are preferred.
+AUDIO = (".wav", ".flac", ".sph", ".mp3", ".ogg", ".opus", ".m4a", ".mp4")
+
+
+def files(source: Path, suffixes: Collection[str]) -> list[Path]:
+    """Those at or under `source`, through links, without the `._` twins that macOS leaves."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Correct the path.")
+    if not source.is_dir():
+        return [source] if source.suffix.lower() in suffixes else []
+    found, visited = [], set()
+    for folder, folders, names in os.walk(source, onerror=_refuse, followlinks=True):
+        if (real := Path(folder).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [Path(folder, name) for name in names if not name.startswith("._")]
+    return sorted(path for path in found if path.name.lower().endswith(tuple(suffixes)))
+
+
+def _refuse(error: OSError) -> NoReturn:
+    raise InputError(f"{error.filename} cannot be read ({error.strerror}). Change its permissions.")
+
+
+def folders_of(path: Path) -> list[str]:
+    return [part.lower() for part in path.absolute().parent.parts]
+
+
+def recordings(source: Path, chosen: Path | None) -> list[Path]:
+    return files(chosen or (source if source.is_dir() else source.parent), AUDIO)
+
+
+def pair(stems: Mapping[Path, str], audio: list[Path]) -> dict[Path, list[Path]]:
+    """Each transcript's recordings: those of its stem whose folders are named most like its own.
+
+    Pitt uses one stem for every task of a visit. So a recording goes only to the transcripts that
+    fit it best, and a task whose audio was not downloaded gets none.
+    """
+    rivals, by_stem = defaultdict(list), defaultdict(list)
+    for transcript, stem in stems.items():
+        rivals[stem.lower()].append(transcript)
+    for file in audio:
+        by_stem[file.stem.lower()].append(file)
+    found = {}
+    for transcript, stem in stems.items():
+        own = [
+            file
+            for file in by_stem[stem.lower()]
+            if _likeness(transcript, file) == max(_likeness(t, file) for t in rivals[stem.lower()])
+        ]
+        ranks = [(_likeness(transcript, file), -AUDIO.index(file.suffix.lower())) for file in own]
+        found[transcript] = [f for f, rank in zip(own, ranks, strict=True) if rank == max(ranks)]
+    return found
+
+
+def _likeness(transcript: Path, file: Path) -> tuple[bool, int]:
+    ours, theirs = folders_of(transcript), folders_of(file)
+    return ours == theirs, len(set(ours) & set(theirs))
+
+
+def unpaired(stem: str, found: list[Path]) -> tuple[str, str]:
+    """The reason and the cure, for a transcript that has no recording or several."""
+    if found:
+        return "several recordings", f"{found[0]} and {found[1]} both fit. Choose with --audio."
+    return "no recording", f"No audio file is named {stem}. Give its folder with --audio."

@@ -1,0 +1,140 @@
+"""Praat TextGrids: a row for each utterance of a tier."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from praatio.utilities import textgrid_io
+
+from fcpfl_app.corpus import textfile
+from fcpfl_app.corpus.cells import fold
+from fcpfl_app.corpus.importers import finding, tags
+from fcpfl_app.corpus.importers.harvest import Harvest
+from fcpfl_app.corpus.source import AudioError
+from fcpfl_app.errors import InputError
+
+SpeakerFrom = Literal["file", "prefix", "folder", "tier"]
+Interval = tuple[float, float, str]
+_UTTERANCES = re.compile(r"\b(utterance|phrase|sentence|transcript(ion)?|text|orthography)s?\b")
+_WORDS = re.compile(r"\b(words?|ort)\b")
+_SOUNDS = re.compile(r"\b(phon\w*|segments?|syllables?|mau|kan)\b")
+_PAUSE_SECONDS, _LONGEST_SECONDS = 0.5, 30.0
+
+
+def gather(source: Path, audio: Path | None, tiers: list[str], speaker: SpeakerFrom) -> Harvest:
+    grids, harvest = finding.files(source, [".textgrid"]), Harvest()
+    if not grids:
+        raise InputError(f"{source} holds no .TextGrid files. Correct the path.")
+    files = finding.recordings(source, audio)
+    pairs = finding.pair({grid: grid.stem for grid in grids}, files)
+    if audio and audio.is_file() and source.is_file():
+        pairs = {source: [audio]}
+    spare = sorted(set(files).difference(*pairs.values()))
+    taken = set()
+    for grid in grids:
+        try:
+            length, found = read(grid)
+        except InputError as error:
+            harvest.leave(grid, "unreadable transcript", str(error))
+            continue
+        if not (chosen := choose(list(found), tiers)):
+            harvest.leave(grid, "no tier", f"Choose one of {list(found)} with --tier.")
+            continue
+        own = pairs[grid] or _renamed(grid, length, spare, harvest)
+        if len(own) != 1:
+            harvest.leave(grid, *finding.unpaired(grid.stem, own))
+            continue
+        for tier in chosen:
+            if not found[tier]:
+                harvest.leave(f"{grid}, tier {tier}", "no words")
+            for start, end, text in utterances(tier, found[tier]):
+                where, words = f"{grid}, at {start:.2f} s", tags.without(text)
+                if tags.unintelligible(text):
+                    harvest.leave(where, "unintelligible")
+                elif not words:
+                    harvest.leave(where, "no words")
+                elif (own[0], start, end) in taken:
+                    harvest.leave(where, "given twice", "Another tier or TextGrid has this part.")
+                else:
+                    taken.add((own[0], start, end))
+                    name = _speaker(speaker, own[0], tier)
+                    harvest.keep(where, own[0], [(start, end)], speaker=name, text=words)
+    if speaker == "file":
+        harvest.notes.append(
+            "Each recording counts as one speaker. If a person has several, say how to tell with "
+            "--speaker, or they could be tested on after being trained on."
+        )
+    return harvest
+
+
+def read(path: Path) -> tuple[float, dict[str, list[Interval]]]:
+    """The length in seconds, and each interval tier's labelled intervals."""
+    text = "\n".join(textfile.read_lines(path))
+    try:
+        grid: dict[str, Any] = textgrid_io.parseTextgridStr(text, includeEmptyIntervals=True)
+        length = float(grid["xmax"])
+        tiers: dict[str, list[Interval]] = {}
+        for tier in grid["tiers"]:
+            if tier["class"] == "IntervalTier":
+                name = tier["name"] + (f" {len(tiers) + 1}" if tier["name"] in tiers else "")
+                found = [(float(a), float(b), label) for a, b, label in tier["entries"]]
+                tiers[name] = [interval for interval in found if interval[2].strip()]
+    except Exception as error:  # praatio lets index, value and attribute errors through
+        raise InputError(
+            f"{path} is not a readable TextGrid. In Praat, choose Save as text file."
+        ) from error
+    return length, tiers
+
+
+def choose(names: list[str], wanted: list[str]) -> list[str]:
+    if wanted:
+        return [name for name in names if fold(name) in map(fold, wanted)]
+    for kind in (_UTTERANCES, _WORDS):
+        if found := [name for name in names if kind.search(fold(name))]:
+            return found if len(found) == 1 else []  # several could be several people
+    return names if len(names) == 1 and not _SOUNDS.search(fold(names[0])) else []
+
+
+def utterances(tier: str, intervals: list[Interval]) -> list[Interval]:
+    """A word tier's words are joined up to each pause."""
+    if not _WORDS.search(fold(tier)):
+        return intervals
+    joined: list[Interval] = []
+    for start, end, word in intervals:
+        if not (tags.without(word) or tags.unintelligible(word)):
+            continue
+        if joined and start - joined[-1][1] < _PAUSE_SECONDS:
+            first, _, words = joined[-1]
+            if end - first <= _LONGEST_SECONDS:
+                joined[-1] = (first, end, f"{words} {word}")
+                continue
+        joined.append((start, end, word))
+    return joined
+
+
+def _prefix(path: Path) -> str:
+    return re.split(r"[_\- ]", path.stem)[0] or path.stem
+
+
+def _renamed(grid: Path, length: float, spare: list[Path], harvest: Harvest) -> list[Path]:
+    """Recordings beside it that no TextGrid names, with its first word and its exact length."""
+    found = []
+    for file in spare:
+        if (file.parent, _prefix(file)) == (grid.parent, _prefix(grid)):
+            try:
+                if abs(harvest.length(file) - length) < 0.001:
+                    found.append(file)
+            except AudioError as error:
+                harvest.notes.append(str(error))
+    if len(found) == 1:
+        harvest.notes.append(f"{grid.name} was paired with {found[0].name}, by its length.")
+    return found
+
+
+def _speaker(rule: SpeakerFrom, file: Path, tier: str) -> str:
+    return {
+        "file": file.stem,
+        "prefix": _prefix(file),
+        "folder": file.absolute().parent.name,
+        "tier": tier.partition(" - ")[0] or file.stem,  # the Montreal aligner writes "ann - words"
+    }[rule]

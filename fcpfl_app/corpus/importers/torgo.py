@@ -1,0 +1,63 @@
+"""TORGO: SPEAKER/SessionN/{prompts,wav_headMic,wav_arrayMic}/NNNN."""
+
+import re
+from pathlib import Path
+
+from fcpfl_app.corpus import textfile
+from fcpfl_app.corpus.importers import finding
+from fcpfl_app.corpus.importers.harvest import Harvest
+from fcpfl_app.errors import InputError
+
+_PLACE = re.compile(r"/([FM]C?\d\d)/(Session[^/]*)/wav_(head|array)Mic/[^/]+$", re.IGNORECASE)
+_SEVERITIES = {
+    **dict.fromkeys(("F01", "M01", "M02", "M04"), "severe"),
+    "M05": "moderate",
+    **dict.fromkeys(("F03", "F04", "M03"), "mild"),
+}
+
+
+def gather(source: Path) -> Harvest:
+    harvest = Harvest()
+    for file in finding.files(source, finding.AUDIO):
+        if not (place := _PLACE.search(file.absolute().as_posix())):
+            harvest.leave(file, "outside the layout", "It is not in a session's microphone folder.")
+            continue
+        text, reason = _prompt(file.parent.parent / "prompts" / f"{file.stem}.txt")
+        if reason:
+            harvest.leave(file, reason)
+            continue
+        speaker, control = place[1].upper(), "C" in place[1].upper()
+        harvest.keep(
+            file,
+            file,
+            speaker=speaker,
+            text=text,
+            label="control" if control else "dysarthric",
+            take=f"{place[2]}/{file.stem}",  # the numbers start again in each session
+            microphone=place[3].lower(),
+            severity="control" if control else _SEVERITIES.get(speaker, ""),
+            sex=speaker[0],
+        )
+    if not harvest.kept and all(left.reason == "outside the layout" for left in harvest.left_out):
+        raise InputError(
+            f"{source} holds no TORGO recordings. Give the folder that holds F01, M01 and so on, "
+            "each with files such as Session1/wav_headMic/0001.wav."
+        )
+    return harvest
+
+
+def _prompt(path: Path) -> tuple[str, str]:
+    """The words, or else why there are none."""
+    if not path.is_file():
+        return "", "no prompt"
+    # The prompts are ASCII, so any other byte is as stray as a control character.
+    raw = re.sub(rb"[^\t\n\r -~]", b"", textfile.read_bytes(path))
+    prompt = " ".join(raw.decode().split())
+    words = " ".join(re.sub(r"\[[^\]]*\]?", " ", prompt).split())
+    if re.search(r"\.jpe?g\b", prompt, re.IGNORECASE):
+        return "", "picture description"
+    if re.search(r"\bxxx\b", words, re.IGNORECASE):
+        return "", "marked xxx"
+    if not any(map(str.isalnum, words)):
+        return "", "instruction" if "[" in prompt else "blank prompt"
+    return words, ""
