@@ -1,1 +1,1 @@
-"""Fuzzy c-means, feature selection and the router."""
+"""Fuzzy c-means, feature selection and the router, fitted from sums alone."""

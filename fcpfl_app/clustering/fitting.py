@@ -1,13 +1,28 @@
-"""Fitting a router to the coordinator's utterances."""
+"""Fitting a study's routers from sums, whoever holds the utterances."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
-from fcpfl_app.clustering import fuzzy, selection, space
-from fcpfl_app.clustering.router import Clustering, ClusteringError, Evidence, Router, memberships
-from fcpfl_app.features.names import ELEVEN, Features
-from fcpfl_app.values import Value
+from fcpfl_app.clustering import fuzzy, selection
+from fcpfl_app.clustering.exchanges import Ask, Talk, hold, request, together
+from fcpfl_app.clustering.questions import Profile
+from fcpfl_app.clustering.router import Clustering, ClusteringError, Evidence, Router
+from fcpfl_app.clustering.scaling import Scale, measure
+from fcpfl_app.clustering.search import Schedule, search
+from fcpfl_app.features.names import ACOUSTIC, ELEVEN
+from fcpfl_app.method import Method
+from fcpfl_app.values import Floats, Value
+
+# FCPFL's router, or the feature on which a hard router clusters.
+Kind = Literal["fuzzy", "selected", "embedding", "chardiv"]
+
+ROUGH, FINAL = Schedule(3, 7), Schedule(5, 10)
+_RAW = Schedule(8, 16)  # alongside the others
+# One each for the moments, for Eq. 8, and for the threshold and profiles.
+MOST_EXCHANGES = 3 + selection.NEWTON_STEPS + sum(s.restarting + s.refining for s in (ROUGH, FINAL))
 
 
 class Settings(Value):
@@ -21,57 +36,126 @@ class Settings(Value):
     seed: int
 
 
-def fit_fuzzy(features: Features, settings: Settings) -> Clustering:
-    def cluster(
-        blocks: Sequence[space.Block], count: int | None, fuzzifier: float | None
-    ) -> fuzzy.Partition:
-        points = space.place(blocks, features)
-        return fuzzy.partition(points, count, settings.max_clusters, fuzzifier, settings.seed)
+@dataclass(frozen=True)
+class _Chosen:
+    scales: list[Scale]
+    partition: fuzzy.Partition
+    evidence: dict[str, Evidence]
 
-    blocks = {n: space.standardised(n, features[n]) for n in settings.features or ELEVEN}
-    names, evidence = list(blocks), dict[str, Evidence]()
+
+def kind_of(method: Method) -> Kind | None:
+    if method.routing == "single":
+        return None
+    return "fuzzy" if method.routing == "fuzzy" else method.feature
+
+
+def widths_of(backbone_config: Mapping[str, Any]) -> dict[str, int]:
+    """How many values each feature has."""
+    wide = {"embedding": backbone_config["hidden_size"], "chardiv": backbone_config["vocab_size"]}
+    return dict.fromkeys(ELEVEN, 1) | {"mfcc": 13} | wide
+
+
+def features_needed(settings: Settings, kinds: Collection[Kind]) -> list[str]:
+    """All that `fit` can ask about."""
+    raw = [kind for kind in kinds if kind in ("embedding", "chardiv")]
+    return sorted({*ACOUSTIC, *(settings.features or ELEVEN), *raw})
+
+
+def fit(
+    ask: Ask, settings: Settings, kinds: Collection[Kind], widths: Mapping[str, int]
+) -> dict[Kind, Clustering]:
+    """The routers of these kinds, in at most `MOST_EXCHANGES` calls. None sways another."""
+    return hold(_fit(settings, sorted(set(kinds)), widths), ask)
+
+
+def _fit(
+    settings: Settings, kinds: list[Kind], widths: Mapping[str, int]
+) -> Talk[dict[Kind, Clustering]]:
+    raw = [kind for kind in kinds if kind in ("embedding", "chardiv")]
+    talks: dict[str, Talk[Any]] = {name: _raw(name, settings, widths) for name in raw}
+    # Hard methods get FCPFL's number of clusters, and so as many models as it has.
+    if raw != kinds or (raw and not settings.clusters):
+        talks["chosen"] = _choose(settings, widths)
+    found = yield from together(talks)
+    # The acoustic features need no backbone, so they always describe the clusters.
+    described = [
+        n
+        for n in ELEVEN
+        if widths[n] == 1 and (n in ACOUSTIC or n in (settings.features or ELEVEN))
+    ]
+    routers: dict[Kind, Router] = {}
+    closing: dict[str, Talk[Any]] = {}
+    for kind in kinds:
+        if kind in raw:
+            scale, centres = found[kind]
+            count = settings.clusters or len(found["chosen"].partition.centres)
+            if count not in centres:
+                raise fuzzy.too_few(count, scale.utterances)
+            routers[kind] = Router(blocks=[scale.block], centres=centres[count].tolist())
+        else:
+            routers[kind] = _router(found["chosen"].scales, found["chosen"].partition, kind)
+        closing[kind] = _profiles(routers[kind], described)
+    if "fuzzy" in kinds:
+        utterances = found["chosen"].scales[0].utterances
+        closing["threshold"] = fuzzy.threshold(routers["fuzzy"], settings.threshold, utterances)
+    closed = yield from together(closing)
+    fitted = {k: Clustering(router=router, profiles=closed[k]) for k, router in routers.items()}
+    if "fuzzy" in kinds:
+        fitted["fuzzy"] = Clustering(
+            router=routers["fuzzy"].model_copy(update={"threshold": closed["threshold"]}),
+            xie_beni=found["chosen"].partition.xie_beni,
+            selection=found["chosen"].evidence,
+            profiles=closed["fuzzy"],
+        )
+    return fitted
+
+
+def _router(scales: list[Scale], partition: fuzzy.Partition, kind: Kind) -> Router:
+    blocks = [scale.block for scale in scales]
+    if kind == "fuzzy":
+        centres = partition.centres.tolist()
+        return Router(blocks=blocks, centres=centres, fuzzifier=partition.fuzzifier)
+    return Router(blocks=blocks, centres=partition.hard_centres.tolist())
+
+
+def _choose(settings: Settings, widths: Mapping[str, int]) -> Talk[_Chosen]:
+    names, seed = settings.features or ELEVEN, settings.seed
+    scales = yield from together({n: measure(n, widths[n], standardise=True) for n in names})
+    utterances, evidence = scales[names[0]].utterances, dict[str, Evidence]()
+    counts = fuzzy.candidate_counts(settings.clusters, settings.max_clusters, utterances)
+    known = [scale for scale in scales.values() if scale.known]
     if settings.features is None:
         # The user's count and fuzzifier are for the selected features, and do not sway the choice.
-        rough = cluster(list(blocks.values()), None, None)
-        placed = {name: block.place(features[name]) for name, block in blocks.items()}
-        labels = memberships(np.hstack(list(placed.values())), rough.centres, rough.fuzzifier)
-        names, evidence = selection.select(placed, labels, settings.seed)
-    chosen = [blocks[name] for name in names]
-    final = cluster(chosen, settings.clusters, settings.fuzzifier)
-    degrees = memberships(space.place(chosen, features), final.centres, final.fuzzifier)
-    router = Router(
-        blocks=chosen,
-        centres=final.centres.tolist(),
-        fuzzifier=final.fuzzifier,
-        threshold=settings.threshold or fuzzy.automatic_threshold(degrees),
-    )
-    if not router.training_weights(degrees).any():
-        raise ClusteringError(
-            f"No membership reaches membership-threshold {router.threshold:g}, so nothing would "
-            'be trained. Lower it, or set it to "auto".'
+        every = fuzzy.candidate_counts(None, settings.max_clusters, utterances)
+        rough = yield from fuzzy.partition(known, every, None, ROUGH, seed)
+        best, evidence = yield from selection.select(
+            _router(known, rough, "fuzzy"), utterances, seed
         )
-    return Clustering(
-        router=router,
-        xie_beni=final.xie_beni,
-        selection=evidence,
-        profiles=_profiles(router, features),
-    )
+        known = [scales[name] for name in best]
+    elif unknown := [name for name in names if not scales[name].known]:
+        raise ClusteringError(
+            f"{unknown[0]} is undefined in these recordings, or defined for too few speakers. "
+            "Choose other features."
+        )
+    final = yield from fuzzy.partition(known, counts, settings.fuzzifier, FINAL, seed)
+    return _Chosen(known, final, evidence)
 
 
-def fit_hard(
-    features: Features, blocks: Sequence[space.Block], clusters: int, seed: int
-) -> Clustering:
-    centres = fuzzy.hard_centres(space.place(blocks, features), clusters, seed)
-    router = Router(blocks=list(blocks), centres=centres[np.lexsort(centres.T[::-1])].tolist())
-    return Clustering(router=router, profiles=_profiles(router, features))
+def _raw(
+    name: str, settings: Settings, widths: Mapping[str, int]
+) -> Talk[tuple[Scale, dict[int, Floats]]]:
+    """K-means for every count that FCPFL may choose, so as not to wait for its choice."""
+    scale = yield from measure(name, widths[name], standardise=False)
+    counts = fuzzy.candidate_counts(settings.clusters, settings.max_clusters, scale.utterances)
+    if counts == [1]:
+        return scale, {1: np.zeros((1, widths[name]))}
+    fits = yield from search([scale], counts, [], _RAW, settings.seed)
+    return scale, {count: found.centres for (count, _), found in fits.items()}
 
 
-def _profiles(router: Router, features: Features) -> dict[str, list[float | None]]:
-    degrees = router.memberships(features, len(next(iter(features.values()))))
-    profiles: dict[str, list[float | None]] = {}
-    for name, values in features.items():
-        if values.shape[1] == 1:
-            defined = ~np.isnan(values[:, 0])
-            sums, totals = values[defined, 0] @ degrees[defined], degrees[defined].sum(axis=0)
-            profiles[name] = [s / t if t else None for s, t in zip(sums, totals, strict=True)]
-    return profiles
+def _profiles(router: Router, names: list[str]) -> Talk[dict[str, list[float | None]]]:
+    found = yield from request(Profile(router=router, described=names))
+    return {
+        name: [float(s / w) if w else None for s, w in zip(sums, weights, strict=True)]
+        for name, sums, weights in zip(names, found["sums"], found["weights"], strict=True)
+    }

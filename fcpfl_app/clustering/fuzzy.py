@@ -1,19 +1,21 @@
-"""Fuzzy c-means (Eq. 1-3), and the choice of c (Eq. 4), the fuzzifier and the threshold."""
+"""The choice of the cluster count (Eq. 4), the fuzzifier and the threshold."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
-from skfuzzy.cluster import cmeans
-from sklearn.cluster import KMeans
 
-from fcpfl_app.clustering.router import ClusteringError, memberships
+from fcpfl_app.clustering.exchanges import Talk, request
+from fcpfl_app.clustering.questions import Degrees
+from fcpfl_app.clustering.router import ClusteringError, Router, squared_distances
+from fcpfl_app.clustering.scaling import Scale
+from fcpfl_app.clustering.search import Fit, Key, Schedule, search
 from fcpfl_app.values import Floats
 
 FUZZIFIERS = (2.0, 1.8, 1.6, 1.5, 1.4, 1.3, 1.2, 1.1)
 PRIMARY_VALID_RATIO = 0.75
 _APART = 0.5  # of the gap between the closest k-means centres, which never merge
-_LOWEST_THRESHOLD = 1e-3
+_THRESHOLDS = np.linspace(1e-3**0.5, 1, 33)[:-1] ** 2  # closer where memberships crowd
 
 
 @dataclass(frozen=True)
@@ -21,63 +23,90 @@ class Partition:
     centres: Floats
     fuzzifier: float
     xie_beni: dict[int, float]  # for each cluster count that was considered
+    hard_centres: Floats  # of k-means, with the same count
 
 
-def hard_centres(points: Floats, clusters: int, seed: int) -> Floats:
-    distinct = len(np.unique(points.round(9), axis=0))
-    if distinct < clusters:
-        raise ClusteringError(
-            f"The coordinator's utterances take {distinct} distinct feature values, too few for "
-            f"{clusters} clusters. Lower clusters, choose other features or add server rows."
-        )
-    fitted = KMeans(clusters, n_init=10, random_state=seed).fit(points)
-    return np.asarray(fitted.cluster_centers_)
+def too_few(clusters: int, utterances: int) -> ClusteringError:
+    return ClusteringError(
+        f"The {utterances} utterances take too few distinct feature values, or have too few "
+        f"speakers at a site behind each group: too few for {clusters} clusters. Lower clusters, "
+        "choose other features, add speakers or lower the sites' min-speakers."
+    )
 
 
-def fuzzy_centres(points: Floats, start: Floats, fuzzifier: float) -> Floats:
-    initial = memberships(points, start, fuzzifier).T
-    return np.asarray(cmeans(points.T, len(start), fuzzifier, 1e-7, 1000, init=initial)[0])
+def candidate_counts(clusters: int | None, max_clusters: int, utterances: int) -> list[int]:
+    counts = [clusters] if clusters else [*range(2, max(2, min(max_clusters, utterances // 2)) + 1)]
+    if counts[0] > utterances:
+        raise too_few(counts[0], utterances)
+    return counts
 
 
-def xie_beni(points: Floats, centres: Floats, fuzzifier: float) -> float:
-    weights = memberships(points, centres, fuzzifier) ** fuzzifier
-    objective = (weights * cdist(points, centres, "sqeuclidean")).sum()
-    return float(objective / (len(points) * pdist(centres, "sqeuclidean").min()))
+def _closest(fit: Fit) -> float:
+    """The squared distance between the closest two centres."""
+    squared = squared_distances(fit.centres, fit.centres)
+    return float(squared[np.triu_indices(len(squared), 1)].min())
+
+
+def xie_beni(fit: Fit, utterances: int) -> float:
+    return fit.objective / (utterances * _closest(fit))
 
 
 def partition(
-    points: Floats, clusters: int | None, max_clusters: int, fuzzifier: float | None, seed: int
-) -> Partition:
+    scales: Sequence[Scale],
+    counts: Sequence[int],
+    fuzzifier: float | None,
+    schedule: Schedule,
+    seed: int,
+) -> Talk[Partition]:
     """None means automatic. All counts share one fuzzifier, so that their indices compare."""
-    if clusters == 1:
-        return Partition(points.mean(axis=0, keepdims=True), fuzzifier or FUZZIFIERS[0], {})
-    # Xie-Beni falls to zero as c nears the number of distinct points.
-    most = min(max_clusters, len(np.unique(points.round(9), axis=0)) // 2)
-    counts = [clusters] if clusters else range(2, max(2, most) + 1)
-    starts = {count: hard_centres(points, count, seed) for count in counts}
-    for m in [fuzzifier] if fuzzifier else FUZZIFIERS:
-        fits = {count: fuzzy_centres(points, start, m) for count, start in starts.items()}
+    fuzzifiers, utterances = [fuzzifier] if fuzzifier else FUZZIFIERS, scales[0].utterances
+    if list(counts) == [1]:
+        mean = np.zeros((1, sum(scale.block.width for scale in scales)))
+        return Partition(mean, fuzzifiers[0], {}, mean)
+    fits = yield from search(scales, counts, fuzzifiers, schedule, seed)
+    hard = _worth_comparing(fits, counts, utterances)
+    for m in fuzzifiers:
         apart = {
-            count: centres
-            for count, centres in fits.items()
-            if pdist(centres).min() >= _APART * pdist(starts[count]).min()
+            count: fit
+            for count, reference in hard.items()
+            if (fit := fits.get((count, m))) and _closest(fit) >= _APART**2 * _closest(reference)
         }
-        if len(apart) == len(fits):
+        if len(apart) == len(hard):
             break
     if not apart:
+        if not any((count, m) in fits for count in hard):
+            raise too_few(counts[0], utterances)
         cure = 'Set fuzzifier = "auto" or lower it' if fuzzifier else "Choose other features"
         raise ClusteringError(
             f"With fuzzifier {m:g} the cluster centres merge, so the memberships would say "
             f"nothing. {cure}, or lower clusters."
         )
-    index = {count: xie_beni(points, centres, m) for count, centres in apart.items()}
-    best = apart[min(index, key=index.__getitem__)]
-    return Partition(best[np.lexsort(best.T[::-1])], m, index)
+    index = {count: xie_beni(fit, utterances) for count, fit in apart.items()}
+    best = min(index, key=index.__getitem__)
+    return Partition(apart[best].centres, m, index, hard[best].centres)
 
 
-def automatic_threshold(degrees: Floats) -> float:
-    """The M at which utterances over (utterance, cluster) pairs is the paper's 0.75."""
-    ranked = np.append(np.sort(degrees, axis=None)[::-1], 0.0)
-    pairs = min(round(len(degrees) / PRIMARY_VALID_RATIO), degrees.size)
-    # Halfway to the next value, so that rounding cannot move an utterance across it.
-    return max(float(ranked[pairs - 1] + ranked[pairs]) / 2, _LOWEST_THRESHOLD)
+def _worth_comparing(
+    fits: Mapping[Key, Fit], counts: Sequence[int], utterances: int
+) -> dict[int, Fit]:
+    hard = {count: fits[count, None] for count in counts if (count, None) in fits}
+    if not hard:
+        raise too_few(counts[0], utterances)
+    # Xie-Beni falls to zero as c nears the number of distinct points, where k-means is exact.
+    exact = [count for count, fit in hard.items() if fit.objective < 1e-9 * utterances]
+    most = max(min(hard), min(exact) // 2) if exact else max(hard)
+    return {count: fit for count, fit in hard.items() if count <= most}
+
+
+def threshold(router: Router, chosen: float | None, utterances: int) -> Talk[float]:
+    """Unless one is chosen, the M at which utterances over (utterance, cluster) pairs is 0.75."""
+    edges = [chosen] if chosen else _THRESHOLDS.tolist()
+    counts = (yield from request(Degrees(router=router, edges=edges)))["counts"]
+    reaching = np.cumsum(counts[::-1])[::-1][1:]
+    if not reaching[0]:
+        raise ClusteringError(
+            f"No membership reaches membership-threshold {edges[0]:g} for enough speakers, so "
+            'nothing would be trained. Lower it, or set it to "auto".'
+        )
+    pairs = utterances / PRIMARY_VALID_RATIO
+    return chosen or float(np.interp(-pairs, -reaching, edges))

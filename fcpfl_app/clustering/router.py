@@ -12,15 +12,22 @@ class ClusteringError(InputError):
     """These settings give no usable clusters on this data."""
 
 
-def memberships(points: Floats, centres: Floats, fuzzifier: float | None) -> Floats:
-    """Eq. 2, or its one-hot limit when there is no fuzzifier."""
-    squared = np.stack([np.square(points - centre).sum(axis=1) for centre in centres], axis=1)
+def shares(squared: Floats, fuzzifier: float | None) -> Floats:
+    """Eq. 2, or its one-hot limit when there is no fuzzifier. Clusters are on the first axis."""
     if fuzzifier is None:
-        return np.asarray(np.eye(len(centres))[squared.argmin(axis=1)])
+        return np.asarray(np.equal.outer(np.arange(len(squared)), squared.argmin(axis=0)), float)
     squared = np.maximum(squared, 1e-30)
     # Relative to the nearest centre, so that the power cannot overflow.
-    closeness = (squared.min(axis=1, keepdims=True) / squared) ** (1 / (fuzzifier - 1))
-    return np.asarray(closeness / closeness.sum(axis=1, keepdims=True))
+    closeness = (squared.min(axis=0) / squared) ** (1 / (fuzzifier - 1))
+    return np.asarray(closeness / closeness.sum(axis=0))
+
+
+def squared_distances(points: Floats, centres: Floats) -> Floats:
+    return np.stack([np.square(points - centre).sum(axis=1) for centre in centres])
+
+
+def memberships(points: Floats, centres: Floats, fuzzifier: float | None) -> Floats:
+    return shares(squared_distances(points, centres), fuzzifier).T
 
 
 class Router(Value):

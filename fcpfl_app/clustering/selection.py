@@ -1,65 +1,116 @@
 """Two-stage feature selection from soft pseudo-labels: a filter (Eq. 8), then L1 (Eq. 9)."""
 
-import numpy as np
-from scipy.special import rel_entr
-from sklearn.linear_model import LogisticRegression
+from dataclasses import dataclass
 
-from fcpfl_app.clustering.router import ClusteringError, Evidence
+import numpy as np
+
+from fcpfl_app.clustering.exchanges import Talk, request
+from fcpfl_app.clustering.questions import Joint, Slope
+from fcpfl_app.clustering.router import ClusteringError, Evidence, Router
 from fcpfl_app.values import Floats
 
 FILTERED, SELECTED, STABLE = 7, 3, 0.6
-_REPEATS, _BINS = 30, 5
+NEWTON_STEPS = 6
+_REPEATS, _QUANTILES = 30, 5
 _PENALTY = 0.01  # lambda per utterance, so that sparsity does not depend on the amount of data
+_DAMPING, _LONGEST_STEP = 1e-4, 2.0  # for directions in which the loss is flat
+_ITERATIONS = 1000
 
 
-def weighted_information(column: Floats, degrees: Floats) -> float:
-    """Eq. 8 over N, in nats: each utterance adds its memberships to its value's quantile bin."""
-    edges = np.quantile(column, np.arange(1, _BINS) / _BINS)
-    joint = np.zeros((_BINS, degrees.shape[1]))
-    np.add.at(joint, np.searchsorted(edges, column), degrees / len(column))
-    return float(rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())
+def weighted_information(joint: Floats) -> float:
+    """Eq. 8 over N, in nats, from clusters x narrow bins, which are first pooled into fifths."""
+    joint = joint / joint.sum()
+    mass = joint.sum(axis=0)
+    fifth = np.minimum(((mass.cumsum() - mass / 2) * _QUANTILES + 1e-9) // 1, _QUANTILES - 1)
+    pooled = joint @ np.equal.outer(fifth, np.arange(_QUANTILES))
+    expected, seen = np.outer(pooled.sum(axis=1), pooled.sum(axis=0)), pooled > 1e-100
+    return max(0.0, float(pooled[seen] @ np.log(pooled[seen] / expected[seen])))
 
 
-def sparse_coefficients(points: Floats, degrees: Floats, penalty: float) -> Floats:
-    """Eq. 9, with an intercept: an utterance appears once per cluster, weighted by membership."""
-    count, clusters = degrees.shape
-    model = LogisticRegression(
-        C=1 / penalty, l1_ratio=1.0, solver="saga", tol=1e-4, max_iter=5000, random_state=0
-    )
-    labels = np.tile(np.arange(clusters), count)
-    model.fit(np.repeat(points, clusters, axis=0), labels, sample_weight=degrees.ravel())
-    return np.asarray(model.coef_)
+@dataclass(frozen=True)
+class Quadratic:
+    """Eq. 9's loss over N, to second order about some coefficients."""
+
+    about: Floats  # clusters x columns, with the intercept last
+    gradient: Floats
+    curvature: Floats
+    noise: Floats  # the covariance of the gradient over resamples of the utterances
+    moments: Floats  # the columns' mean products
+
+    def minima(self, penalty: float, gradients: Floats) -> Floats:
+        """With the L1 penalty, for each of several gradients, by accelerated proximal descent."""
+        curvature = self.curvature + _DAMPING * np.eye(self.about.size)
+        rate, about = 1 / np.linalg.eigvalsh(curvature)[-1], self.about.ravel()
+        cut = np.full(self.about.shape, rate * penalty)
+        cut[:, -1] = 0
+        now = ahead = np.tile(about, (len(gradients), 1))
+        for step in range(_ITERATIONS):
+            moved = ahead - rate * (gradients + (ahead - about) @ curvature)
+            before, now = now, moved - np.clip(moved, -cut.ravel(), cut.ravel())
+            ahead = now + step / (step + 3) * (now - before)
+        return now.reshape(-1, *self.about.shape)
+
+    def resampled(self, penalty: float, seed: int) -> Floats:
+        """The minima for resamples, drawn here: sums over known resamples could be unmixed."""
+        strengths, directions = np.linalg.eigh(self.noise)
+        root = directions * np.sqrt(np.maximum(strengths, 0)) @ directions.T
+        draws = np.random.default_rng(seed).standard_normal((_REPEATS, len(root)))
+        return self.minima(penalty, self.gradient + draws @ root)
+
+
+def _assembled(by_pair: Floats, clusters: int) -> Floats:
+    """The matrix over all coefficients, from one block for each pair of clusters."""
+    first, second = np.triu_indices(clusters, 1)
+    contrasts = np.eye(clusters)[first] - np.eye(clusters)[second]
+    size = clusters * by_pair.shape[1]
+    whole = np.einsum("pk,pl,pij->kilj", contrasts, contrasts, by_pair, optimize=True)
+    return np.asarray(whole.reshape(size, size))
+
+
+def regress(
+    labels: Router, predictors: list[str], penalty: float, utterances: int
+) -> Talk[Quadratic]:
+    """Eq. 9, with an intercept, by proximal Newton steps. `minima` takes the last of them."""
+    part, clusters = Slope(router=labels, predictors=predictors), labels.clusters
+    coefficients = np.zeros(part.given["coefficients"])
+    for step in range(NEWTON_STEPS):
+        sums = yield from request(part, coefficients=coefficients)
+        if not step:  # at zero, every utterance weighs the same in the curvature
+            moments = sums["curvature"][0] * clusters**2 / utterances
+        gradient = sums["gradient"].ravel() / utterances
+        spread = _assembled(sums["spread"], clusters) / utterances - np.outer(gradient, gradient)
+        curvature = _assembled(sums["curvature"], clusters) / utterances
+        model = Quadratic(coefficients, gradient, curvature, spread / utterances, moments)
+        move = model.minima(penalty, gradient[None])[0] - coefficients
+        coefficients = coefficients + move / max(1, abs(move).max() / _LONGEST_STEP)
+    return model
 
 
 def select(
-    blocks: dict[str, Floats], degrees: Floats, seed: int
-) -> tuple[list[str], dict[str, Evidence]]:
-    """The chosen features, best first, and the evidence on each candidate."""
+    labels: Router, utterances: int, seed: int
+) -> Talk[tuple[list[str], dict[str, Evidence]]]:
+    """The chosen features, best first, and the evidence on each of the router's."""
+    joint = (yield from request(Joint(router=labels)))["joint"]
+    owners = np.repeat(labels.features, [block.width for block in labels.blocks])
     information = {
-        name: max(weighted_information(column, degrees) for column in block.T)
-        for name, block in blocks.items()
+        name: max(map(weighted_information, joint[owners == name])) for name in labels.features
     }
-    kept = sorted(blocks, key=lambda name: -information[name])[:FILTERED]
-    # Back to unit variance in each column, or the penalty would weigh more on wide blocks.
-    points = np.hstack([blocks[name] * np.sqrt(blocks[name].shape[1]) for name in kept])
-    bounds = np.cumsum([blocks[name].shape[1] for name in kept])[:-1]
-    random = np.random.default_rng(seed)
-    norms = np.zeros((_REPEATS, len(kept)))
-    for repeat in range(_REPEATS):
-        drawn = random.integers(len(points), size=len(points))
-        weights = sparse_coefficients(points[drawn], degrees[drawn], _PENALTY * len(points))
-        parts = zip(
-            np.split(points, bounds, axis=1), np.split(weights, bounds, axis=1), strict=True
-        )
+    kept = sorted(information, key=lambda name: -round(information[name], 9))[:FILTERED]
+    model = yield from regress(labels, kept, _PENALTY, utterances)
+    weights, owners = model.resampled(_PENALTY, seed)[..., :-1], owners[np.isin(owners, kept)]
+    mean = model.moments[-1, :-1]
+    covariance = model.moments[:-1, :-1] - np.outer(mean, mean)
+    frequency, importance = {}, {}
+    for name in kept:
         # A feature's importance is how far it moves the logits.
-        norms[repeat] = [np.linalg.norm((block @ w.T).std(axis=0)) for block, w in parts]
-    frequency = dict(zip(kept, (norms > 1e-6).mean(axis=0).tolist(), strict=True))
-    importance = dict(zip(kept, norms.mean(axis=0).tolist(), strict=True))
-    stable = sorted((n for n in kept if frequency[n] >= STABLE), key=lambda n: -importance[n])
+        own = weights * (owners == name)
+        norms = np.sqrt(np.maximum((own @ covariance * own).sum(axis=(1, 2)), 0))
+        frequency[name], importance[name] = float((norms > 1e-6).mean()), float(norms.mean())
+    stable = [name for name in kept if frequency[name] >= STABLE]
     if not stable:
         raise ClusteringError(
-            "No feature separates the coordinator's utterances reliably. "
-            'Add server rows, or name the features, as in features = "mfcc+pause-rate".'
+            "No feature separates the utterances reliably. "
+            'Add speakers, or name the features, as in features = "mfcc+pause-rate".'
         )
     evidence = {
         name: Evidence(
@@ -67,4 +118,4 @@ def select(
         )
         for name, value in information.items()
     }
-    return stable[:SELECTED], evidence
+    return sorted(stable, key=lambda name: -round(importance[name], 6))[:SELECTED], evidence

@@ -11,7 +11,7 @@ from fcpfl_app import seeds
 from fcpfl_app.asr import hardware, training
 from fcpfl_app.asr.listener import Listener
 from fcpfl_app.asr.recogniser import Recogniser
-from fcpfl_app.clustering import fitting, space
+from fcpfl_app.clustering import exchanges, fitting
 from fcpfl_app.clustering.router import Clustering
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.summary import fingerprint
@@ -28,7 +28,7 @@ class Coordinator:
         self._config, self._inputs, self._progress, self._store = config, inputs, progress, store
         self._clips = [utterance.clip for utterance in inputs.own]
         self._features: Features = {}
-        self._clusterings: dict[tuple[str, str, int], Clustering] = {}
+        self._clusterings: dict[tuple[fitting.Kind, int], Clustering] = {}
         self._lowered: set[str] = set()
 
     @contextmanager
@@ -96,7 +96,8 @@ class Coordinator:
         return store
 
     def cluster(self, plan: Plan) -> Clustering:
-        if plan.method.routing == "single":
+        kind = fitting.kind_of(plan.method)
+        if kind is None:
             return Clustering()
         if not self._features:
             activity = "Finding clusters in the coordinator's speech"
@@ -104,13 +105,13 @@ class Coordinator:
                 self._lower(listener)
                 with self._progress.step("clusters", activity, may_be_cached=True):
                     self._features = listener.features(self._clips, [*ELEVEN, "chardiv"])
-        key = (plan.method.routing, plan.method.feature, plan.seed)
+        key = (kind, plan.seed)
         if key not in self._clusterings:
-            self._clusterings[key] = self._fit(plan)
+            self._clusterings[key] = self._fit(kind, plan)
         return self._clusterings[key]
 
-    def _fit(self, plan: Plan) -> Clustering:
-        method, config, features = plan.method, self._config, self._features
+    def _fit(self, kind: fitting.Kind, plan: Plan) -> Clustering:
+        config = self._config
         settings = fitting.Settings(
             features=config.feature_names,
             clusters=None if config.clusters == "auto" else config.clusters,
@@ -121,14 +122,6 @@ class Coordinator:
             else config.membership_threshold,
             seed=seeds.derive(plan.seed, "clusters"),
         )
-        if method.routing == "fuzzy":
-            return fitting.fit_fuzzy(features, settings)
-        # Hard methods get FCPFL's number of clusters, and so as many models as it has.
-        if method.feature != "selected" and settings.clusters:
-            clusters, blocks = settings.clusters, []
-        else:
-            fuzzy = fitting.fit_fuzzy(features, settings).router
-            clusters, blocks = fuzzy.clusters, fuzzy.blocks
-        if method.feature != "selected":
-            blocks = [space.unscaled(method.feature, features[method.feature])]
-        return fitting.fit_hard(features, blocks, clusters, settings.seed)
+        ask = exchanges.own(self._features, [u.row.speaker for u in self._inputs.own])
+        widths = fitting.widths_of(self._inputs.backbone.config)
+        return fitting.fit(ask, settings, [kind], widths)[kind]

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mutual_info_score
 
-from fcpfl_app.clustering import fitting, selection
-from fcpfl_app.features.names import ELEVEN
+from fcpfl_app.clustering import selection
+from fcpfl_app.clustering.router import Router, memberships
+from fcpfl_app.clustering.space import Block
+from tests.clustering.parties import PLANTED, Parties, planted
 
 
 def test_equation_8():
@@ -13,40 +16,50 @@ def test_equation_8():
     # Memberships in tenths are the same as ten hard-labelled copies of each utterance.
     tenths = np.array([random.multinomial(10, softmax([x, -x, 0])) for x in column])
     labels = np.concatenate([np.repeat([0, 1, 2], counts) for counts in tenths])
-    bins = column.argsort().argsort() // 20
-    expected = mutual_info_score(np.repeat(bins, 10), labels)
-    assert selection.weighted_information(column, tenths / 10) == pytest.approx(expected)
+    ranks = column.argsort().argsort()
+    expected = mutual_info_score(np.repeat(ranks // 20, 10), labels)
+    joint = tenths.T / 10 @ np.eye(20)[ranks // 5]
+    assert selection.weighted_information(joint) == pytest.approx(expected)
 
 
-def test_equation_9():
-    random = np.random.default_rng(0)
-    points, penalty = random.normal(size=(150, 5)), 4.0
-    degrees = softmax(points[:, :2] @ np.array([[2, -2, 0], [0, 1, -2]]), axis=1)
-    found = selection.sparse_coefficients(points, degrees, penalty)
-    weights, bias = np.zeros((3, 5)), np.zeros(3)
-    for _ in range(5000):  # proximal gradient descent on the equation as written
-        residual = softmax(points @ weights.T + bias, axis=1) - degrees
-        weights, bias = weights - 0.005 * residual.T @ points, bias - 0.005 * residual.sum(axis=0)
-        weights = np.sign(weights) * np.maximum(abs(weights) - 0.005 * penalty, 0)
-    assert found == pytest.approx(weights, abs=0.01)
-    assert not found[:, 2:].any()
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_planted_features_are_selected_from_the_eleven(seed):
-    random = np.random.default_rng(seed)
-    group, planted = random.integers(2, size=(200, 1)), {"mfcc", "voiced-rate", "word-rate"}
-    widths = {"mfcc": 13, "embedding": 30}
-    features = {
-        name: random.normal(size=(200, widths.get(name, 1))) + 4 * group * (name in planted)
-        for name in ELEVEN
-    }
-    settings = fitting.Settings(
-        features=None, clusters=None, max_clusters=4, fuzzifier=None, threshold=None, seed=seed
+def lasso(points, degrees, penalty):
+    """Eq. 9 by scikit-learn: an utterance appears once per cluster, weighted by membership."""
+    model = LogisticRegression(
+        C=1 / penalty, l1_ratio=1.0, solver="saga", tol=1e-6, max_iter=5000, random_state=0
     )
-    found = fitting.fit_fuzzy(features, settings)
-    assert len(ELEVEN) == 11
-    assert set(found.router.features) == planted
+    labels = np.tile(np.arange(3), len(points))
+    return model.fit(np.repeat(points, 3, axis=0), labels, degrees.ravel()).coef_
+
+
+def test_equation_9_and_its_resamples():
+    random = np.random.default_rng(0)
+    points, centres = random.normal(size=(300, 5)), np.zeros((3, 5))
+    centres[:, :2] = [[1, 0], [-1, 0.5], [0, -1]]
+    features = {name: points[:, [index]] for index, name in enumerate("abcde")}
+    blocks = [Block(name=name, mean=[0.0]) for name in features]
+    labels = Router(blocks=blocks, centres=centres.tolist(), fuzzifier=1.2)
+    talk = selection.regress(labels, list(features), 0.02, 300)
+    model = Parties(features, random.integers(3, size=300)).run(talk)
+    found, degrees = model.minima(0.02, model.gradient[None])[0], memberships(points, centres, 1.2)
+    assert found[:, :-1] == pytest.approx(lasso(points, degrees, 6.0), abs=1e-3)
+    assert not found[:, 2:-1].any()
+    refitted = [lasso(points[d], degrees[d], 6.0) for d in random.integers(300, size=(30, 300))]
+    spread = np.linalg.norm(model.resampled(0.02, 0)[..., :-1].std(axis=0))
+    assert spread == pytest.approx(np.linalg.norm(np.std(refitted, axis=0)), rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("seed", "dealing"), [(0, "central"), (1, "mixed"), (2, "a group to a site")]
+)
+def test_planted_features_are_selected_from_the_eleven(seed, dealing):
+    speakers = np.arange(600) // 20
+    sites = speakers // 10
+    group = (sites == 0) if dealing == "a group to a site" else speakers % 2
+    features = planted(seed, group)
+    parties = Parties(features) if dealing == "central" else Parties(features, sites, speakers, 3)
+    found = parties.fit(seed=seed)["fuzzy"]
+    assert set(found.router.features) == PLANTED
     assert found.router.clusters == 2
+    assert len(found.selection) == 11
     assert sum(evidence.frequency is not None for evidence in found.selection.values()) == 7
     assert sorted(found.profiles["word-rate"]) == pytest.approx([0, 4], abs=0.6)

@@ -1,0 +1,70 @@
+"""Lets separate computations share exchanges.
+
+Each is a generator that yields what it wants to ask, and is sent the sums over all parties.
+"""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import TypeVar
+
+from fcpfl_app.clustering.answers import answer
+from fcpfl_app.clustering.questions import Arrays, Part, Question, conforms
+from fcpfl_app.errors import RunError
+from fcpfl_app.features.names import Features
+from fcpfl_app.values import Floats
+
+T = TypeVar("T")
+Request = tuple[Part, Arrays]
+Talk = Generator[list[Request], list[Arrays], T]
+Ask = Callable[[Question, Arrays], Arrays]  # one exchange, giving the answers added over parties
+
+
+def own(features: Features, speakers: Sequence[str]) -> Ask:
+    """For a coordinator that holds the features. Nothing leaves it, so nothing is withheld."""
+    return lambda question, given: answer(question, given, features, speakers, 1)
+
+
+def request(part: Part, **given: Floats) -> Talk[Arrays]:
+    (sums,) = yield [(part, given)]
+    return sums
+
+
+def together(talks: Mapping[str, Talk[T]]) -> Talk[dict[str, T]]:
+    """Takes as many exchanges as the longest of them. None sees another's sums."""
+    results: dict[str, T] = {}
+    waiting: dict[str, list[Request]] = {}
+    for name, talk in talks.items():
+        try:
+            waiting[name] = next(talk)
+        except StopIteration as stop:
+            results[name] = stop.value
+    while waiting:
+        sums = iter((yield [item for requests in waiting.values() for item in requests]))
+        for name, requests in list(waiting.items()):
+            try:
+                waiting[name] = talks[name].send([next(sums) for _ in requests])
+            except StopIteration as stop:
+                results[name] = stop.value
+                del waiting[name]
+    return {name: results[name] for name in talks}
+
+
+def hold(talk: Talk[T], ask: Ask) -> T:
+    try:
+        requests = next(talk)
+        while True:
+            requests = talk.send(_exchange(requests, ask))
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+def _exchange(requests: list[Request], ask: Ask) -> list[Arrays]:
+    question = Question(parts=[part for part, _ in requests])
+    given = {f"{n}.{k}": v for n, (_, arrays) in enumerate(requests) for k, v in arrays.items()}
+    sums = ask(question, given)
+    if not conforms(sums, question.wanted):
+        raise RunError(
+            "The sums that came back for clustering are not those that were asked for. "
+            "Check that every site runs the same release of fcpfl."
+        )
+    return [{k: sums[f"{n}.{k}"] for k in part.wanted} for n, part in enumerate(question.parts)]
