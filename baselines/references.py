@@ -2,6 +2,8 @@
 
 from fcpfl_app.method import Method
 
-FINETUNED = Method("finetuned", "The coordinator's warm-up alone", training="warm-up")
-LOCAL = Method("local", "Each site alone, from the same warm-up", sharing="site")
+FINETUNED = Method("finetuned", "The warm-up alone", training="warm-up")
+LOCAL = Method(
+    "local", "Each site alone, after any warm-up on the coordinator's speech", sharing="site"
+)
 CENTRALISED = Method("centralised", "All sites' speech pooled (simulation only)", training="pooled")

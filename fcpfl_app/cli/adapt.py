@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fcpfl_app.cli.options import ConfigFile, Manifest, Settings
+from fcpfl_app.cli.options import ConfigFile, Settings
 from fcpfl_app.errors import InputError
 
 # The exported model fixes the rest.
@@ -27,7 +27,7 @@ KEYS = (
 def adapt(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="RUN/model", help="An exported model.")],
-    manifest: Manifest,
+    manifest: Annotated[Path, typer.Argument(metavar="MANIFEST", help="Your own recordings.")],
     out: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="A new folder for the adapted model.")
     ],

@@ -16,6 +16,7 @@ MEANINGS = {
     "Presence": "The site's name",
     "Census": "Counts of utterances, speakers and rows left out, and one hash of all the data",
     "Roster": "Counts of recordings, speakers per label and rows left out, and one hash",
+    "Sums": "Sums of speech features, from which the clusters are found",
     "Usage": "Summed memberships and utterance counts per cluster",
     "Update": "Trained weights of the recogniser, and the summed loss",
     "Scores": "Summed errors and words, and their spread over speakers",

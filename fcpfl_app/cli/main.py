@@ -1,5 +1,6 @@
 """The `fcpfl` entry point. Commands import what is heavy only when they run."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -9,6 +10,7 @@ import typer
 from baselines import METHODS
 from fcpfl_app import __version__
 from fcpfl_app.cli import (
+    adapt,
     audit,
     check,
     compare,
@@ -35,6 +37,7 @@ for command in (
     screen.screen,
     report.report,
     transcribe.transcribe,
+    adapt.adapt,
     predict.predict,
     audit.audit,
 ):
@@ -62,6 +65,9 @@ def _root(
 
 def main() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name with an accent, under an ASCII locale
+            stream.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, RunError, OSError) as error:

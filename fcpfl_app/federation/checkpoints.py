@@ -15,6 +15,7 @@ from fcpfl_app.files import atomic_folder, read_versioned, write_versioned
 from fcpfl_app.values import Value, Weights
 
 FORMAT = 1
+Meter = tuple[float, int, int]  # the clock, and the bytes up and down
 
 
 class Round(Value):
@@ -36,6 +37,15 @@ class State(Value):
     bytes_down: int = 0
     test: dict[str, Scores] | None = None
     groupings: list[Grouping] = []  # those that `test` was scored by
+
+    def spent(self, then: Meter, now: Meter, **changes: object) -> "State":
+        """With the time and traffic between two readings added."""
+        totals = {
+            "seconds": self.seconds + now[0] - then[0],
+            "bytes_up": self.bytes_up + now[1] - then[1],
+            "bytes_down": self.bytes_down + now[2] - then[2],
+        }
+        return self.model_copy(update=totals | changes)
 
 
 @dataclass(frozen=True)

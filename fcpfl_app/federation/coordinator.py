@@ -1,10 +1,12 @@
-"""What the coordinator does with its own speech: the warm-up and the clustering."""
+"""The warm-up and the clustering: on the coordinator's speech, or without any, at the sites."""
 
 import hashlib
 import json
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from fcpfl_app import seeds
@@ -15,19 +17,22 @@ from fcpfl_app.clustering import exchanges, fitting
 from fcpfl_app.clustering.router import Clustering
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.features.names import ELEVEN, Features
+from fcpfl_app.federation import standing_in
 from fcpfl_app.federation.checkpoints import Checkpoints, Round, State
 from fcpfl_app.federation.inputs import Inputs
+from fcpfl_app.federation.members import Members
 from fcpfl_app.federation.progress import Progress
 from fcpfl_app.federation.strategy import Plan
 from fcpfl_app.values import Weights
 
 
 class Coordinator:
-    def __init__(self, config: Config, inputs: Inputs, progress: Progress, store: Path) -> None:
+    def __init__(
+        self, config: Config, inputs: Inputs, members: Members, progress: Progress, store: Path
+    ) -> None:
+        self._members = members
         self._config, self._inputs, self._progress, self._store = config, inputs, progress, store
         self._clips = [utterance.clip for utterance in inputs.own]
-        self._features: Features = {}
         self._clusterings: dict[tuple[fitting.Kind, int], Clustering] = {}
         self._lowered: set[str] = set()
 
@@ -57,12 +62,15 @@ class Coordinator:
         with self._listening(plan) as listener:
             return listener.recogniser.pretrained
 
+    def warm_up_epochs(self, plan: Plan) -> int:
+        return self._config.warmup_epochs - plan.head_start
+
     def warm_up_store(self, plan: Plan) -> Checkpoints:
         """Named by all that determines the warm-up and its score, so that methods share it."""
         identity = [
             plan.setting.model.model_dump(exclude={"backbone"}),
             plan.recipe.model_dump(exclude={"epochs", "proximal"}),
-            [self._config.warmup_epochs, plan.seed, plan.setting.backbone_digest],
+            [self.warm_up_epochs(plan), plan.seed, plan.setting.backbone_digest],
             fingerprint(self._inputs.utterances, "warm-up"),
             [utterance.row.site for utterance in self._inputs.utterances],
         ]
@@ -73,44 +81,52 @@ class Coordinator:
         store = self.warm_up_store(plan)
         if store.state():
             return store
-        epochs, loss, seconds = self._config.warmup_epochs, None, 0.0
+        epochs, state = (
+            self.warm_up_epochs(plan),
+            State(history=[Round(round=0, loss=None, dev_wer=None)]),
+        )
         with self._listening(plan) as listener:
             weights = listener.recogniser.initial_weights(seeds.derive(plan.seed, "adapters"))
-            if epochs:
-                self._lower(listener)
-                began = time.monotonic()
-                recipe = plan.recipe.model_copy(update={"epochs": epochs, "proximal": 0.0})
-                examples = training.examples_of(
-                    listener, self._inputs.own, [1.0] * len(self._clips), recipe.trim_silence
-                )
-                with self._progress.step(store.folder, "Warming up") as reached:
-                    seed = seeds.derive(plan.seed, "warm-up")
-                    trained = training.train(
-                        listener.recogniser, weights, examples, recipe, seed, reached
-                    )
-                weights, loss = trained.weights, trained.loss / len(examples)
-                seconds = time.monotonic() - began
-        store.save(
-            State(history=[Round(round=0, loss=loss, dev_wer=None)], seconds=seconds), [weights]
-        )
+            if epochs and self._clips:
+                state, weights = self._warm_up_here(listener, plan, weights, store)
+        so_far = Checkpoints(store.folder / "at-sites")
+        if epochs and not self._clips:
+            state, weights = standing_in.warm_up(
+                self._members, plan, weights, epochs, so_far, self._progress
+            )
+        store.save(state, [weights])
+        if so_far.folder.exists():
+            shutil.rmtree(so_far.folder)
         return store
 
-    def cluster(self, plan: Plan) -> Clustering:
+    def _warm_up_here(
+        self, listener: Listener, plan: Plan, start: Weights, store: Checkpoints
+    ) -> tuple[State, Weights]:
+        self._lower(listener)
+        began = time.monotonic()
+        recipe = plan.recipe.model_copy(
+            update={"epochs": self.warm_up_epochs(plan), "proximal": 0.0}
+        )
+        ones = [1.0] * len(self._clips)
+        examples = training.examples_of(listener, self._inputs.own, ones, recipe.trim_silence)
+        with self._progress.step(store.folder, "Warming up") as reached:
+            seed = seeds.derive(plan.seed, "warm-up")
+            trained = training.train(listener.recogniser, start, examples, recipe, seed, reached)
+        history = [Round(round=0, loss=trained.loss / len(examples), dev_wer=None)]
+        return State(history=history, seconds=time.monotonic() - began), trained.weights
+
+    def cluster(self, plan: Plan, others: Sequence[Plan] = ()) -> Clustering:
+        """The routers of `others` with the same seed are fitted in the same exchanges."""
         kind = fitting.kind_of(plan.method)
         if kind is None:
             return Clustering()
-        if not self._features:
-            activity = "Finding clusters in the coordinator's speech"
-            with self._listening(plan) as listener:
-                self._lower(listener)
-                with self._progress.step("clusters", activity, may_be_cached=True):
-                    self._features = listener.features(self._clips, [*ELEVEN, "chardiv"])
-        key = (kind, plan.seed)
-        if key not in self._clusterings:
-            self._clusterings[key] = self._fit(kind, plan)
-        return self._clusterings[key]
+        if (kind, plan.seed) not in self._clusterings:
+            kinds = (fitting.kind_of(other.method) for other in others if other.seed == plan.seed)
+            fitted = self._fit({kind, *filter(None, kinds)}, plan)
+            self._clusterings.update({(k, plan.seed): found for k, found in fitted.items()})
+        return self._clusterings[kind, plan.seed]
 
-    def _fit(self, kind: fitting.Kind, plan: Plan) -> Clustering:
+    def _fit(self, kinds: set[fitting.Kind], plan: Plan) -> dict[fitting.Kind, Clustering]:
         config = self._config
         settings = fitting.Settings(
             features=config.feature_names,
@@ -122,6 +138,17 @@ class Coordinator:
             else config.membership_threshold,
             seed=seeds.derive(plan.seed, "clusters"),
         )
-        ask = exchanges.own(self._features, [u.row.speaker for u in self._inputs.own])
-        widths = fitting.widths_of(self._inputs.backbone.config)
-        return fitting.fit(ask, settings, [kind], widths)[kind]
+        widths, sites = fitting.widths_of(self._inputs.backbone.config), self._members.sites
+        fit = partial(fitting.fit, settings=settings, kinds=kinds, widths=widths)
+        if not self._clips:
+            activity, before = "Finding clusters from the sites' sums", sites.exchanges
+            with self._progress.step("clusters", activity, may_be_cached=True):
+                fitted = standing_in.from_sums(sites, plan.setting, fit)
+            self._progress.say(f"Finding the clusters took {sites.exchanges - before} exchanges")
+            return fitted
+        with self._listening(plan) as listener:
+            self._lower(listener)
+            activity = "Finding clusters in the coordinator's speech"
+            with self._progress.step("clusters", activity, may_be_cached=True):
+                features = listener.features(self._clips, fitting.features_needed(settings, kinds))
+                return fit(exchanges.own(features, [u.row.speaker for u in self._inputs.own]))

@@ -13,7 +13,7 @@ from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
 from fcpfl_app.corpus.usable import Sifted
 from fcpfl_app.errors import InputError
 from fcpfl_app.files import cache_root
-from fcpfl_app.method import Catalogue, Method
+from fcpfl_app.method import Catalogue
 
 
 @dataclass(frozen=True)
@@ -65,19 +65,13 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
             "layers. Leave at least one to train."
         )
     found = Inputs(backbone, cache, groupings, usable_rows(rows, cache, backbone).or_refuse())
-    if not found.own and any(_needs_own_speech(method, config) for method in methods):
-        left_out = found.rows.part(lambda row: row.site == SERVER).counts
-        why = f" (left out: {left_out})" if left_out else ""
+    lost = found.rows.part(lambda row: (row.site, row.split) == (SERVER, "train")).excluded
+    if lost and not found.own:  # going on without them would be another protocol than was meant
         raise InputError(
-            f"{config.manifest or 'The run'} has no usable training rows whose site is "
-            f"{SERVER!r}{why}. The coordinator warms the model up and finds the clusters on its "
-            "own speech: give it some speakers, or in simulation remove the site column."
+            f"{lost[0].row.where}: {lost[0].detail} None of the coordinator's training rows is "
+            "usable. Mend them, or remove them to warm up and cluster at the sites."
         )
     return found
-
-
-def _needs_own_speech(method: Method, config: Config) -> bool:
-    return method.routing != "single" or (method.training != "none" and config.warmup_epochs > 0)
 
 
 def _own_rows(manifest: str) -> list[Row]:

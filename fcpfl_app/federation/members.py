@@ -89,7 +89,9 @@ class Members:
         for warning in self._config.warnings:
             self._say(f"Warning: {warning}")
         held = self._inputs.rows.part(lambda row: row.site == SERVER)
-        self._say(f"coordinator: {len(self._inputs.own)} train utterances")
+        without = "no speech, so the sites give the warm-up and the clusters"
+        own = len(self._inputs.own)
+        self._say(f"coordinator: {f'{own} train utterances' if own else without}")
         if spare := len(held.usable) - len(self._inputs.own):
             self._say(
                 f"coordinator: {spare} dev or test rows go unused, since only sites are scored"

@@ -15,6 +15,7 @@ from safetensors.numpy import load, save
 
 from fcpfl_app.asr.export import Card
 from fcpfl_app.asr.spec import ModelSpec, Recipe
+from fcpfl_app.clustering.questions import Question
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import TaskName
@@ -99,6 +100,20 @@ class Survey(Recognition):
 
 class Prepare(Recognition):
     features: dict[Split, list[str]]  # what to cache for each split, beside its frozen states
+
+
+class Sums(Reply):
+    """They come in slot 0."""
+
+
+class Add(Recognition):
+    """Sums over the training utterances' features, from which the coordinator finds clusters."""
+
+    reply = Sums
+    question: Question  # its arrays come in slot 0
+
+    def returns(self, sent: Mapping[int, Weights]) -> dict[int, set[str]]:
+        return {0: set(self.question.wanted)}
 
 
 class Usage(Reply):

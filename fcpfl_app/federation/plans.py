@@ -46,4 +46,6 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         config.site_fraction if method.joins else 1.0,  # a site on its own sits no round out
         inputs.groupings,
         seeds.derive(config.seed, "repeat", repeat),
+        # A warm-up at the sites is federated, so one that trains alone must do without it.
+        config.warmup_epochs if method.sharing == "site" and not inputs.own else 0,
     )

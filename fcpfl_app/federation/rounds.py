@@ -1,7 +1,6 @@
 """The one loop: a method's way from the warm-up through its rounds to its test score."""
 
 import itertools
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -34,7 +33,7 @@ class Trial:
         """`title` tells this trial from all others in the run, those of a sweep included."""
         self.label, self._title, self.plan, self.store = label, title, plan, store
         self._members, self._sites, self._progress = members, members.sites, progress
-        self._mark = self._meter()
+        self._mark = self._sites.meter()
 
     def finished(self, rounds: int) -> State | None:
         state = self.store.state()
@@ -59,7 +58,7 @@ class Trial:
         else:
             state = self._begin(coordinator, prepare)
         strategy = self._strategy(state, self.store.models())
-        self._mark = self._meter()
+        self._mark = self._sites.meter()
         for number in range(state.round + 1, rounds + 1):
             state = self._round(strategy, self._enrol(strategy, state, coordinator), number, rounds)
         state = self._enrol(strategy, state, coordinator)
@@ -92,19 +91,10 @@ class Trial:
         slots = {site: list(slots) for site, slots in strategy.slots.items()}
         return state.model_copy(update={"usage": strategy.usage, "slots": slots})
 
-    def _meter(self) -> tuple[float, int, int]:
-        return time.monotonic(), self._sites.bytes_up, self._sites.bytes_down
-
     def _advanced(self, state: State, **changes: object) -> State:
         """`state` with the time and traffic since the last mark added to it."""
-        then, now = self._mark, self._meter()
-        self._mark = now
-        spent = {
-            "seconds": state.seconds + now[0] - then[0],
-            "bytes_up": state.bytes_up + now[1] - then[1],
-            "bytes_down": state.bytes_down + now[2] - then[2],
-        }
-        return state.model_copy(update=spent | changes)
+        then, self._mark = self._mark, self._sites.meter()
+        return state.spent(then, self._mark, **changes)
 
     def _strategy(self, state: State, models: list[Weights]) -> FcpflStrategy:
         slots = {site: list(slots) for site, slots in state.slots.items()}
@@ -114,7 +104,7 @@ class Trial:
         )
 
     def _score_pretrained(self) -> State:
-        self._mark = self._meter()
+        self._mark = self._sites.meter()
         tasks = [
             Score(
                 site=site,
@@ -142,7 +132,7 @@ class Trial:
         warm = coordinator.warm_up(self.plan)
         prepare(self.plan)
         start, (model,) = self._scored_warm_up(warm), warm.models()
-        self._mark = self._meter()
+        self._mark = self._sites.meter()
         routed = {"federated": self._sites.names, "pooled": [POOLED]}.get(self.plan.method.training)
         usage = self._route(clustering.router, routed or [])
         if routed and not any(any(site.weights) for site in usage.values()):

@@ -1,6 +1,7 @@
 """Exchanges with the sites, by name. One that fails is left out while a quorum remains."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from flwr.app import Message, MessageType
 from fcpfl_app.config import Config
 from fcpfl_app.errors import RunError
 from fcpfl_app.federation import messages, run_folder
+from fcpfl_app.federation.checkpoints import Meter
 from fcpfl_app.federation.messages import POOLED, Failure, Parcel, Reply, Score, Task, Train
 from fcpfl_app.federation.roll import Roll
 
@@ -70,6 +72,9 @@ class Sites:
     def newcomers(self) -> list[str]:
         self._roll.refresh()
         return sorted(set(self._roll.real) - set(self.names))
+
+    def meter(self) -> Meter:
+        return time.monotonic(), self.bytes_up, self.bytes_down
 
     def note(self, site: str, text: str) -> None:
         """For the log, and for the report's readers."""

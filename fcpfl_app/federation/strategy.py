@@ -41,6 +41,7 @@ class Plan:
     site_fraction: float
     groupings: list[Grouping]
     seed: int
+    head_start: int = 0  # epochs added to the first round, in place of a warm-up
 
 
 def first_slots(method: Method, sites: list[str], clusters: int) -> dict[str, list[int]]:
@@ -120,6 +121,7 @@ class FcpflStrategy(Strategy):
             if config.get("site", site) == site
             if (clusters := [c for c in self._clusters(config) if self.usage[site].weights[c] > 0])
         }
+        epochs = self.plan.recipe.epochs + self.plan.head_start * (server_round == 1)
         outgoing = []
         for site, clusters in self._sent.items():
             task = Train(
@@ -127,7 +129,7 @@ class FcpflStrategy(Strategy):
                 setting=self.plan.setting,
                 router=self.router,
                 trains_on_all=self.plan.method.trains_on_all,
-                recipe=self.plan.recipe,
+                recipe=self.plan.recipe.model_copy(update={"epochs": epochs}),
                 seeds={c: seeds.derive(self.plan.seed, site, server_round, c) for c in clusters},
             )
             outgoing.append(self.sites.address(Parcel(task, self._models_for(site, clusters))))

@@ -32,7 +32,7 @@ class Study:
         self._sites = Sites(roll, config, self._inputs.site_names)
         self._members = Members(self._sites, config, self._inputs, self._progress)
         store = warm_ups or self._folder / "checkpoints"
-        self._coordinator = Coordinator(config, self._inputs, self._progress, store)
+        self._coordinator = Coordinator(config, self._inputs, self._members, self._progress, store)
         self._prefix = f"point {self._folder.name} " if warm_ups else ""
         self._main = config.main_method(catalogue)
         self._trials = self._plan_trials()
@@ -53,7 +53,8 @@ class Study:
         work = workload.remaining(distinct, self._coordinator, config, census, own_seconds, layers)
         self._progress.plan(work, later=more_like_it * workload.unshared(work, distinct))
         # All clusters come first, so that a refused setting costs no training and no folder.
-        new = [self._coordinator.cluster(t.plan) for t in distinct if not t.store.state()]
+        plans = [trial.plan for trial in distinct if not trial.store.state()]
+        new = [self._coordinator.cluster(plan, plans) for plan in plans]
         self._features = sorted({name for found in new for name in found.router.features})
         run_folder.begin(self._folder, config, self.data, self._inputs.utterances)
         states: dict[Trial, State] = {}

@@ -41,6 +41,8 @@ def remaining(
         if method.training != "none" and not warm.state():
             work["own speech"] = own_seconds * lower
             work[warm.folder] = own_seconds * epoch * config.warmup_epochs
+            for number in range(1, coordinator.warm_up_epochs(trial.plan) * (not own_seconds) + 1):
+                work[warm.folder / "at-sites", number] = train * epoch
             work[warm.folder, "dev"] = dev * upper
         if method.routing != "single" and not state:
             work["clusters"] = own_seconds * upper
@@ -48,7 +50,8 @@ def remaining(
             (3 if config.clusters == "auto" else config.clusters) if method.trains_on_all else 1
         )
         for number in range(done + 1, rounds + 1):
-            heard = train * config.site_fraction * config.local_epochs * spread * copies
+            epochs = config.local_epochs + trial.plan.head_start * (number == 1)
+            heard = train * config.site_fraction * epochs * spread * copies
             work[trial.label, "train", number] = heard * epoch
             work[trial.label, "dev", number] = dev * upper * spread
     return work

@@ -120,7 +120,10 @@ def _clusters(results: Record) -> Iterator[Part]:
     )
     yield tables.usage(results)
     yield tag("h3", f"What {name}'s clusters sound like")
-    yield tag("p", "Means over the coordinator's utterances, weighted by membership.")
+    whose = (
+        "coordinator's" if results["protocol"]["coordinator"]["utterances"] else "sites' training"
+    )
+    yield tag("p", f"Means over the {whose} utterances, weighted by membership.")
     yield tables.profiles(clustered[name])
     yield tag("h3", "Selected features")
     yield tag("p", f"{name} clusters on {finding.listed(clustered[name]['features'])}.")

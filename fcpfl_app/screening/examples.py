@@ -65,7 +65,9 @@ def people(utterances: Iterable[Utterance]) -> Counter[str]:
     return Counter(label for label, _ in {(u.row.label, u.row.speaker) for u in utterances})
 
 
-def prepared(rows: list[Row], protocol: splits.Protocol, cache: Cache, fewest: int = 1) -> Sifted:
+def prepared(
+    rows: list[Row], protocol: splits.Protocol, cache: Cache | None, fewest: int = 1
+) -> Sifted:
     """The usable rows, with sites and splits. A split that is made here has usable rows only."""
     found = usable_rows(assigned(rows, protocol, fewest), cache).or_refuse()
     # A label's name leaves the site, so one that too few speakers have is left out.

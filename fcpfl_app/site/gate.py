@@ -10,7 +10,7 @@ from flwr.app import Context, RecordDict
 
 from fcpfl_app.errors import InputError, RunError
 from fcpfl_app.federation import messages
-from fcpfl_app.federation.messages import Failure, Hello, Parcel, Recognition, Reply, Task
+from fcpfl_app.federation.messages import Add, Failure, Hello, Parcel, Recognition, Reply, Task
 from fcpfl_app.federation.screening.messages import Screening
 from fcpfl_app.screening.extraction import MissingExtraError
 from fcpfl_app.site import audit
@@ -71,6 +71,10 @@ def _handle(node: Node, task: Task, models: dict[int, Weights]) -> Parcel[Reply]
         from fcpfl_app.site import screening
 
         return screening.handle(node, task, models)
+    if isinstance(task, Add):
+        from fcpfl_app.site import summing
+
+        return summing.handle(node, task, models)
     if isinstance(task, Recognition):
         from fcpfl_app.site import handlers
 

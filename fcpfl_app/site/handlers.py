@@ -40,7 +40,7 @@ def handle(node: Node, task: Recognition, models: dict[int, Weights]) -> Parcel[
     if isinstance(task, Deliver):
         copies.keep_recogniser(node.folder_for(task), task, holdings.backbone, models)
         return Parcel(Done(site=task.site))
-    listener = _listener(task, holdings)
+    listener = listener_for(task, holdings)
     match task:
         case Prepare():
             for split, features in task.features.items():
@@ -58,7 +58,7 @@ def handle(node: Node, task: Recognition, models: dict[int, Weights]) -> Parcel[
     raise TypeError(f"No handler for {type(task).__name__}")
 
 
-def _listener(task: Recognition, holdings: Holdings) -> Listener:
+def listener_for(task: Recognition, holdings: Holdings) -> Listener:
     spec = task.setting.model
     key = (holdings.backbone.digest, spec.model_dump_json(), holdings.device)
     if key not in _loaded:

@@ -9,7 +9,7 @@ from fcpfl_app.asr import backbone as backbones
 from fcpfl_app.corpus import demo
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.groups import Grouping, parse
-from fcpfl_app.corpus.manifest import Row, TaskName, read_manifest
+from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
 from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.errors import InputError
 from fcpfl_app.federation.messages import POOLED, Presence, Task
@@ -63,7 +63,7 @@ class Hospital:
 
     def rows(self, task: TaskName) -> list[Row]:
         site, rows = self.policy.site, read_manifest(self.manifest, task)
-        own = [replace(row, site=site) for row in rows if row.site.lower() in ("", site.lower())]
+        own = [replace(row, site=site) for row in rows if fold(row.site) in ("", fold(site))]
         if not own:
             raise InputError(
                 f"{self.manifest} has no row whose site is {site!r}. Correct the policy's site, "

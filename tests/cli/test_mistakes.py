@@ -32,7 +32,6 @@ def refused(done, out, message):
         (lambda rows: [row.pop("text") for row in rows], "no 'text' column"),
         (lambda rows: rows[-1].update(speaker=rows[30]["speaker"]), "is in test here and in train"),
         (lambda rows: [row.update(split="train") for row in rows], "no test rows"),
-        (lambda rows: [row.update(site="one") for row in rows], "whose site is 'server'"),
     ],
 )
 def test_a_bad_manifest_gets_one_message_and_starts_nothing(

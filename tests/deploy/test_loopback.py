@@ -30,15 +30,16 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
 ):
     rig.hospital("west", {"speech": corpus}, register=False)
     rig.start_node("west")
-    rows, keys = [row for row in rows_of(corpus) if row["site"] != "west"], {**quick, "rounds": 1}
-    own = write_manifest(tmp_path / "own.csv", [row for row in rows if row["site"] == "server"])
+    # The coordinator holds no recordings.
+    rows = [row for row in rows_of(corpus) if row["site"] in ("north", "south")]
+    keys = {**quick, "rounds": 1, "warmup-epochs": 1, "clusters": 2}
     remote = ["--superlink", rig.folder, "--out"]
 
-    done = fcpfl("train", own, *remote, tmp_path / "asr", *flags(keys))
+    done = fcpfl("train", *remote, tmp_path / "asr", *flags(keys))
     assert done.returncode == 0, done.stderr
     real, simulated = (
         Finished(tmp_path / "asr", None),
-        study(write_manifest(tmp_path / "m.csv", rows), rounds=1),
+        study(write_manifest(tmp_path / "m.csv", rows), base=keys),
     )
     assert distance(real.models(), simulated.models()) == pytest.approx(0, abs=1e-3)
     assert list(real.results["methods"]["fcpfl"]["sites"]) == ["north", "south"]
