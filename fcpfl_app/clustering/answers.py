@@ -136,6 +136,8 @@ def _slope(part: Slope, coefficients: Floats, features: Features, crowd: Crowd) 
     points = np.hstack([points, np.ones((len(points), 1))])
     predicted = crowd.divided(-(coefficients @ points.T)[:, None], _softmin)[:, 0]
     residuals = predicted - _labels(part.router, features, crowd)
+    if (crowd.covered(residuals) != residuals).any():  # all or none, since the rows sum to zero
+        residuals = np.zeros_like(residuals)
     first, second = np.triu_indices(len(coefficients), 1)
 
     def by_pair(values: Floats) -> Floats:

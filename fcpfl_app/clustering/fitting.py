@@ -90,7 +90,10 @@ def _fit(
             scale, centres = found[kind]
             count = settings.clusters or len(found["chosen"].partition.centres)
             if count not in centres:
-                raise fuzzy.too_few(count, scale.utterances)
+                raise ClusteringError(
+                    f"Too few speakers differ in {kind} to fill {count} clusters. Lower clusters, "
+                    f"or leave out the methods that cluster on {kind}."
+                )
             routers[kind] = Router(blocks=[scale.block], centres=centres[count].tolist())
         else:
             routers[kind] = _router(found["chosen"].scales, found["chosen"].partition, kind)

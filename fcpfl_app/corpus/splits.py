@@ -138,7 +138,8 @@ def _check_speakers_apart(rows: list[Row]) -> None:
             messages[row.speaker] = (
                 f"{row.where}: speaker {row.speaker!r} is in {row.split} here and in {seen.split} "
                 f"in row {seen.number}, which would flatter the result. Keep each speaker in one "
-                'split, give different people different ids, or set split-by = "utterance".'
+                "split, give different people different ids, or for recognition set split-by = "
+                '"utterance".'
             )
     if messages:
         raise SpeakerInTwoSplits(rows, list(messages.values()))

@@ -74,6 +74,8 @@ class Coordinator:
             fingerprint(self._inputs.utterances, "warm-up"),
             [utterance.row.site for utterance in self._inputs.utterances],
         ]
+        if not self._clips:  # real sites split their own rows, and a sweep can change how
+            identity.append(plan.setting.protocol.model_dump())
         name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
         return Checkpoints(self._store / f"warm-up-{name}")
 
@@ -143,7 +145,7 @@ class Coordinator:
         if not self._clips:
             activity, before = "Finding clusters from the sites' sums", sites.exchanges
             with self._progress.step("clusters", activity, may_be_cached=True):
-                fitted = standing_in.from_sums(sites, plan.setting, fit)
+                fitted = standing_in.from_sums(sites, plan.setting, fit, self._progress.say)
             self._progress.say(f"Finding the clusters took {sites.exchanges - before} exchanges")
             return fitted
         with self._listening(plan) as listener:

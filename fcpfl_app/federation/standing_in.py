@@ -28,9 +28,11 @@ class _SiteLostError(Exception):
     pass
 
 
-def from_sums(sites: Sites, setting: Setting, fit: Callable[[Ask], T]) -> T:
+def from_sums(
+    sites: Sites, setting: Setting, fit: Callable[[Ask], T], say: Callable[[str], None]
+) -> T:
     """Sums over different sites do not compare, so the fit starts again when one drops out."""
-    cohort = sites.present()
+    cohort, heard = sites.present(), set[str]()
 
     def ask(question: Question, given: Arrays) -> Arrays:
         tasks = [
@@ -41,6 +43,7 @@ def from_sums(sites: Sites, setting: Setting, fit: Callable[[Ask], T]) -> T:
         if list(replies) != cohort:
             cohort[:] = replies
             raise _SiteLostError
+        heard.update(s for s, r in replies.items() if any(a.any() for a in r.models[0].values()))
         return {
             name: np.sum([reply.models[0][name] for reply in replies.values()], axis=0)
             for name in question.wanted
@@ -48,7 +51,10 @@ def from_sums(sites: Sites, setting: Setting, fit: Callable[[Ask], T]) -> T:
 
     while True:
         try:
-            return fit(ask)
+            fitted = fit(ask)
+            for site in sorted(set(cohort) - heard):
+                say(f"{site}: too few speakers stand behind its sums, so it sent only zeros")
+            return fitted
         except _SiteLostError:
             continue
         finally:

@@ -73,6 +73,14 @@ def cautions(results: Record) -> list[str]:
         )
     if results["methods"]["pretrained"]["speakers"] < 10:
         found.append("With fewer than ten test speakers, intervals are wide and approximate.")
+    for name, method in results["methods"].items():
+        if usage := method.get("clustering"):
+            unused = usage["unused"] / (usage["stable"] + usage["boundary"] + usage["unused"])
+            if unused > 0.2:
+                found.append(
+                    f"{name} did not train on {percent(unused)} of the utterances. They were below "
+                    "the threshold, or in clusters with too few of a site's speakers."
+                )
     found += absences(results, protocol.get("scored_sites", protocol["sites"]))
     if sweep := results.get("sweep"):
         if not sweep["same_split"]:

@@ -135,7 +135,7 @@ def _cost(results: Record) -> Iterator[Part]:
     yield tag("h2", "Time and traffic")
     yield tag(
         "p",
-        "For one seed. A method's time covers the warm-up, its rounds and its scoring. It leaves "
+        "For one seed. A method's figures cover the warm-up, its rounds and its scoring, but leave "
         "out what runs once for all methods: the frozen layers, the features and the clustering. "
         "Traffic is given for the federated methods.",
     )

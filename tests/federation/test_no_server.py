@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from fcpfl_app.asr.export import read_card
-from fcpfl_app.clustering import fitting
 from fcpfl_app.errors import InputError
 from fcpfl_app.federation import messages
 from fcpfl_app.federation.messages import Add, Train, Update
@@ -27,7 +26,8 @@ def hospitals(manifest, tiny, names=("north", "south", "west"), fewest=1, **opti
 def test_the_sites_sums_give_the_router_of_their_pooled_speech(study, serverless, tmp_path):
     keys = {"rounds": 1, "features": "auto", "clusters": "auto", "max_clusters": 3}
     run = study(serverless, methods="fcpfl,cpfl,cpfl-embs,cpfl-chardiv", **keys)
-    assert len(run.grid.tasks(Add)) <= 3 * fitting.MOST_EXCHANGES <= 3 * (40 - 2)
+    before = [isinstance(task.body, Train) for task in run.grid.sent].index(True)
+    assert 3 * 15 < before <= 3 * 40  # each exchange is a message to each of three sites
     assert run.results["methods"]["fcpfl"]["wer"] < run.results["methods"]["pretrained"]["wer"]
     rows = rows_of(serverless)
     for row in rows:
@@ -88,6 +88,14 @@ def test_a_site_with_too_few_speakers_sends_only_zeros(study, serverless, tiny):
         p.body.site for p in replies for m in p.models.values() for a in m.values() if a.any()
     }
     assert sending == {"north"}
+    assert any(line.startswith("south: too few speakers stand") for line in run.lines)
+
+
+def test_a_sweep_over_the_split_does_not_reuse_a_warm_up(study, serverless, tiny, tmp_path):
+    rows = [{**row, "split": ""} for row in rows_of(serverless)]
+    grid = hospitals(write_manifest(tmp_path / "m.csv", rows), tiny)
+    run = study("", grid=grid, sweep="split-by=speaker,utterance", method="finetuned")
+    assert len(list(run.folder.glob("checkpoints/warm-up-*"))) == 2
 
 
 def test_unusable_coordinator_rows_do_not_change_the_protocol_silently(study, corpus, tmp_path):
