@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fcpfl_app.corpus import textfile
 from fcpfl_app.errors import InputError
 from fcpfl_app.features.names import ELEVEN
 from fcpfl_app.method import Catalogue
@@ -253,13 +254,14 @@ def _check_keys(layer: Layer, where: str = "") -> None:
 
 
 def read_layer(path: Path) -> dict[str, Any]:
+    text, guessed = textfile.decode(textfile.read_bytes(path), path)
+    if guessed:
+        raise InputError(f"{path} is not in UTF-8. Save it as UTF-8.")
     try:
-        layer = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Correct the path.") from error
+        layer = tomllib.loads("\n".join(textfile.split_lines(text)))
     except ValueError as error:
         raise InputError(
-            f'{path} is not TOML in UTF-8 ({error}). Write lines such as tuning = "full".'
+            f'{path} is not TOML ({error}). Write lines such as tuning = "full".'
         ) from error
     if (found := layer.pop("format", FORMAT)) != FORMAT:
         raise InputError(f"{path} has format {found!r}, not {FORMAT}. Upgrade fcpfl to read it.")

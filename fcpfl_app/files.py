@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,8 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
     part = _beside(path)
     try:
         with part.open("wb") as file:
+            with suppress(FileNotFoundError):  # a private file stays private
+                shutil.copymode(path, part)
             file.write(content.encode() if isinstance(content, str) else content)
             if durable:
                 file.flush()

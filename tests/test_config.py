@@ -85,3 +85,14 @@ def test_a_key_of_the_other_task_is_refused():
         configured("task=screening", "rounds=3")
     with pytest.raises(InputError, match="Did you mean 'egemaps'"):
         configured("task=screening", "feature-sets=gemaps")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_a_resaved_config_file_gives_the_same_keys(tmp_path, encoding, ending):
+    text = ending.join(["# für die Studie", "rounds = 3", 'out = "runs/café"', ""])
+    (path := tmp_path / "c.toml").write_bytes(text.encode(encoding))
+    assert read_layer(path) == {"rounds": 3, "out": "runs/café"}
+    path.write_bytes(text.encode("cp1252"))
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_layer(path)

@@ -11,8 +11,8 @@ from rich.progress import track
 from fcpfl_app.asr import backbone as backbones
 from fcpfl_app.asr import examples as recognition
 from fcpfl_app.asr.alphabet import Alphabet
-from fcpfl_app.config import Config
-from fcpfl_app.corpus import manifest, splits
+from fcpfl_app.config import Config, listed
+from fcpfl_app.corpus import groups, manifest, splits, study
 from fcpfl_app.corpus.manifest import Manifest, Row, TaskName, fold
 from fcpfl_app.corpus.usable import MostlyUnusable, Sifted
 from fcpfl_app.errors import InputError
@@ -51,7 +51,27 @@ def examine(path: Path, task: str | None, config: Config, site: Site | None) -> 
         sifted, problems, refused = _screened(rows, protocol, least)
     if refused:
         problems.append(f"{len(sifted.excluded)} of its {len(rows)} rows are unusable.")
+    if not problems:
+        try:
+            _check_study(found.task, rows, sifted, config, simulated=site is None)
+        except InputError as error:
+            problems.append(str(error))
     return Findings(found, site, sifted, alphabet, problems)
+
+
+def _check_study(
+    task: TaskName, rows: list[Row], sifted: Sifted, config: Config, *, simulated: bool
+) -> None:
+    if task == "screening":
+        from fcpfl_app.screening.references import age_of
+
+        for row in rows:
+            age_of(row)
+        if simulated:
+            study.check_screening(rows[0].manifest, sifted)
+    elif simulated:
+        study.check_recognition(rows, groups.parse(listed(config.group_by)))
+        study.check_coordinator(sifted)
 
 
 def _screened(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _FORMATS = {
     "kaldi": ("audio",),
     "torgo": ("only", "microphone"),
-    "chat": ("audio", "only", "labels", "participant", "gem", "last-visit"),
+    "chat": ("audio", "only", "labels", "participant", "gem", "last-visit", "speaker"),
     "uaspeech": ("audio", "only", "microphone"),
     "textgrid": ("audio", "tier", "speaker"),
 }
@@ -47,7 +47,7 @@ def import_(
     ] = False,
     tier: Annotated[str, _option("NAME,...", "textgrid: the tiers with the words.")] = "",
     speaker: Annotated[
-        str, _option("RULE", "textgrid: ids from the file (the default), prefix, folder or tier.")
+        str, _option("RULE", "chat, textgrid: ids from the file, prefix, folder or tier.")
     ] = "",
     as_json: Annotated[
         bool, typer.Option("--json", help="One object, which lists all that was left out.")
@@ -73,7 +73,12 @@ def import_(
         if not path.exists():
             raise InputError(f"{path} does not exist. Correct the path.")
     saving.check_target(out, append=append, overwrite=overwrite)
-    choices = chat.Choices(cast(TaskName, task), audio, labels, participant, gem)
+    if speaker:
+        rules = ("file", "prefix", "folder", "tier")
+        check_choice("speaker rule", speaker, rules[:3] if kind == "chat" else rules)
+    choices = chat.Choices(
+        cast(TaskName, task), audio, labels, participant, gem, speaker, split == "corpus"
+    )
     if kind == "chat":
         harvest = chat.gather(source, choices)
     else:
@@ -93,11 +98,9 @@ def import_(
 def _gather(
     kind: str, source: Path, audio: Path | None, tiers: list[str], speaker: str
 ) -> "Harvest":
-    from fcpfl_app.config import check_choice
     from fcpfl_app.corpus.importers import kaldi, textgrid, torgo, uaspeech
 
     if kind == "textgrid":
-        check_choice("speaker rule", speaker, ("file", "prefix", "folder", "tier"))
         return textgrid.gather(source, audio, tiers, cast(textgrid.SpeakerFrom, speaker))
     if kind == "torgo":
         return torgo.gather(source)

@@ -22,16 +22,26 @@ _OTHER_NAMES = {
     "label": "diagnosis dx",
     "site": "siteid sitename hospital",
     "split": "subset partition",
-    "start": "starttime starts startsec startseconds begin",
-    "end": "endtime ends endsec endseconds stop",
+    "start": "starttime starts startsec startseconds starttimes starttimesec starttimeseconds "
+    "begin begintime begintimes tmin xmin",
+    "end": "endtime ends endsec endseconds endtimes endtimesec endtimeseconds "
+    "stop stoptime tmax xmax",
     "segments": "",
     "take": "",
 }
 _MEANINGS = {name: own for own, others in _OTHER_NAMES.items() for name in (own, *others.split())}
+_OTHER_TIME = re.compile(
+    r"offset(time)?(s|sec|seconds|ms)?|"
+    r"(start|begin|end|stop)(time)?(in)?(ms|msec|milliseconds|samples?|frames?|secs?|minutes)"
+)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", fold(name))
 
 
 def _meaning(name: str) -> str | None:
-    return _MEANINGS.get(re.sub(r"[\W_]", "", fold(name)))
+    return _MEANINGS.get(_bare(name))
 
 
 def score(cells: Sequence[str]) -> int:
@@ -57,7 +67,22 @@ def locate(table: Table, task: TaskName) -> dict[str, int]:
     for column in REQUIRED[task]:
         if column not in found:
             raise _absent(table, task, column, found)
+    if not {"start", "end"} <= found.keys() and "segments" not in found:
+        _refuse_other_times(table)
     return found
+
+
+def _refuse_other_times(table: Table) -> None:
+    """Ignoring them would take the whole recording for the part."""
+    for i, name in enumerate(table.header):
+        if _OTHER_TIME.fullmatch(_bare(name)) and not _meaning(name):
+            for number, cells in table.rows:
+                if i < len(cells) and re.search("[1-9]", cells[i]):
+                    raise InputError(
+                        f"{table.path}, row {number}: {name.strip()!r} looks like a time within "
+                        "the recording. Give such times in seconds, in columns named start and "
+                        "end. If it is something else, rename it."
+                    )
 
 
 def filled(table: Table, column: str) -> bool:

@@ -25,6 +25,7 @@ _SPLIT_NAMES = {
     "": "",
 }
 _FAILED_FORMULA = re.compile(r"#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)")
+_FILE_NAME = re.compile(r"\w\.(txt|cha|textgrid|lab|trn|trs|eaf|json|docx?)$", re.IGNORECASE)
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 
 
@@ -86,6 +87,11 @@ def read(path: Path, task: TaskName | None = None) -> Manifest:
     for n, record, file in zip(numbers, records, files, strict=True):
         if "label" in at:
             record["label"] = record[header[at["label"]]] = _label(path, n, record["label"], task)
+        if task == "asr" and _FILE_NAME.search(record["text"]):
+            raise InputError(
+                f"{path}, row {n}: {header[at['text']]} is a file's name. Put the spoken words "
+                "there, or make the manifest with `fcpfl import`."
+            )
         rows.append(_row(path, n, record, file, sites[record.get("site", "")]))
     timed = [
         (row.where, record[column])

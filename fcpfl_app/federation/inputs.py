@@ -6,8 +6,8 @@ from pathlib import Path
 from fcpfl_app.asr import backbone as backbones
 from fcpfl_app.asr.examples import usable_rows
 from fcpfl_app.cache import Cache
-from fcpfl_app.config import Config, check_choice, listed
-from fcpfl_app.corpus import demo, groups, splits
+from fcpfl_app.config import Config, listed
+from fcpfl_app.corpus import demo, groups, splits, study
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
 from fcpfl_app.corpus.usable import Sifted
@@ -52,7 +52,7 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
     methods = [catalogue[name] for name in config.method_names]
     if simulated:
         rows = splits.assign(read_manifest(demo.or_demo(config.manifest)), protocol_of(config))
-        _check_simulation(rows, groupings)
+        study.check_recognition(rows, groupings)
     else:
         rows = _own_rows(config.manifest)
         if pooled := [method.name for method in methods if method.training == "pooled"]:
@@ -65,12 +65,7 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
             "layers. Leave at least one to train."
         )
     found = Inputs(backbone, cache, groupings, usable_rows(rows, cache, backbone).or_refuse())
-    lost = found.rows.part(lambda row: (row.site, row.split) == (SERVER, "train")).excluded
-    if lost and not found.own:  # going on without them would be another protocol than was meant
-        raise InputError(
-            f"{lost[0].row.where}: {lost[0].detail} None of the coordinator's training rows is "
-            "usable. Mend them, or remove them to warm up and cluster at the sites."
-        )
+    study.check_coordinator(found.rows)
     return found
 
 
@@ -81,17 +76,3 @@ def _own_rows(manifest: str) -> list[Row]:
         for row in rows
         if row.site in ("", SERVER)
     ]
-
-
-def _check_simulation(rows: list[Row], groupings: list[groups.Grouping]) -> None:
-    at_sites = [row for row in rows if row.site != SERVER]
-    for split in ("train", "test"):
-        if not any(row.split == split for row in at_sites):
-            raise InputError(
-                f"{rows[0].manifest} leaves the sites with no {split} rows. Mark some as {split}, "
-                'add speakers, or set split-by = "utterance" if each site has only one.'
-            )
-    for grouping in groupings:
-        check_choice(f"column of {rows[0].manifest}", grouping.column, list(rows[0].others))
-        for row in at_sites:
-            grouping.of(row)

@@ -118,3 +118,20 @@ def test_training_uses_the_rows_that_the_check_counts(corpus, quick, tmp_path):
     assert (found["usable"], found["reasons"]) == (len(trained.usable), trained.counts)
     assert [e["row"] for e in found["excluded"]] == [e.row.number for e in trained.excluded]
     assert {"missing", "outside the alphabet", "duplicate"} <= set(found["reasons"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "keys", "message"),
+    [
+        (",test", ",train", {}, "no test rows"),
+        ("", "", {"group-by": "severity"}, "severity"),
+        ("", "", {"group-by": "diagnosis:10"}, "bands need a number"),
+        ("gone.wav,p0,hello,ad,north", "gone.wav,s,hello,ad,server", {}, "coordinator's"),
+        (",control,", ",ad,", {"task": "screening"}, "1 different labels"),
+        ("sentence", "age", {"task": "screening"}, "age is 'hello'"),
+    ],
+)
+def test_what_training_would_refuse_fails_the_check(ward, old, new, keys, message):
+    write(ward, ward.read_text().replace(old, new))
+    (problem,) = report(ward, *flags(keys), status=2)["problems"]
+    assert message in problem

@@ -267,3 +267,57 @@ def test_the_screening_papers_three_sites_make_one_manifest(adress, pitt, tmp_pa
         ("Lu", "F03", "F03", "control", 1.5),
     ]
     assert all(row.audio.is_file() for row in rows)
+
+
+def test_visits_under_other_names_are_one_person_once_the_rule_is_given(tmp_path):
+    source, out = tmp_path / "in", tmp_path / "m.csv"
+    for name in ("P01_visit1", "P01_visit2", "P02_visit1"):
+        visit(source / f"{name}.cha")
+    assert "--speaker prefix" in refusal("import", "chat", source, "--out", out, "--last-visit")
+    assert "counts as one speaker" in imported("chat", source, out)[1]["notes"][0]
+    rows, report = imported("chat", source, out, "--overwrite", "--speaker=prefix", "--last-visit")
+    kept = [(row.speaker, row.audio.stem) for row in rows]
+    assert (kept, report["notes"]) == ([("P01", "P01_visit2"), ("P02", "P02_visit1")], [])
+
+
+def test_labels_that_match_no_transcript_or_come_twice_are_not_passed_over(pitt, tmp_path):
+    labels, out = tmp_path / "labels.csv", tmp_path / "m.csv"
+    command = ("import", "chat", pitt, "--out", out, "--labels", labels)
+    write(labels, "ID,Label\n2,ad\n")
+    assert "leading zeros" in refusal(*command)
+    write(labels, "ID,Label,dx\n002,ad,mci\n")
+    assert "'Label' and 'dx'" in refusal(*command)
+    write(labels, "ID,Label\n002,ad\n3,mci\n")
+    rows, report = imported("chat", pitt, out, "--labels", labels)
+    assert rows[0].label == "ad"
+    assert report["notes"][0].endswith("were not used: 3.")
+
+
+def test_one_tasks_transcript_never_gets_another_tasks_recording(pitt, tmp_path):
+    options = ("--audio", pitt / "media", "--out", tmp_path / "m.csv")
+    assert "could be kept" in refusal("import", "chat", pitt / "Dementia/fluency", *options)
+
+
+def test_a_stray_transcript_does_not_cost_the_corpus_its_split(adress, tmp_path):
+    visit(adress / "example.cha")
+    rows, report = imported("chat", adress, tmp_path / "a.csv")
+    assert [row.split for row in rows] == ["test", "train", "train"]
+    assert report["reasons"] == {"no split": 1}
+    assert len(imported("chat", adress, tmp_path / "b.csv", "--split", "none")[0]) == 4
+
+
+@pytest.mark.parametrize(("gem", "said"), [("cat", ["a"]), ("story", ["c"]), ("recall", ["d"])])
+def test_a_gem_is_a_whole_name_or_else_a_whole_word(tmp_path, gem, said):
+    record(tmp_path / "a.wav", 5)
+    tasks = enumerate(zip(["Cat_Rescue", "Vacation", "Story", "Story_Recall"], "abcd", strict=True))
+    lines = [f"@G:\t{name}\n*PAR:\t{word} . •{n}000_{n}900" for n, (name, word) in tasks]
+    rows, _ = imported("chat", cha(tmp_path / "a.cha", *lines), tmp_path / "m.csv", "--gem", gem)
+    assert [row.text for row in rows] == said
+
+
+def test_screening_counts_the_untimed_turns_that_it_loses(tmp_path):
+    record(tmp_path / "a.wav", 5)
+    turns = ["*PAR:\ta . •0_900", "*PAR:\tenclosed .", "*PAR:\tb . •2000_3000", "*PAR:\tlost ."]
+    cha(tmp_path / "a.cha", *turns, group="MCI")
+    (row,), report = imported("chat", tmp_path, tmp_path / "m.csv", *SCREENING)
+    assert (row.start, row.end, report["reasons"]) == (0, 3, {"untimed turn": 1})

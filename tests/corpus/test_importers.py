@@ -222,3 +222,36 @@ def test_every_textgrid_sample_gives_its_words(real_data, tmp_path):
     (row,), report = imported("textgrid", real_data / "textgrid", tmp_path / "m.csv")
     assert (row.audio.name, row.start, row.end) == ("bobby_16bit_16khz.wav", 0.065, 1.117)
     assert report["reasons"] == {"no tier": 1, "given twice": 1, "no recording": 2}
+
+
+def test_an_extracted_textgrid_with_no_last_newline_is_whole_and_in_time(tmp_path):
+    record(tmp_path / "a.wav", 4)
+    path = grid(tmp_path / "a.TextGrid", 5, text=[(1, 2, "one"), (3, 5, "two")])
+    write(path, path.read_text().replace("\n0\n5\n", "\n1\n5\n").rstrip())
+    rows, _ = imported("textgrid", path, tmp_path / "m.csv")
+    assert [(row.text, row.start, row.end) for row in rows] == [("one", 0, 1), ("two", 2, 4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "added"),
+    [
+        (
+            "m.csv",
+            "\ufeffFile;Speaker ID;Sentence;start;end;z\r\nb.wav;007;hi;0,5;1,5;-3\r\n",
+            "a.wav;a;one;1,250;2,000;\r\n",
+        ),
+        (
+            "m.jsonl",
+            '{"audio": "b.wav", "spk": 7, "text": "hi", "tags": [1]}\n',
+            '{"audio": "a.wav", "spk": "a", "text": "one", "tags": "", "start": "1.250", '
+            '"end": "2.000"}\n',
+        ),
+    ],
+)
+def test_appending_leaves_the_users_file_in_its_form_and_private(tmp_path, name, before, added):
+    record(tmp_path / "a.wav", 4)
+    out = write(tmp_path / name, before)
+    out.chmod(0o600)
+    source = grid(tmp_path / "a.TextGrid", text=[(1.25, 2, "one")])
+    assert imported("textgrid", source, out, "--append")[0][1].start == 1.25
+    assert (out.read_bytes().decode(), out.stat().st_mode & 0o777) == (before + added, 0o600)

@@ -240,3 +240,25 @@ def test_the_real_limits_on_cells_and_bytes(tmp_path):
         file.truncate(textfile.MAX_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 256 MB"):
         read_manifest(tmp_path / "m.csv")
+
+
+@pytest.mark.parametrize("names", ["Start time (s),End time (s)", "tmin,tmax"])
+def test_times_under_other_names_are_read(tmp_path, names):
+    (path := tmp_path / "m.csv").write_text(f"audio,speaker,text,{names}\na.wav,p,hi,1,2\n")
+    assert [(row.start, row.end) for row in read_manifest(path)] == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("audio,speaker,text,offset,duration\na.wav,p,hi,0,1\na.wav,p,ho,1,1", "row 3: 'offset'"),
+        ("audio,speaker,text,start_ms,end_ms\na.wav,p,hi,500,900", "row 2: 'start_ms'"),
+        ("audio,speaker,transcript\na.wav,p,texts/a.txt", "row 2: transcript is a file's name"),
+        ('text,audio,speaker\n"hi,a.wav,p\nho",b.wav,q', "row 2: a quotation mark is left open"),
+        ("audio,speaker,text,\na.wav,p,hi\nb.wav,p,well, yes", "row 3: 4 cells.* has 3"),
+    ],
+)
+def test_what_would_pair_audio_with_the_wrong_words_is_refused(tmp_path, text, message):
+    (path := tmp_path / "m.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_manifest(path)

@@ -25,6 +25,8 @@ class Choices:
     labels: Path | None = None
     participant: str = ""
     gem: str = ""
+    speaker: str = ""  # a rule of `finding.speaker`
+    own_split: bool = True
 
 
 def gather(source: Path, choices: Choices) -> Harvest:
@@ -40,12 +42,19 @@ def gather(source: Path, choices: Choices) -> Harvest:
     by_stem = finding.pair({path: path.stem for path in paths}, files)
     spare = sorted(set(files).difference(*by_stem.values()))
     by_media = finding.pair({path: t.media for path, t in transcripts.items()}, spare)
-    sheet, gem = diagnoses.sheets(source, choices.labels), fold(choices.gem)
+    speakers = {path: _speaker_and_visit(path, choices.speaker) for path in paths}
+    ids = {fold(name) for path in paths for name in (path.stem, speakers[path][0])}
+    sheet, gem = diagnoses.sheets(source, choices.labels, ids, harvest.notes), fold(choices.gem)
+    gems = _gems(gem, transcripts.values(), harvest.notes)
     in_folders = any(gem in finding.folders_of(path)[-2:] for path in paths)
     for path, transcript in transcripts.items():
         code, found = _participant(transcript, choices.participant), by_stem[path] or by_media[path]
-        turns = _in_task(transcript.turns, gem, gem in finding.folders_of(path)[-2:], in_folders)
-        cells = _cells(path, transcript.people.get(code, chat_file.Person()), sheet)
+        turns = transcript.turns
+        if gem:
+            turns = _in_task(turns, gems, gem in finding.folders_of(path)[-2:], in_folders)
+        cells = _cells(
+            path, *speakers[path], transcript.people.get(code, chat_file.Person()), sheet
+        )
         if not any(turn.speaker == code for turn in transcript.turns):
             codes = ", ".join(sorted({turn.speaker for turn in transcript.turns}))
             harvest.leave(path, "no participant", f"Choose one of {codes} with --participant.")
@@ -59,7 +68,10 @@ def gather(source: Path, choices: Choices) -> Harvest:
             harvest.leave(path, "no diagnosis", "Give it in a file, with --labels.")
         else:
             _recording(harvest, path, found[0], transcript.turns, turns, code, cells)
-    _settle_splits(harvest)
+    if choices.own_split:
+        _settle_splits(harvest)
+    if not choices.speaker and not all(visit for _, visit in speakers.values()):
+        harvest.notes.append(finding.ONE_SPEAKER_EACH)
     return harvest
 
 
@@ -70,27 +82,52 @@ def _participant(transcript: Transcript, wanted: str) -> str:
     return by_role[0] if len(by_role) == 1 else "PAR"
 
 
-def _in_task(turns: list[Turn], gem: str, in_its_folder: bool, in_folders: bool) -> list[Turn]:
+def _gems(wanted: str, transcripts: Iterable[Transcript], notes: list[str]) -> set[str]:
+    """The task of that very name, or else those with it as a word, as cookie is in Cookie_Theft."""
+    names = {fold(name) for each in transcripts for turn in each.turns for name in turn.gems}
+    if not wanted or wanted in names:
+        return {wanted}
+    word = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])")
+    if len(found := set(filter(word.search, names))) > 1:
+        notes.append(f"--gem {wanted} took the tasks {', '.join(sorted(found))}.")
+    return found
+
+
+def _in_task(
+    turns: list[Turn], gems: set[str], in_its_folder: bool, in_folders: bool
+) -> list[Turn]:
     """Delaware marks its tasks inside each file, and Pitt has a folder for each."""
-    marked = [turn for turn in turns if any(gem in fold(name) for name in turn.gems)]
-    if gem and marked:
+    if marked := [turn for turn in turns if gems.intersection(map(fold, turn.gems))]:
         return marked
     unmarked = not in_folders and not any(turn.gems for turn in turns)
-    return turns if not gem or in_its_folder or unmarked else []
+    return turns if in_its_folder or unmarked else []
 
 
-def _cells(path: Path, person: chat_file.Person, sheet: diagnoses.Sheet) -> dict[str, str]:
-    visit = _VISIT.fullmatch(path.stem)
-    speaker = visit[1] if visit else path.stem
+def _speaker_and_visit(path: Path, rule: str) -> tuple[str, str]:
+    if not rule:
+        pitt = _VISIT.fullmatch(path.stem)
+        return (pitt[1], pitt[2]) if pitt else (path.stem, "")
+    speaker = finding.speaker(rule, path)
+    numbers = re.findall(r"\d+", path.stem.removeprefix(speaker))
+    return speaker, numbers[0] if len(numbers) == 1 else ""
+
+
+def _cells(
+    path: Path, speaker: str, visit: str, person: chat_file.Person, sheet: diagnoses.Sheet
+) -> dict[str, str]:
     listed = sheet.get(fold(path.stem)) or sheet.get(fold(speaker), {})
     split = next((n for n in finding.folders_of(path)[:-4:-1] if n in ("train", "test")), "")
-    own = {"speaker": speaker, "visit": visit[2] if visit else "", "split": split}
+    own = {"speaker": speaker, "visit": visit, "split": split}
     return own | diagnoses.describe(path, person, listed)
 
 
 def _settle_splits(harvest: Harvest) -> None:
     """A download's train folder alone is a corpus to divide, not a split."""
-    if {entry.cells["split"] for entry in harvest.kept} != {"train", "test"}:
+    splits = [entry.cells["split"] for entry in harvest.kept]
+    if {"train", "test"} <= set(splits):
+        strays = {i for i, split in enumerate(splits) if not split}
+        harvest.drop(strays, "no split", "Move it under train or test, or give --split none.")
+    else:
         harvest.kept = [replace(e, cells={**e.cells, "split": ""}) for e in harvest.kept]
 
 
@@ -135,6 +172,8 @@ def _recording(
     if not (spans := own_speech(everything, wanted, code)):
         harvest.leave(path, "no times", "Without them the participant's speech cannot be found.")
         return
+    for turn in _unplaced(everything, wanted):
+        harvest.leave(f"{path}, line {turn.line}", "untimed turn", "Give the turn its times.")
     try:
         length = harvest.length(file)
     except AudioError:
@@ -144,12 +183,30 @@ def _recording(
     harvest.keep(path, file, spans, **cells)
 
 
+def _timed(turn: Turn) -> bool:
+    return turn.span is not None and turn.span[0] < turn.span[1]
+
+
+def _runs(turns: list[Turn], wanted: set[int]) -> list[list[Turn]]:
+    runs = groupby(turns, lambda turn: (turn.line in wanted, turn.gems))
+    return [list(run) for (is_wanted, _), run in runs if is_wanted]
+
+
+def _unplaced(turns: list[Turn], wanted: set[int]) -> list[Turn]:
+    """Untimed turns that no timed ones of their run enclose."""
+    return [
+        turn
+        for run in _runs(turns, wanted)
+        for i, turn in enumerate(run)
+        if not (any(map(_timed, run[: i + 1])) and any(map(_timed, run[i:])))
+    ]
+
+
 def own_speech(turns: list[Turn], wanted: set[int], code: str) -> list[Span]:
     """Each unbroken run of the `wanted` lines, with its pauses, less what others say over it."""
     runs = []
-    for (is_wanted, _), run in groupby(turns, lambda turn: (turn.line in wanted, turn.gems)):
-        timed = [turn.span for turn in run if turn.span and turn.span[0] < turn.span[1]]
-        if is_wanted and timed:
+    for run in _runs(turns, wanted):
+        if timed := [turn.span for turn in run if turn.span and _timed(turn)]:
             runs.append((min(start for start, _ in timed), max(end for _, end in timed)))
     spans: list[Span] = []
     for start, end in sorted(runs):

@@ -33,14 +33,26 @@ def label(diagnosis: str) -> str:
     return _LABELS.get(re.sub(r"[\W_]", "", fold(diagnosis)), fold(diagnosis))
 
 
-def sheets(source: Path, labels: Path | None) -> Sheet:
-    """ADReSS's meta_data files, and then the user's own."""
+def sheets(source: Path, labels: Path | None, ids: set[str], notes: list[str]) -> Sheet:
+    """ADReSS's meta_data files, and then the user's own. `ids` are those of the transcripts."""
     beside = [path for path in finding.files(source, [".txt"]) if "meta_data" in path.name.lower()]
+    read = [_read(path, ("id",)) for path in beside]
+    if labels:
+        read.append(own := _read(labels, ("id", "diagnosis")))
+        unknown = sorted(set(own) - ids)
+        if len(unknown) == len(own):
+            raise InputError(
+                f"No ID in {labels} is that of a transcript, such as {min(ids)}. Write each as "
+                "in the file's name, with any leading zeros."
+            )
+        if unknown:
+            notes.append(
+                f"{len(unknown)} of the IDs in {labels} match no transcript, so their labels "
+                f"were not used: {', '.join(unknown[:5])}."
+            )
     found: Sheet = {}
-    for path in [*beside, *([labels] if labels else [])]:
-        for person, cells in _read(
-            path, ("id", "diagnosis") if path == labels else ("id",)
-        ).items():
+    for sheet in read:
+        for person, cells in sheet.items():
             found.setdefault(person, {}).update(cells)
     return found
 
@@ -65,7 +77,13 @@ def _score(cells: Sequence[str]) -> int:
 
 def _read(path: Path, required: tuple[str, ...]) -> Sheet:
     table = read_table(path, _score)
-    at = {_COLUMNS[name]: i for i, name in enumerate(map(fold, table.header)) if name in _COLUMNS}
+    at: dict[str, int] = {}
+    for i, name in enumerate(map(fold, table.header)):
+        if name in _COLUMNS and (first := at.setdefault(_COLUMNS[name], i)) != i:
+            raise InputError(
+                f"{path} has {table.header[first].strip()!r} and {table.header[i].strip()!r}, and "
+                f"either could be the {_COLUMNS[name]}. Remove or rename one."
+            )
     if not set(required) <= set(at):
         raise InputError(
             f"{path} has the columns {table.header[:12]}. Name them as in ID;age;gender;Label."

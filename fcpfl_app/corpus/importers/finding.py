@@ -1,6 +1,7 @@
 """Finding a corpus's files, and each transcript's recording."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,6 +11,11 @@ from fcpfl_app.errors import InputError
 
 # The lossless come first, and are preferred.
 AUDIO = (".wav", ".flac", ".sph", ".mp3", ".ogg", ".opus", ".m4a", ".mp4")
+ONE_SPEAKER_EACH = (
+    "Each recording counts as one speaker. If a person has several, say how to tell with "
+    "--speaker, or they could be tested on after being trained on."
+)
+_PITT_TASKS = {"cookie", "fluency", "recall", "sentence"}
 
 
 def files(source: Path, suffixes: Collection[str]) -> list[Path]:
@@ -37,6 +43,14 @@ def folders_of(path: Path) -> list[str]:
     return [part.lower() for part in path.absolute().parent.parts]
 
 
+def prefix(path: Path) -> str:
+    return re.split(r"[_\- ]", path.stem)[0] or path.stem
+
+
+def speaker(rule: str, path: Path) -> str:
+    return {"file": path.stem, "prefix": prefix(path), "folder": path.absolute().parent.name}[rule]
+
+
 def recordings(source: Path, chosen: Path | None) -> list[Path]:
     return files(chosen or (source if source.is_dir() else source.parent), AUDIO)
 
@@ -58,10 +72,15 @@ def pair(stems: Mapping[Path, str], audio: list[Path]) -> dict[Path, list[Path]]
             file
             for file in by_stem[stem.lower()]
             if _likeness(transcript, file) == max(_likeness(t, file) for t in rivals[stem.lower()])
+            and len(_task_of(transcript) | _task_of(file)) < 2
         ]
         ranks = [(_likeness(transcript, file), -AUDIO.index(file.suffix.lower())) for file in own]
         found[transcript] = [f for f, rank in zip(own, ranks, strict=True) if rank == max(ranks)]
     return found
+
+
+def _task_of(path: Path) -> set[str]:
+    return _PITT_TASKS.intersection(folders_of(path)[-1:])
 
 
 def _likeness(transcript: Path, file: Path) -> tuple[bool, int]:

@@ -68,8 +68,8 @@ class Harvest:
             self._lengths[file] = audio.duration(file)
         return self._lengths[file]
 
-    def drop(self, unwanted: Collection[int], reason: str) -> None:
+    def drop(self, unwanted: Collection[int], reason: str, detail: str = "") -> None:
         """Leave out the kept entries at these positions after all."""
         for index in sorted(unwanted):
-            self.leave(self.kept[index].where, reason)
+            self.leave(self.kept[index].where, reason, detail)
         self.kept = [entry for index, entry in enumerate(self.kept) if index not in unwanted]

@@ -1,13 +1,16 @@
 """Writing imported rows as a manifest, or adding them to one."""
 
+import codecs
 import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
-from fcpfl_app.corpus import columns, manifest
+from fcpfl_app.corpus import columns, manifest, textfile
 from fcpfl_app.corpus.cells import fold, guarded
 from fcpfl_app.corpus.importers.harvest import Entry
 from fcpfl_app.corpus.tables import read_table
@@ -17,6 +20,8 @@ from fcpfl_app.files import write_atomically
 
 Record = dict[str, str]
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NEGATIVE = re.compile(r"-\d+([.,]\d+)?")
 _FIRST = ("audio", "speaker", "text", "label", "site", "split", "start", "end", "segments", "take")
 
 
@@ -37,15 +42,18 @@ def save(entries: list[Entry], out: Path, task: columns.TaskName, *, append: boo
     records = [{"audio": _relative(entry.audio, folder), **entry.cells} for entry in entries]
     used = dict.fromkeys(name for record in records for name, cell in record.items() if cell)
     header = [name for name in _FIRST if name in used]
+    header = list(dict.fromkeys([*header, *used]))
     if append and out.exists():
         _check_fit(manifest.read_manifest(out, task), entries, out)
-        header, old = _existing(out, task)
-        records = old + records
-    header = list(dict.fromkeys([*header, *used]))
+        write_atomically(out, _extended(out, task, header, records))
+        return
     if len(records) > limits.MAX_ROWS:
         raise limits.too_many_rows(out)
-    rows = [[record.get(name, "") for name in header] for record in records]
-    write_atomically(out, _encoded(out.suffix.lower(), header, rows))
+    write_atomically(out, _encoded(out.suffix.lower(), header, _rows(header, records)))
+
+
+def _rows(header: list[str], records: list[Record]) -> list[list[str]]:
+    return [[record.get(name, "") for name in header] for record in records]
 
 
 def _relative(file: Path, folder: Path) -> str:
@@ -58,16 +66,35 @@ def _relative(file: Path, folder: Path) -> str:
     return path
 
 
-def _existing(out: Path, task: columns.TaskName) -> tuple[list[str], list[Record]]:
-    table = read_table(out, columns.score)
-    header = list(map(fold, table.header))
-    if table.header_row > 1 or not all(header):
+def _extended(out: Path, task: columns.TaskName, names: list[str], records: list[Record]) -> str:
+    """The manifest with more rows, in its own headers, separator and decimal mark."""
+    table, raw = read_table(out, columns.score), textfile.read_bytes(out)
+    meanings = list(map(fold, table.header))
+    if table.header_row > 1 or not all(meanings) or raw.startswith(b"PK"):
         raise InputError(
-            f"Adding to {out} would lose its title rows or unnamed columns. Remove them first."
+            f"Adding to {out} would lose its title rows, unnamed columns or formatting. Save it "
+            "as CSV without them first."
         )
-    for column, index in columns.locate(table, task).items():
-        header[index] = column
-    return header, [dict(zip(header, cells, strict=False)) for _, cells in table.rows]
+    if len(table.rows) + len(records) > limits.MAX_ROWS:
+        raise limits.too_many_rows(out)
+    at = columns.locate(table, task)
+    for column, index in at.items():
+        meanings[index] = column
+    more = [name for name in names if name not in meanings]
+    header, new = [*table.header, *more], _rows([*meanings, *more], records)
+    timed = [at[column] for column in ("start", "end") if column in at]
+    if any("," in cells[i] for _, cells in table.rows for i in timed):
+        for row, i in product(new, timed):
+            row[i] = row[i].replace(".", ",")
+    if not table.separator:
+        text = textfile.decode(raw, out)[0].rstrip()
+        if text.endswith("]"):
+            raise InputError(f"{out} is a JSON list. To add to it, save it as JSON Lines.")
+        return f"{text}\n{_json_lines(header, new)}"
+    old = [cells + [""] * (len(header) - len(cells)) for _, cells in table.rows]
+    # Excel reads UTF-8 only after a mark.
+    mark = "\ufeff" if table.guessed_encoding or raw.startswith(_MARKS) else ""
+    return mark + _separated([header, *old, *new], table.separator)
 
 
 def _check_fit(rows: list[manifest.Row], entries: list[Entry], out: Path) -> None:
@@ -103,11 +130,20 @@ def _encoded(suffix: str, header: list[str], rows: list[list[str]]) -> str | byt
     if suffix == ".xlsx":
         return _workbook([header, *rows])
     if suffix == ".jsonl":
-        records = (dict(zip(header, row, strict=True)) for row in rows)
-        return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+        return _json_lines(header, rows)
+    return _separated([header, *rows], "\t" if suffix == ".tsv" else ",")
+
+
+def _json_lines(header: list[str], rows: list[list[str]]) -> str:
+    records = (dict(zip(header, row, strict=True)) for row in rows)
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def _separated(rows: list[list[str]], separator: str) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t" if suffix == ".tsv" else ",")
-    writer.writerows(map(guarded, row) for row in [header, *rows])
+    csv.writer(text, delimiter=separator).writerows(
+        [cell if _NEGATIVE.fullmatch(cell) else guarded(cell) for cell in row] for row in rows
+    )
     return text.getvalue()
 
 

@@ -24,6 +24,11 @@ def only(harvest: Harvest, column: str, values: Iterable[str]) -> None:
 
 
 def last_visits(harvest: Harvest) -> None:
+    if harvest.kept and not any(entry.cells.get("visit") for entry in harvest.kept):
+        raise InputError(
+            f"--last-visit finds no visit number in names such as {harvest.kept[0].audio.stem}. "
+            "For names like P01_2, add --speaker prefix."
+        )
     visits = [(e.cells["speaker"], int(e.cells.get("visit") or 0)) for e in harvest.kept]
     last: dict[str, int] = defaultdict(int)
     for speaker, visit in visits:

@@ -11,6 +11,7 @@ from fcpfl_app.corpus.cells import fold
 from fcpfl_app.corpus.importers import finding, tags
 from fcpfl_app.corpus.importers.harvest import Harvest
 from fcpfl_app.corpus.source import AudioError
+from fcpfl_app.corpus.times import Span
 from fcpfl_app.errors import InputError
 
 SpeakerFrom = Literal["file", "prefix", "folder", "tier"]
@@ -33,17 +34,18 @@ def gather(source: Path, audio: Path | None, tiers: list[str], speaker: SpeakerF
     taken = set()
     for grid in grids:
         try:
-            length, found = read(grid)
+            span, found = read(grid)
         except InputError as error:
             harvest.leave(grid, "unreadable transcript", str(error))
             continue
         if not (chosen := choose(list(found), tiers)):
             harvest.leave(grid, "no tier", f"Choose one of {list(found)} with --tier.")
             continue
-        own = pairs[grid] or _renamed(grid, length, spare, harvest)
+        own = pairs[grid] or _renamed(grid, span[1] - span[0], spare, harvest)
         if len(own) != 1:
             harvest.leave(grid, *finding.unpaired(grid.stem, own))
             continue
+        origin = _origin(span, own[0], harvest)
         for tier in chosen:
             if not found[tier]:
                 harvest.leave(f"{grid}, tier {tier}", "no words")
@@ -58,21 +60,19 @@ def gather(source: Path, audio: Path | None, tiers: list[str], speaker: SpeakerF
                 else:
                     taken.add((own[0], start, end))
                     name = _speaker(speaker, own[0], tier)
-                    harvest.keep(where, own[0], [(start, end)], speaker=name, text=words)
+                    part = (start - origin, end - origin)
+                    harvest.keep(where, own[0], [part], speaker=name, text=words)
     if speaker == "file":
-        harvest.notes.append(
-            "Each recording counts as one speaker. If a person has several, say how to tell with "
-            "--speaker, or they could be tested on after being trained on."
-        )
+        harvest.notes.append(finding.ONE_SPEAKER_EACH)
     return harvest
 
 
-def read(path: Path) -> tuple[float, dict[str, list[Interval]]]:
-    """The length in seconds, and each interval tier's labelled intervals."""
-    text = "\n".join(textfile.read_lines(path))
+def read(path: Path) -> tuple[Span, dict[str, list[Interval]]]:
+    """The times that it covers, and each interval tier's labelled intervals."""
+    text = "\n".join(textfile.read_lines(path)) + "\n"  # praatio drops an unended last line
     try:
         grid: dict[str, Any] = textgrid_io.parseTextgridStr(text, includeEmptyIntervals=True)
-        length = float(grid["xmax"])
+        span = float(grid["xmin"]), float(grid["xmax"])
         tiers: dict[str, list[Interval]] = {}
         for tier in grid["tiers"]:
             if tier["class"] == "IntervalTier":
@@ -83,7 +83,7 @@ def read(path: Path) -> tuple[float, dict[str, list[Interval]]]:
         raise InputError(
             f"{path} is not a readable TextGrid. In Praat, choose Save as text file."
         ) from error
-    return length, tiers
+    return span, tiers
 
 
 def choose(names: list[str], wanted: list[str]) -> list[str]:
@@ -112,15 +112,11 @@ def utterances(tier: str, intervals: list[Interval]) -> list[Interval]:
     return joined
 
 
-def _prefix(path: Path) -> str:
-    return re.split(r"[_\- ]", path.stem)[0] or path.stem
-
-
 def _renamed(grid: Path, length: float, spare: list[Path], harvest: Harvest) -> list[Path]:
     """Recordings beside it that no TextGrid names, with its first word and its exact length."""
     found = []
     for file in spare:
-        if (file.parent, _prefix(file)) == (grid.parent, _prefix(grid)):
+        if (file.parent, finding.prefix(file)) == (grid.parent, finding.prefix(grid)):
             try:
                 if abs(harvest.length(file) - length) < 0.001:
                     found.append(file)
@@ -131,10 +127,15 @@ def _renamed(grid: Path, length: float, spare: list[Path], harvest: Harvest) -> 
     return found
 
 
+def _origin(span: Span, file: Path, harvest: Harvest) -> float:
+    """Praat keeps the times of an extracted part, and its sound file starts at 0."""
+    try:
+        return span[0] if abs(harvest.length(file) - (span[1] - span[0])) < 0.01 else 0.0
+    except AudioError:
+        return 0.0  # `keep` meets the same error, and reports it
+
+
 def _speaker(rule: SpeakerFrom, file: Path, tier: str) -> str:
-    return {
-        "file": file.stem,
-        "prefix": _prefix(file),
-        "folder": file.absolute().parent.name,
-        "tier": tier.partition(" - ")[0] or file.stem,  # the Montreal aligner writes "ann - words"
-    }[rule]
+    if rule == "tier":
+        return tier.partition(" - ")[0] or file.stem  # the Montreal aligner writes "ann - words"
+    return finding.speaker(rule, file)

@@ -11,7 +11,7 @@ from fcpfl_app.corpus.tables.table import MAX_CELL, TITLE_ROWS, Score, Table, ce
 from fcpfl_app.errors import InputError
 
 _SEPARATORS = ",;\t|"
-_ANOTHER_ROW = re.compile(r"[\r\n].*\.(wav|flac|mp3|ogg|opus|sph|m4a)\b", re.IGNORECASE)
+_AUDIO = re.compile(r"\.(wav|flac|mp3|ogg|opus|sph|m4a|mp4|webm|aac|wma)\b", re.IGNORECASE)
 
 
 class _QuotationError(InputError):
@@ -41,6 +41,10 @@ def _find_header(text: str, score: Score) -> tuple[int, str]:
     return found
 
 
+def _holds_a_row(cell: str, separator: str) -> bool:
+    return separator in cell and ("\n" in cell or "\r" in cell) and bool(_AUDIO.search(cell))
+
+
 def _parse(path: Path, text: str, header_row: int, separator: str, *, quoted: bool) -> Table:
     reader = csv.reader(
         islice(io.StringIO(text.rstrip("\x1a"), newline=""), header_row - 1, None),
@@ -55,7 +59,7 @@ def _parse(path: Path, text: str, header_row: int, separator: str, *, quoted: bo
             if number == header_row:
                 table.header = cells
                 continue
-            if any(separator in cell and _ANOTHER_ROW.search(cell) for cell in cells):
+            if any(_holds_a_row(cell, separator) for cell in cells):
                 raise _QuotationError(
                     f"{path}, row {number}: a quotation mark is left open, so that one cell holds "
                     "the rows below it. Close it."

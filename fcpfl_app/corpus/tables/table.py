@@ -52,9 +52,11 @@ class Table:
         alike = len({len(cells) for _, cells in self.rows}) == 1
         for number, cells in self.rows:
             padded = len(cells) >= named and not any(map(str.strip, cells[named:]))
-            if len(cells) != width and not (padded and (alike or len(cells) < width)):
+            fits = len(cells) == width and (padded or alike)
+            if not fits and not (padded and (alike or len(cells) < width)):
                 raise InputError(
-                    f"{self.path}, row {number}: {len(cells)} cells, but the header has {width}. "
+                    f"{self.path}, row {number}: {len(cells)} cells, but the header has "
+                    f"{named if len(cells) == width else width}. "
                     f"Give every column a cell, and put text that holds {self.separator!r} in "
                     "double quotes."
                 )

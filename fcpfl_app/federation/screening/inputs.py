@@ -6,6 +6,7 @@ from pathlib import Path
 from fcpfl_app.asr import backbone as backbones
 from fcpfl_app.cache import Cache
 from fcpfl_app.config import Config
+from fcpfl_app.corpus import study
 from fcpfl_app.corpus.manifest import SERVER, read_manifest
 from fcpfl_app.corpus.usable import Sifted
 from fcpfl_app.errors import InputError
@@ -13,8 +14,6 @@ from fcpfl_app.federation.inputs import protocol_of
 from fcpfl_app.files import absolute, cache_root
 from fcpfl_app.screening import examples, extraction, references
 from fcpfl_app.screening.names import Paradigm, needs_backbone
-
-MOST_LABELS = 20
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,6 @@ def load(config: Config, *, simulated: bool) -> Inputs:
     return Inputs(paradigms, backbones.find(config.backbone) if embeds else None, rows)
 
 
-def check_labels(labels: list[str], where: str) -> None:
-    if not 2 <= len(labels) <= MOST_LABELS:
-        raise InputError(
-            f"{where} {len(labels)} different labels, and screening takes 2 to {MOST_LABELS}. "
-            "Give each recording a diagnosis in the label column."
-        )
-
-
 def _simulated_rows(config: Config) -> Sifted:
     if not config.manifest:
         raise InputError("The demo corpus has no diagnoses. Give screening a manifest.")
@@ -54,12 +45,5 @@ def _simulated_rows(config: Config) -> Sifted:
     for row in rows:
         references.age_of(row)
     sifted = examples.prepared(rows, protocol_of(config), Cache(cache_root(), config.cache_gb))
-    at_sites = [u.row for u in sifted.usable if u.row.site != SERVER]
-    for split in ("train", "test"):
-        if not any(row.split == split for row in at_sites):
-            raise InputError(
-                f"{path} leaves the sites with no {split} rows. Mark some as {split}, or add "
-                "speakers."
-            )
-    check_labels(sorted({row.label for row in at_sites}), f"{path} has")
+    study.check_screening(path, sifted)
     return sifted

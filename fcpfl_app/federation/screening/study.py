@@ -8,6 +8,7 @@ from typing import Any
 from fcpfl_app import seeds
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.corpus.study import check_labels
 from fcpfl_app.errors import InputError, RunError
 from fcpfl_app.evaluation.classification import Marks
 from fcpfl_app.federation import run_folder
@@ -103,7 +104,7 @@ class ScreeningStudy:
         sites.admit({name: roster.fingerprint for name, roster in self._rosters.items()})
         self._check_splits()
         labels = sorted({label for roster in self._rosters.values() for label in roster.labels})
-        inputs.check_labels(labels, "The sites have")
+        check_labels(labels, "The sites have")
         self._design = self._design.model_copy(update={"labels": labels})
         fingerprints = {f"the data of site {s}": r.fingerprint for s, r in self._rosters.items()}
         fingerprints["the set of sites"] = json.dumps(sites.names)
