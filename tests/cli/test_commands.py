@@ -17,7 +17,9 @@ from fcpfl_app.config import defaults, points
 def asked(monkeypatch, tmp_path):
     def invoke(command, *options):
         launched = []
-        monkeypatch.setattr(launcher, "launch", lambda config, _, superlink: launched.append(config))
+        monkeypatch.setattr(
+            launcher, "launch", lambda config, _, superlink: launched.append(config)
+        )
         arguments = [command, "m.csv", "--out", str(tmp_path), *options]
         assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
         return launched[0]
