@@ -1,9 +1,8 @@
 """The run config, parsed once into a frozen, validated object."""
 
-import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -11,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fcpfl_app.choices import check_choice, hint
 from fcpfl_app.corpus import textfile
 from fcpfl_app.errors import InputError
 from fcpfl_app.features.names import ELEVEN
@@ -233,23 +233,10 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
     return config
 
 
-def _hint(word: str, choices: Iterable[str]) -> str:
-    near = difflib.get_close_matches(word.lower(), list(choices), n=1)
-    return f" Did you mean {near[0]!r}?" if near else ""
-
-
-def check_choice(what: str, word: str, choices: Iterable[str]) -> None:
-    if word not in choices:
-        raise InputError(
-            f"{word!r} is not a known {what}.{_hint(word, choices)} "
-            f"The choices are {', '.join(choices)}."
-        )
-
-
 def _check_keys(layer: Layer, where: str = "") -> None:
     for key in layer:
         if key not in defaults():
-            cure = _hint(key, defaults()) or f" The keys are {', '.join(defaults())}."
+            cure = hint(key, defaults()) or f" The keys are {', '.join(defaults())}."
             raise InputError(f"{where}{key!r} is not a config key.{cure}")
 
 

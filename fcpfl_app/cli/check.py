@@ -26,7 +26,8 @@ def check(
     settings: Settings = None,
 ) -> None:
     """Count a manifest's speech, and list the rows that cannot be used. It changes nothing."""
-    from fcpfl_app.config import check_choice, parse_setting, read_layer, resolve
+    from fcpfl_app.choices import check_choice
+    from fcpfl_app.config import parse_setting, read_layer, resolve
 
     if task is not None:
         check_choice("task", task, ("asr", "screening"))

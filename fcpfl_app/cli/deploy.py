@@ -93,8 +93,8 @@ def register(
 @app.command()
 def revoke(folder: Folder, site: Site) -> None:
     """Coordinator: stop a hospital's key from connecting."""
+    from fcpfl_app.choices import check_choice
     from fcpfl_app.cli import remote
-    from fcpfl_app.config import check_choice
     from fcpfl_app.deploy.federation import read_federation
 
     federation = read_federation(folder)
@@ -152,8 +152,8 @@ def health(
     port: NodePort = 9094,
 ) -> None:
     """Exit with 0 if that process answers on this machine."""
+    from fcpfl_app.choices import check_choice
     from fcpfl_app.cli import services
-    from fcpfl_app.config import check_choice
 
     check_choice("service", service, ("link", "gateway", "node"))
     services.check_health(service, folder, port)

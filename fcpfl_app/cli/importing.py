@@ -54,8 +54,9 @@ def import_(
     ] = False,
 ) -> None:
     """Write a manifest for a corpus, and say what was left out and why."""
+    from fcpfl_app.choices import check_choice
     from fcpfl_app.cli import import_summary
-    from fcpfl_app.config import check_choice, listed
+    from fcpfl_app.config import listed
     from fcpfl_app.corpus.columns import TaskName
     from fcpfl_app.corpus.importers import chat, saving, selecting
 

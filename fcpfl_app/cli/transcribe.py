@@ -26,7 +26,7 @@ def transcribe(
 ) -> None:
     """Transcribe recordings with an exported model."""
     from fcpfl_app.asr.export import read_card
-    from fcpfl_app.config import check_choice
+    from fcpfl_app.choices import check_choice
 
     check_choice("device", device, ("auto", "cpu", "cuda"))
     synthetic = read_card(model).synthetic

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fcpfl_app.config import check_choice
+from fcpfl_app.choices import check_choice
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.usable import Sifted
