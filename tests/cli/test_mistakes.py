@@ -48,7 +48,7 @@ def test_a_bad_manifest_gets_one_message_and_starts_nothing(
     [
         (["--set", "roundz=2"], "Did you mean 'rounds'?"),
         (["--method", "fedvag"], "Did you mean 'fedavg'?"),
-        (["--config", "absent.toml"], "absent.toml cannot be read"),
+        (["--config", "absent.toml"], "absent.toml does not exist"),
         (["--set", "frozen-layers=3"], "Leave at least one to train"),
         (["--set", "group-by=sexx"], "Did you mean 'sex'?"),
         (["--set", "group-by=speaker"], "group-by cannot be 'speaker'"),
