@@ -9,3 +9,9 @@ class InputError(Exception):
 
 class RunError(Exception):
     """The run itself failed. Exit status 1."""
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """By name and text, since torch may not be loaded and has no class for it on a CPU."""
+    named = isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__
+    return named or "can't allocate memory" in str(error)

@@ -11,20 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fcpfl_app.asr.convolutions import Convolutions
+
 _PLAIN_ATTENTION_FRAMES = 600  # beyond this, the fused kernel's lower memory matters more
 
 
 class Encoder:
     def __init__(self, base_model: Any) -> None:
         self._model = base_model
+        self.convolve = Convolutions(base_model.feature_extractor)
         self.layers = base_model.encoder.layers
         config = base_model.config
         # data2vec has one layer order, whatever its config says.
         self._norm_first = config.model_type != "data2vec-audio" and config.do_stable_layer_norm
-
-    def convolve(self, wave: Tensor) -> Tensor:
-        """One unpadded utterance: group norm would see any padding."""
-        return self._model.feature_extractor(wave[None])[0].T  # type: ignore[no-any-return]
 
     def embed(self, convolved: Tensor) -> Tensor:
         """Projection and position for one unpadded utterance: data2vec's would see padding."""

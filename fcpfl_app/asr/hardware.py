@@ -34,8 +34,9 @@ def trains_in_bf16(precision: str, device: torch.device) -> bool:
 
 def tune_memory() -> None:
     # oneDNN keeps a kernel for each input length, and a thousand of them pinned over 2 GB.
+    # A bf16 step uses about 30, and with fewer each layer would compile them again.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "16")
+        os.environ.setdefault(name, "48")
     # By default glibc unmaps each large tensor, and faulting pages back in costs about 25%.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

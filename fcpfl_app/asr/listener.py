@@ -1,11 +1,13 @@
 """Everything that is computed once per utterance: frozen states, features, the first hypothesis."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
 from fcpfl_app.asr.batches import by_length
+from fcpfl_app.asr.feeding import Room, read_ahead
 from fcpfl_app.asr.recogniser import Recogniser
 from fcpfl_app.cache import Cache, Entry
 from fcpfl_app.clustering.router import Router
@@ -14,13 +16,13 @@ from fcpfl_app.features import acoustic, recognised
 from fcpfl_app.features.names import ACOUSTIC, Features
 from fcpfl_app.values import Floats, Weights
 
-_BATCH_SECONDS = 24
+_BATCH_SECONDS = {"cpu": 16, "cuda": 240}
 
 
 class Listener:
     def __init__(self, recogniser: Recogniser, cache: Cache | None) -> None:
         self.recogniser = recogniser
-        self._cache = cache
+        self._cache, self._batch_seconds = cache, _BATCH_SECONDS[recogniser.device.type]
         self._latest: tuple[Clip, Floats] | None = None
 
     def _recall(self, clip: Clip, kind: str) -> Entry | None:
@@ -50,19 +52,34 @@ class Listener:
         start, end = self._once(clip, "span", compute)["span"]
         return float(start), float(end)
 
-    def run(self, weights: Weights, clips: Sequence[Clip]) -> Iterator[tuple[int, Floats, Floats]]:
+    def run(
+        self, weights: Weights, clips: Sequence[Clip], gates: Floats | None = None
+    ) -> Iterator[tuple[int, Floats, Floats]]:
         """Each clip's index, frame posteriors and time-averaged hidden state, in any order.
 
         Always in fp32, so that a reported score does not depend on the hardware's precision.
         """
         if clips:
             self.recogniser.load(weights)
-        for batch in by_length([clip.seconds for clip in clips], _BATCH_SECONDS):
-            with torch.no_grad():
-                output = self.recogniser.upper([self.lowered(clips[index]) for index in batch])
-            for row, (index, length) in enumerate(zip(batch, output.lengths, strict=True)):
+        batches, room = by_length([clip.seconds for clip in clips], self._batch_seconds), Room()
+        ready = read_ahead(lambda batch: [self.lowered(clips[index]) for index in batch], batches)
+        for batch, lowered in zip(batches, ready, strict=True):
+            hear = partial(self._hear, lowered, None if gates is None else gates[batch])
+            heard = room.attempt([len(states) for states in lowered], hear)
+            yield from ((index, *found) for index, found in zip(batch, heard, strict=True))
+
+    @torch.no_grad()
+    def _hear(
+        self, lowered: Sequence[Floats], gates: Floats | None, parts: Sequence[slice]
+    ) -> list[tuple[Floats, Floats]]:
+        heard = []
+        for part in parts:
+            own = None if gates is None else gates[part]
+            output = self.recogniser.upper(lowered[part], gates=own)
+            for row, length in enumerate(output.lengths):
                 posteriors = output.logits[row, :length].softmax(-1).cpu().numpy()
-                yield index, posteriors, output.hidden[row, :length].mean(0).cpu().numpy()
+                heard.append((posteriors, output.hidden[row, :length].mean(0).cpu().numpy()))
+        return heard
 
     def first_hearing(self, clips: Sequence[Clip]) -> list[Entry]:
         """The pre-trained model's best path and embedding for each clip."""

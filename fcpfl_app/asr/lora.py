@@ -1,18 +1,13 @@
-"""A frozen linear layer with a low-rank adapter (LoRA).
+"""A frozen linear layer with a low-rank adapter (LoRA), and any cluster adapters beside it.
 
-peft computes the same, and the tests hold this to it. This one exists for speed: a frozen weight
-can be packed once for oneDNN, and the adapter's product is added in place.
+peft computes the same for one adapter, and the tests hold this to it. It cannot mix adapters by
+utterance, and it is slower.
 """
-
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-_ONEDNN = torch.backends.mkldnn.is_available() and all(
-    hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise")
-)
+from fcpfl_app.asr.products import Frozen
 
 
 class LoraLinear(nn.Module):
@@ -21,44 +16,31 @@ class LoraLinear(nn.Module):
         self.weight, self.bias = base.weight, base.bias
         self.lora_A = nn.Parameter(torch.zeros(rank, base.in_features))
         self.lora_B = nn.Parameter(torch.zeros(base.out_features, rank))
-        self._prepared: dict[str, Tensor] = {}
+        self.cluster_A: nn.Parameter | None = None
+        self.cluster_B: nn.Parameter | None = None
+        self.gates: Tensor | None = None  # each utterance's scale for each rank, the shared first
+        self._frozen = Frozen(self.weight, self.bias)
+
+    def hold_clusters(self, shape: tuple[int, int] | None) -> None:
+        self.cluster_A, self.cluster_B = (
+            nn.Parameter(self.lora_A.new_zeros(*shape, width)) if shape else None
+            for width in reversed(self.weight.shape)
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         flat = inputs.flatten(0, -2)
         if torch.is_autocast_enabled(inputs.device.type):
             flat = flat.bfloat16()
-            if "bf16" not in self._prepared:  # autocast would convert a frozen weight every step
-                self._prepared["bf16"] = self.weight.bfloat16()
-            outputs = functional.linear(flat, self._prepared["bf16"], self.bias)
-        elif _ONEDNN and inputs.is_cpu:
-            outputs = _Packed.apply(flat, self)  # type: ignore[no-untyped-call]
-        else:
-            outputs = functional.linear(flat, self.weight, self.bias)
-        if torch.is_grad_enabled() or not inputs.is_cpu or self.lora_B.any():  # zero if untrained
-            outputs.addmm_(flat @ self.lora_A.T, self.lora_B.T.to(outputs.dtype))
+        outputs = self._frozen(flat)
+        down: Tensor = self.lora_A
+        up = self.lora_B.T
+        if self.cluster_A is not None and self.cluster_B is not None:
+            down = torch.cat([down, self.cluster_A.flatten(0, 1)])
+            up = torch.cat([up, self.cluster_B.flatten(0, 1)])
+        if torch.is_grad_enabled() or not inputs.is_cpu or up.any():  # zero if untrained
+            low = flat @ down.T
+            if self.gates is not None:
+                by_utterance = low.unflatten(0, inputs.shape[:-1])
+                low = (by_utterance * self.gates[:, None].to(low.dtype)).flatten(0, 1)
+            outputs.addmm_(low, up.to(outputs.dtype))
         return outputs.unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return]
-
-    def product(self, inputs: Tensor, direction: str) -> Tensor:
-        forward = direction == "forward"
-        if direction not in self._prepared:
-            weight = self.weight if forward else self.weight.T.contiguous()
-            self._prepared[direction] = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
-        return torch.ops.mkldnn._linear_pointwise(  # type: ignore[no-any-return]
-            inputs.contiguous(),
-            self._prepared[direction],
-            self.bias if forward else None,
-            "none",
-            [],
-            "",
-        )
-
-
-class _Packed(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, layer: LoraLinear) -> Tensor:
-        context.layer = layer
-        return layer.product(inputs, "forward")
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.layer.product(gradient, "backward"), None

@@ -1,6 +1,5 @@
 """One shared backbone, split into a frozen lower part and a part whose weights are swapped."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from fcpfl_app.asr import hardware
+from fcpfl_app.asr import adapters, hardware
 from fcpfl_app.asr.backbone import Backbone
 from fcpfl_app.asr.dropout import Dropout
 from fcpfl_app.asr.encoder import Encoder
@@ -66,9 +65,8 @@ class Recogniser:
             if isinstance(module, nn.Dropout):
                 self._network.set_submodule(name, Dropout())
         self._network.to(self.device).eval()
-        self.trainable: dict[str, nn.Parameter] = {
-            name: value for name, value in self._network.named_parameters() if value.requires_grad
-        }
+        self._adapted = [m for m in self._network.modules() if isinstance(m, LoraLinear)]
+        self._hold_clusters(None)
         self.pretrained = self.weights()
 
     def _choose_trainable(self) -> None:
@@ -88,6 +86,14 @@ class Recogniser:
             upper.requires_grad_(True)
         network.lm_head.requires_grad_(True)
 
+    def _hold_clusters(self, shape: tuple[int, int] | None) -> None:
+        self._clusters = shape
+        for layer in self._adapted:
+            layer.hold_clusters(shape)
+        self.trainable: dict[str, nn.Parameter] = {
+            name: value for name, value in self._network.named_parameters() if value.requires_grad
+        }
+
     @property
     def frozen_key(self) -> str:
         """Equal for two recognisers exactly when `lower` computes the same thing."""
@@ -100,8 +106,7 @@ class Recogniser:
         weights = dict(self.pretrained)
         for name, value in weights.items():
             if "lora_A" in name:
-                bound = 1 / math.sqrt(value.shape[1])
-                weights[name] = random.uniform(-bound, bound, value.shape).astype(np.float32)
+                weights[name] = adapters.draw(random, value.shape)
         return weights
 
     def weights(self) -> Weights:
@@ -109,6 +114,8 @@ class Recogniser:
 
     @torch.no_grad()
     def load(self, weights: Weights) -> None:
+        if (clusters := adapters.shape_of(weights)) != self._clusters:
+            self._hold_clusters(clusters)
         shapes = {name: tuple(value.shape) for name, value in self.trainable.items()}
         if shapes != {name: value.shape for name, value in weights.items()}:
             raise InputError("These weights were trained with another backbone or tuning.")
@@ -116,7 +123,9 @@ class Recogniser:
             value.copy_(torch.tensor(weights[name]))
 
     def set_dropout(self, rate: float) -> None:
-        for module in self._network.modules():
+        """Only above the frozen part, which another thread may be running."""
+        upper = [*self._encoder.layers[self.spec.frozen_layers :].modules(), self._network.dropout]
+        for module in self._network.modules() if self._trains_embedding else upper:
             if isinstance(module, nn.Dropout):
                 module.p = rate
                 module.train(rate > 0)
@@ -127,19 +136,20 @@ class Recogniser:
         if self.backbone.normalises_input:
             wave = (wave - wave.mean()) / np.sqrt(wave.var() + 1e-7)
         wave = np.pad(wave, (0, max(0, self.backbone.receptive_field - len(wave))))
-        dropouts = [m for m in self._network.modules() if m.training]
-        for module in dropouts:  # a cache miss can fall in the middle of training
-            module.eval()
         states = self._encoder.convolve(torch.tensor(wave, dtype=torch.float32, device=self.device))
         if not self._trains_embedding:
             batch = self._encoder.embed(states)[None]
             states = self._encoder.transform(batch, None, range(self.spec.frozen_layers))[0]
-        for module in dropouts:
-            module.train()
         return states.contiguous().cpu().numpy()
 
-    def upper(self, lowered: Sequence[Floats], layer_drop: float = 0.0) -> Output:
-        """The rest of the model, for a batch of what `lower` gave."""
+    def upper(
+        self, lowered: Sequence[Floats], layer_drop: float = 0.0, gates: Floats | None = None
+    ) -> Output:
+        """The rest of the model, for a batch of what `lower` gave.
+
+        `gates` holds each utterance's share in each of the loaded model's cluster adapters.
+        """
+        self._set_gates(gates)
         states = [torch.tensor(item, device=self.device) for item in lowered]
         if self._trains_embedding:
             states = [self._encoder.embed(item) for item in states]
@@ -155,3 +165,14 @@ class Recogniser:
         batch = self._encoder.transform(pad_sequence(states, batch_first=True), valid, layers)
         hidden = self._encoder.finish(batch)
         return Output(self._network.lm_head(self._network.dropout(hidden)), hidden, lengths)
+
+    def _set_gates(self, gates: Floats | None) -> None:
+        clusters, rank = self._clusters or (0, 0)
+        if (0 if gates is None else gates.shape[1]) != clusters:
+            raise InputError("These weights do not belong to this model's clusters.")
+        scales = None
+        if clusters and gates is not None:
+            by_rank = np.hstack([np.ones((len(gates), self.spec.lora_rank)), gates.repeat(rank, 1)])
+            scales = torch.tensor(by_rank, dtype=torch.float32, device=self.device)
+        for layer in self._adapted:
+            layer.gates = scales

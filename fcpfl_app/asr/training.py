@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch.nn import functional
 from fcpfl_app.asr import hardware
 from fcpfl_app.asr.alphabet import frames_needed
 from fcpfl_app.asr.batches import by_length
+from fcpfl_app.asr.feeding import Room, read_ahead
 from fcpfl_app.asr.listener import Listener
 from fcpfl_app.asr.recogniser import Output, Recogniser
 from fcpfl_app.asr.spec import Recipe
@@ -31,19 +33,22 @@ class Example:
     seconds: float
     target: Sequence[int]
     weight: float
+    gates: Sequence[float] = ()  # its share in each cluster adapter
 
 
 def examples_of(
-    listener: Listener, utterances: Sequence[Utterance], weights: Iterable[float], trim: bool
+    listener: Listener, utterances: Sequence[Utterance], weights: Iterable[float], trim: bool, gates: Floats | None = None
 ) -> list[Example]:
     """The utterances whose weight is above zero. `trim` drops the silence at their ends."""
     backbone = listener.recogniser.backbone
     step = backbone.frame_seconds
 
-    def example(utterance: Utterance, weight: float) -> Example:
+    def example(utterance: Utterance, weight: float, shares: Floats) -> Example:
         clip = utterance.clip
-        target = backbone.alphabet.encode(backbone.alphabet.normalise(utterance.row.text))
         first, end = 0, backbone.frames(clip.samples)
+        target = backbone.alphabet.encode(backbone.alphabet.normalise(utterance.row.text))
+        if frames_needed(target) < end:  # or the model unlearns the break after a sentence
+            target += backbone.alphabet.encode(" ")
         if trim:
             starts, ends = listener.speech_span(clip)
             kept = range(end)[max(0, int((starts - _MARGIN) / step)) : int((ends + _MARGIN) / step)]
@@ -51,10 +56,11 @@ def examples_of(
             if len(kept) >= max(frames_needed(target), len(target) / _FASTEST_SPEECH / step):
                 first, end = kept.start, kept.stop
         return Example(
-            lambda: listener.lowered(clip)[first:end], (end - first) * step, target, weight
+            lambda: listener.lowered(clip)[first:end], (end - first) * step, target, weight, shares.tolist()
         )
 
-    return [example(u, float(w)) for u, w in zip(utterances, weights, strict=True) if w > 0]
+    rows = np.empty((len(utterances), 0)) if gates is None else gates
+    return [example(u, float(w), g) for u, w, g in zip(utterances, weights, rows, strict=True) if w > 0]
 
 
 @dataclass(frozen=True)
@@ -96,25 +102,20 @@ def train(
     anchors = [value.detach().clone() for value in parameters] if recipe.proximal else []
     optimiser = torch.optim.Adam(parameters, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, steps))
-    bf16 = hardware.trains_in_bf16(recipe.precision, recogniser.device)
-    total = heard = 0.0
+    room, total, heard = Room(), 0.0, 0.0
     recogniser.set_dropout(recipe.dropout)
     try:
         for epoch in epochs:
             total = 0.0
-            for indices in epoch:
-                batch = [examples[index] for index in indices]
-                lowered = [example.lowered() for example in batch]
-                with torch.autocast(recogniser.device.type, torch.bfloat16, enabled=bf16):
-                    output = recogniser.upper(lowered, recipe.layer_drop)
-                loss = weighted_loss(output, batch, recogniser.backbone.alphabet.blank)
-                total += loss.item()
+            batches = [[examples[index] for index in indices] for indices in epoch]
+            ready = read_ahead(lambda batch: [example.lowered() for example in batch], batches)
+            for batch, lowered in zip(batches, ready, strict=True):
+                work = partial(_gradient, recogniser, recipe, batch, lowered)
+                total += room.attempt([len(states) for states in lowered], work)
                 if recipe.proximal:
-                    loss = loss + proximal_term(parameters, anchors, recipe.proximal).cpu()
-                loss.backward()
+                    proximal_term(parameters, anchors, recipe.proximal).backward()
                 clip(parameters, batch)
                 optimiser.step()
-                optimiser.zero_grad()
                 schedule.step()
                 heard += sum(example.seconds for example in batch)
                 on_step(heard / (recipe.epochs * sum(seconds)))
@@ -122,6 +123,27 @@ def train(
         optimiser.zero_grad()
         recogniser.set_dropout(0.0)
     return Trained(recogniser.weights(), total)
+
+
+def _gradient(
+    recogniser: Recogniser,
+    recipe: Recipe,
+    batch: Sequence[Example],
+    lowered: Sequence[Floats],
+    parts: Sequence[slice],
+) -> float:
+    """The batch's loss, whose gradient is left on the parameters. It is a sum, so parts add up."""
+    for parameter in recogniser.trainable.values():
+        parameter.grad = None
+    bf16, total = hardware.trains_in_bf16(recipe.precision, recogniser.device), 0.0
+    for part in parts:
+        gates = np.array([example.gates for example in batch[part]])
+        with torch.autocast(recogniser.device.type, torch.bfloat16, enabled=bf16):
+            output = recogniser.upper(lowered[part], recipe.layer_drop, gates)
+        loss = weighted_loss(output, batch[part], recogniser.backbone.alphabet.blank)
+        loss.backward()
+        total += loss.item()
+    return total
 
 
 def proximal_term(parameters: Sequence[Tensor], anchors: Sequence[Tensor], mu: float) -> Tensor:

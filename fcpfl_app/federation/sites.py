@@ -22,7 +22,7 @@ _FAILURES = {
     "backbone": "it does not have the coordinator's backbone, or does not allow it",
     "extra": "it lacks fcpfl's screening extra",
     "diverged": "training diverged, so lower learning-rate",
-    "memory": "it ran out of memory, so lower batch-seconds",
+    "memory": "it ran out of memory, so shorten its longest utterances or raise frozen-layers",
     "disk": "it could not read or write its disk",
     "internal": "an unexpected error occurred",
 }

@@ -8,7 +8,7 @@ import logging
 
 from flwr.app import Context, RecordDict
 
-from fcpfl_app.errors import InputError, RunError
+from fcpfl_app.errors import InputError, RunError, is_out_of_memory
 from fcpfl_app.federation import messages
 from fcpfl_app.federation.messages import Add, Failure, Hello, Parcel, Recognition, Reply, Task
 from fcpfl_app.federation.screening.messages import Screening
@@ -25,7 +25,6 @@ _CODES = {
     MissingExtraError: "extra",
     InputError: "input",
     RunError: "diverged",
-    MemoryError: "memory",
     OSError: "disk",
 }
 
@@ -86,6 +85,6 @@ def _failure(asked: Value, error: Exception) -> Parcel[Value]:
     site = asked.site if isinstance(asked, Task) else ""
     log.error("Site %r failed: %s", site, error, exc_info=not isinstance(error, InputError))
     code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), "internal")
-    if "OutOfMemory" in type(error).__name__ or "can't allocate memory" in str(error):
+    if is_out_of_memory(error):
         code = "memory"
     return Parcel(Failure.model_validate({"site": site, "code": code}))

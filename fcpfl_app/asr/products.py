@@ -1,0 +1,51 @@
+"""Products with a frozen weight, which is converted and packed for the CPU's kernels only once."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_ONEDNN = torch.backends.mkldnn.is_available() and all(
+    hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise")
+)
+_PACKED_TYPES = {torch.float32} if _ONEDNN else set()
+if _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    _PACKED_TYPES.add(torch.bfloat16)
+
+
+class Frozen:
+    """rows @ weight.T + bias, in the rows' precision."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight, self._bias = weight, bias
+        self._prepared: dict[tuple[torch.dtype, bool], tuple[Tensor, Tensor | None]] = {}
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return _Product.apply(rows, self)  # type: ignore[no-untyped-call, no-any-return]
+
+    def multiply(self, rows: Tensor, backward: bool) -> Tensor:
+        packed, key = rows.is_cpu and rows.dtype in _PACKED_TYPES, (rows.dtype, backward and rows.is_cpu)
+        if key not in self._prepared:
+            weight = self._weight.to(rows.dtype)
+            if packed:
+                weight = weight.T.contiguous() if backward else weight
+                weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+            self._prepared[key] = weight, None if self._bias is None else self._bias.to(rows.dtype)
+        weight, bias = self._prepared[key]
+        if not packed:
+            return rows @ weight if backward else functional.linear(rows, weight, bias)
+        return torch.ops.mkldnn._linear_pointwise(  # type: ignore[no-any-return]
+            rows.contiguous(), weight, None if backward else bias, "none", [], ""
+        )
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, frozen: Frozen) -> Tensor:
+        context.frozen = frozen
+        return frozen.multiply(rows, backward=False)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return context.frozen.multiply(gradient, backward=True), None
