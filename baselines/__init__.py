@@ -3,11 +3,11 @@
 from baselines.clustered import CBFL, CPFL, CPFL_CHARDIV, CPFL_EMBS, FLTAC
 from baselines.references import CENTRALISED, FINETUNED, LOCAL
 from baselines.single_model import FEDAVG, FEDLORA, FEDPROX, WEIGHTED
-from fcpfl_app.method import FCPFL, PRETRAINED, Catalogue
+from fcpfl_app.method import FCPFL, FCPFL_PLUS, PRETRAINED, Catalogue
 
 _ALL = (
     *(PRETRAINED, FINETUNED, LOCAL, CENTRALISED),
     *(FEDAVG, WEIGHTED, FEDPROX, FEDLORA),
-    *(FLTAC, CBFL, CPFL_EMBS, CPFL_CHARDIV, CPFL, FCPFL),
+    *(FLTAC, CBFL, CPFL_EMBS, CPFL_CHARDIV, CPFL, FCPFL, FCPFL_PLUS),
 )
 METHODS: Catalogue = {method.name: method for method in _ALL}

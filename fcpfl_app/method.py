@@ -11,7 +11,8 @@ class Method:
     summary: str = field(compare=False)
     # How far training goes: not at all, the warm-up, rounds at the sites, or rounds on pooled data.
     training: Literal["none", "warm-up", "federated", "pooled"] = "federated"
-    routing: Literal["single", "hard", "fuzzy"] = "single"
+    # "blended" is fuzzy too, but with one model, in which each cluster has a small adapter.
+    routing: Literal["single", "hard", "fuzzy", "blended"] = "single"
     # What hard routing clusters: FCPFL's selected features, or one feature as it comes.
     feature: Literal["selected", "embedding", "chardiv"] = "selected"
     # Whether a cluster's model trains on all of a site's utterances, or only on the cluster's.
@@ -32,3 +33,9 @@ Catalogue = Mapping[str, Method]
 
 PRETRAINED = Method("pretrained", "The backbone as it comes", training="none")
 FCPFL = Method("fcpfl", "One model per fuzzy cluster, weighted by membership", routing="fuzzy")
+FCPFL_PLUS = Method(
+    "fcpfl-plus",
+    "One shared adapter, and small cluster adapters mixed by membership",
+    routing="blended",
+    tuning="lora",
+)

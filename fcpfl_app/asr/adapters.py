@@ -9,6 +9,7 @@ import numpy as np
 
 from fcpfl_app.values import Floats, Weights
 
+RANK = 4
 _SHARED, DOWN, UP = "lora_A", "cluster_A", "cluster_B"
 
 
@@ -28,11 +29,11 @@ def draw(random: np.random.Generator, shape: tuple[int, ...]) -> Floats:
     return random.uniform(-bound, bound, shape).astype(np.float32)
 
 
-def with_clusters(weights: Weights, clusters: int, rank: int, seed: int) -> Weights:
+def with_clusters(weights: Weights, clusters: int, seed: int) -> Weights:
     """The same model, with cluster adapters that do nothing yet."""
     random, grown = np.random.default_rng(seed), dict(weights)
     for layer in sorted(name.removesuffix(_SHARED) for name in weights if name.endswith(_SHARED)):
         inputs, outputs = weights[layer + _SHARED].shape[1], len(weights[f"{layer}lora_B"])
-        grown[layer + DOWN] = draw(random, (clusters, rank, inputs))
-        grown[layer + UP] = np.zeros((clusters, rank, outputs), np.float32)
+        grown[layer + DOWN] = draw(random, (clusters, RANK, inputs))
+        grown[layer + UP] = np.zeros((clusters, RANK, outputs), np.float32)
     return grown

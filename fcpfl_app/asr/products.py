@@ -25,7 +25,10 @@ class Frozen:
         return _Product.apply(rows, self)  # type: ignore[no-untyped-call, no-any-return]
 
     def multiply(self, rows: Tensor, backward: bool) -> Tensor:
-        packed, key = rows.is_cpu and rows.dtype in _PACKED_TYPES, (rows.dtype, backward and rows.is_cpu)
+        packed, key = (
+            rows.is_cpu and rows.dtype in _PACKED_TYPES,
+            (rows.dtype, backward and rows.is_cpu),
+        )
         if key not in self._prepared:
             weight = self._weight.to(rows.dtype)
             if packed:

@@ -37,7 +37,11 @@ class Example:
 
 
 def examples_of(
-    listener: Listener, utterances: Sequence[Utterance], weights: Iterable[float], trim: bool, gates: Floats | None = None
+    listener: Listener,
+    utterances: Sequence[Utterance],
+    weights: Iterable[float],
+    trim: bool,
+    gates: Floats | None = None,
 ) -> list[Example]:
     """The utterances whose weight is above zero. `trim` drops the silence at their ends."""
     backbone = listener.recogniser.backbone
@@ -56,11 +60,17 @@ def examples_of(
             if len(kept) >= max(frames_needed(target), len(target) / _FASTEST_SPEECH / step):
                 first, end = kept.start, kept.stop
         return Example(
-            lambda: listener.lowered(clip)[first:end], (end - first) * step, target, weight, shares.tolist()
+            lambda: listener.lowered(clip)[first:end],
+            (end - first) * step,
+            target,
+            weight,
+            shares.tolist(),
         )
 
     rows = np.empty((len(utterances), 0)) if gates is None else gates
-    return [example(u, float(w), g) for u, w, g in zip(utterances, weights, rows, strict=True) if w > 0]
+    return [
+        example(u, float(w), g) for u, w, g in zip(utterances, weights, rows, strict=True) if w > 0
+    ]
 
 
 @dataclass(frozen=True)

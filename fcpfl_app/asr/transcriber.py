@@ -63,10 +63,9 @@ class Transcriber:
     def _segment(self, clip: Clip, start: float, long: bool) -> Segment:
         router = self.card.router
         degrees = self._listener.memberships(router, [clip])
-        shares = router.fusion_weights(degrees)
         mixture: fusion.Mixture = {}
-        for cluster, model in enumerate(self._models):
-            fusion.add_cluster(mixture, self._listener, model, [clip], shares[:, cluster])
+        models = dict(enumerate(self._models))
+        fusion.add_models(mixture, self._listener, router, models, [clip], degrees)
         model_in_use, path = self._listener.recogniser.backbone, mixture[0].argmax(axis=1).tolist()
         alphabet = model_in_use.alphabet
         if long:  # a model tuned on single utterances writes no break after a sentence

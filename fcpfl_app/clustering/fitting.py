@@ -16,9 +16,11 @@ from fcpfl_app.features.names import ACOUSTIC, ELEVEN
 from fcpfl_app.method import Method
 from fcpfl_app.values import Floats, Value
 
-# FCPFL's router, or the feature on which a hard router clusters.
-Kind = Literal["fuzzy", "selected", "embedding", "chardiv"]
+# A fuzzy router, or the feature on which a hard router clusters.
+Kind = Literal["fuzzy", "blended", "selected", "embedding", "chardiv"]
 
+# Unless features are named. It needs no pass through the backbone, so a blend transcribes in one.
+_BLENDED_ON = ("mfcc",)
 ROUGH, FINAL = Schedule(3, 7), Schedule(5, 10)
 _RAW = Schedule(8, 16)  # alongside the others
 # One each for the moments, for Eq. 8, and for the threshold and profiles.
@@ -46,7 +48,7 @@ class _Chosen:
 def kind_of(method: Method) -> Kind | None:
     if method.routing == "single":
         return None
-    return "fuzzy" if method.routing == "fuzzy" else method.feature
+    return method.feature if method.routing == "hard" else method.routing
 
 
 def widths_of(backbone_config: Mapping[str, Any]) -> dict[str, int]:
@@ -58,7 +60,11 @@ def widths_of(backbone_config: Mapping[str, Any]) -> dict[str, int]:
 def features_needed(settings: Settings, kinds: Collection[Kind]) -> list[str]:
     """All that `fit` can ask about."""
     raw = [kind for kind in kinds if kind in ("embedding", "chardiv")]
-    return sorted({*ACOUSTIC, *(settings.features or ELEVEN), *raw})
+    return sorted({*ACOUSTIC, *raw, *(n for kind in kinds for n in _candidates(settings, kind))})
+
+
+def _candidates(settings: Settings, kind: Kind) -> tuple[str, ...]:
+    return settings.features or (_BLENDED_ON if kind == "blended" else ELEVEN)
 
 
 def fit(
@@ -74,18 +80,15 @@ def _fit(
     raw = [kind for kind in kinds if kind in ("embedding", "chardiv")]
     talks: dict[str, Talk[Any]] = {name: _raw(name, settings, widths) for name in raw}
     # Hard methods get FCPFL's number of clusters, and so as many models as it has.
-    if raw != kinds or (raw and not settings.clusters):
+    if {"fuzzy", "selected"} & set(kinds) or (raw and not settings.clusters):
         talks["chosen"] = _choose(settings, widths)
+    if "blended" in kinds:
+        own = settings.model_copy(update={"features": _candidates(settings, "blended")})
+        talks["blended"] = _choose(own, widths)
     found = yield from together(talks)
-    # The acoustic features need no backbone, so they always describe the clusters.
-    described = [
-        n
-        for n in ELEVEN
-        if widths[n] == 1 and (n in ACOUSTIC or n in (settings.features or ELEVEN))
-    ]
-    routers: dict[Kind, Router] = {}
-    closing: dict[str, Talk[Any]] = {}
+    closing: dict[Kind, Talk[Clustering]] = {}
     for kind in kinds:
+        chosen = found.get("blended" if kind == "blended" else "chosen")
         if kind in raw:
             scale, centres = found[kind]
             count = settings.clusters or len(found["chosen"].partition.centres)
@@ -94,31 +97,39 @@ def _fit(
                     f"Too few speakers differ in {kind} to fill {count} clusters. Lower clusters, "
                     f"or leave out the methods that cluster on {kind}."
                 )
-            routers[kind] = Router(blocks=[scale.block], centres=centres[count].tolist())
+            router = Router(blocks=[scale.block], centres=centres[count].tolist())
         else:
-            routers[kind] = _router(found["chosen"].scales, found["chosen"].partition, kind)
-        closing[kind] = _profiles(routers[kind], described)
-    if "fuzzy" in kinds:
-        utterances = found["chosen"].scales[0].utterances
-        closing["threshold"] = fuzzy.threshold(routers["fuzzy"], settings.threshold, utterances)
-    closed = yield from together(closing)
-    fitted = {k: Clustering(router=router, profiles=closed[k]) for k, router in routers.items()}
-    if "fuzzy" in kinds:
-        fitted["fuzzy"] = Clustering(
-            router=routers["fuzzy"].model_copy(update={"threshold": closed["threshold"]}),
-            xie_beni=found["chosen"].partition.xie_beni,
-            selection=found["chosen"].evidence,
-            profiles=closed["fuzzy"],
-        )
-    return fitted
+            assert chosen
+            router = _router(chosen.scales, chosen.partition, kind)
+        # The acoustic features need no backbone, so they always describe the clusters.
+        known = {*ACOUSTIC, *_candidates(settings, kind)}
+        described = [name for name in ELEVEN if widths[name] == 1 and name in known]
+        closing[kind] = _close(router, described, chosen, settings.threshold)
+    return (yield from together(closing))
+
+
+def _close(
+    router: Router, described: list[str], chosen: _Chosen | None, threshold: float | None
+) -> Talk[Clustering]:
+    talks: dict[str, Talk[Any]] = {"profiles": _profiles(router, described)}
+    if not (router.fuzzifier and chosen):
+        return Clustering(router=router, profiles=(yield from talks["profiles"]))
+    talks["threshold"] = fuzzy.threshold(router, threshold, chosen.scales[0].utterances)
+    closed = yield from together(talks)
+    return Clustering(
+        router=router.model_copy(update={"threshold": closed["threshold"]}),
+        xie_beni=chosen.partition.xie_beni,
+        selection=chosen.evidence,
+        profiles=closed["profiles"],
+    )
 
 
 def _router(scales: list[Scale], partition: fuzzy.Partition, kind: Kind) -> Router:
     blocks = [scale.block for scale in scales]
-    if kind == "fuzzy":
-        centres = partition.centres.tolist()
-        return Router(blocks=blocks, centres=centres, fuzzifier=partition.fuzzifier)
-    return Router(blocks=blocks, centres=partition.hard_centres.tolist())
+    if kind == "selected":
+        return Router(blocks=blocks, centres=partition.hard_centres.tolist())
+    centres, blended = partition.centres.tolist(), kind == "blended"
+    return Router(blocks=blocks, centres=centres, fuzzifier=partition.fuzzifier, blended=blended)
 
 
 def _choose(settings: Settings, widths: Mapping[str, int]) -> Talk[_Chosen]:

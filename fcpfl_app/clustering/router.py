@@ -37,10 +37,15 @@ class Router(Value):
     centres: list[list[float]] = [[]]
     fuzzifier: float | None = None
     threshold: float = 0.5
+    blended: bool = False  # whether the clusters are adapters in one model
 
     @property
     def clusters(self) -> int:
         return len(self.centres)
+
+    @property
+    def models(self) -> int:
+        return 1 if self.blended else self.clusters
 
     @property
     def features(self) -> list[str]:
@@ -52,15 +57,24 @@ class Router(Value):
         return memberships(place(self.blocks, features), np.array(self.centres), self.fuzzifier)
 
     def training_weights(self, degrees: Floats) -> Floats:
-        """Eq. 5: the membership where it reaches the threshold, and zero elsewhere."""
+        """Eq. 5. A blend trains its adapters in the shares in which it will use them."""
+        return self.fusion_weights(degrees) if self.blended else self._valid(degrees)
+
+    def _valid(self, degrees: Floats) -> Floats:
         return np.where(degrees >= self.threshold, degrees, 0.0)
 
     def fusion_weights(self, degrees: Floats) -> Floats:
         """Eq. 7's renormalised weights. An utterance that is valid nowhere takes its best."""
-        weights = self.training_weights(degrees)
+        weights = self._valid(degrees)
         nowhere = np.flatnonzero(weights.sum(axis=1) == 0)
         weights[nowhere, degrees[nowhere].argmax(axis=1)] = 1.0
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def for_model(self, weights: Floats, model: int) -> tuple[Floats, Floats]:
+        """From weights by cluster: each utterance's in that model, and in its cluster adapters."""
+        if self.blended:
+            return np.ones(len(weights)), weights
+        return weights[:, model], weights[:, :0]
 
 
 class Evidence(Value):

@@ -129,6 +129,10 @@ class Usage(Reply):
     def utterances(self) -> int:
         return self.stable + self.boundary + self.unused
 
+    def by_model(self, router: Router) -> list[float]:
+        """A blend's one model learns from every utterance."""
+        return [self.utterances] if router.blended else self.weights
+
 
 class Route(Recognition):
     reply = Usage

@@ -15,7 +15,7 @@ from fcpfl_app.federation.checkpoints import State
 from fcpfl_app.federation.inputs import Inputs
 from fcpfl_app.federation.messages import Census
 from fcpfl_app.federation.sites import Sites
-from fcpfl_app.method import FCPFL, PRETRAINED, Method
+from fcpfl_app.method import FCPFL, FCPFL_PLUS, PRETRAINED, Method
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def assemble(
 
 
 def _comparisons(outcomes: Mapping[str, Outcome], main: str) -> dict[str, Any]:
-    reference = FCPFL.name if FCPFL.name in outcomes else main
+    fuzzy = [method.name for method in (FCPFL_PLUS, FCPFL) if method.name in outcomes]
+    reference = fuzzy[0] if fuzzy and main not in fuzzy else main
     alone = next((n for n, o in outcomes.items() if o.method.sharing == "site"), None)
     against = {name: _against(outcomes, name) for name in filter(None, [reference, alone])}
     gains = None
@@ -140,13 +141,14 @@ def _clustering(state: State) -> dict[str, Any]:
     kinds = {k: sum(getattr(site, k) for site in usage) for k in ("stable", "boundary", "unused")}
     return {
         "clusters": router.clusters,
+        "blended": router.blended,
         "features": router.features,
         "fuzzifier": router.fuzzifier,
         "threshold": router.threshold if router.fuzzifier else None,
         "members": members,
         "mean_members": sum(members) / len(members),
         **kinds,
-        "primary_valid_ratio": sum(kinds.values()) / sum(members),
+        "primary_valid_ratio": sum(kinds.values()) / sum(members) if any(members) else None,
         "site_weights": {name: site.weights for name, site in state.usage.items()},
         "profiles": {
             name: {"unit": UNITS[name], "means": means}

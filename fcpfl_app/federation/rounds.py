@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable
 from functools import partial
 
+from fcpfl_app import seeds
+from fcpfl_app.asr import adapters
 from fcpfl_app.clustering.router import Clustering, ClusteringError, Router
 from fcpfl_app.federation.checkpoints import Checkpoints, Round, State
 from fcpfl_app.federation.coordinator import Coordinator
@@ -135,13 +137,16 @@ class Trial:
         self._mark = self._sites.meter()
         routed = {"federated": self._sites.names, "pooled": [POOLED]}.get(self.plan.method.training)
         usage = self._route(clustering.router, routed or [])
-        if routed and not any(any(site.weights) for site in usage.values()):
+        if routed and not any(any(site.by_model(clustering.router)) for site in usage.values()):
             raise ClusteringError(
                 "No site has an utterance to train on in any cluster. "
                 'Lower membership-threshold or set it to "auto", in a new run folder.'
             )
+        if clustering.router.blended:
+            seed = seeds.derive(self.plan.seed, "cluster adapters")
+            model = adapters.with_clusters(model, clustering.router.clusters, seed)
         names = sorted({*self._sites.names, *usage})
-        slots = first_slots(self.plan.method, names, clustering.router.clusters)
+        slots = first_slots(self.plan.method, names, clustering.router.models)
         state = self._advanced(start, clustering=clustering, usage=usage, slots=slots)
         self.store.save(state, [model] * (max(map(max, slots.values())) + 1))
         return state

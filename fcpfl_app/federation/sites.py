@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from flwr.app import Message, MessageType
@@ -41,6 +42,7 @@ class Sites:
         self._run = str(folder) if self.simulated else run_folder.name_at_sites(folder)
         self.sidelined: set[str] = set()  # members that cannot train for now
         self._away: set[str] = set()
+        self._failed: set[str] | None = None  # in earlier waves
         self._fingerprints: dict[str, str] = {}
         self._most = len({*self.names, *run_folder.members(folder)})
         # Simulated sites share the nodes that there are, so any federation size gives one result.
@@ -132,13 +134,24 @@ class Sites:
         self._carry_on({name: text for name, text in problems.items() if name not in answers})
         return dict(sorted(answers.items()))
 
+    @contextmanager
+    def in_waves(self) -> Iterator[None]:
+        """Exchanges that count as one for the quorum."""
+        self._failed = set()
+        try:
+            yield
+        finally:
+            self._failed = None
+
     def _carry_on(self, problems: dict[str, str]) -> None:
+        failed = set() if self._failed is None else self._failed
+        failed.update(problems)
         needed = self._config.quorum
         if self.simulated:  # such a site fails only through a fault that would recur
             needed = len(self.names)
         elif needed == "auto":
             needed = math.ceil(self._most / 2)
-        left = len(set(self.names) - set(problems) - self._away - self.sidelined)
+        left = len(set(self.names) - failed - self._away - self.sidelined)
         if left < needed or POOLED in problems:
             quorum = [f"That leaves {left} of a quorum of {needed}."] * (not self.simulated)
             raise RunError(" ".join([*problems.values(), *quorum]))

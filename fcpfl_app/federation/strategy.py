@@ -3,7 +3,7 @@
 import logging
 import math
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from fcpfl_app import averaging, seeds
 from fcpfl_app.asr.spec import Recipe
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.federation import shipping
 from fcpfl_app.federation.messages import (
     POOLED,
     Parcel,
@@ -53,17 +54,12 @@ def first_slots(method: Method, sites: list[str], clusters: int) -> dict[str, li
     }
 
 
-def shipments(setting: Setting, router: Router) -> list[list[int]]:
-    """Adapters travel together; whole models travel one cluster at a time."""
-    clusters = list(range(router.clusters))
-    return [clusters] if setting.model.tuning == "lora" else [[cluster] for cluster in clusters]
-
-
 class FcpflStrategy(Strategy):
     """Holds the cluster models and each site's membership weights.
 
-    Flower's `arrays` carry one model, so they go unused. `config` may name the `clusters` that
-    travel in this exchange, the one `site` to train, and the `split` to score.
+    Flower's `arrays` carry one model, so they go unused. `config` may name the `clusters` whose
+    models travel in this exchange, the `sites` to ask, whether `more` sites follow before the
+    average is taken, and the `split` to score.
     """
 
     def __init__(
@@ -81,6 +77,8 @@ class FcpflStrategy(Strategy):
         self.scores: dict[str, Scores] = {}
         self._sent: dict[str, list[int]] = {}
         self._scoring: list[str] = []
+        self._averages: dict[int, averaging.Average] = {}
+        self._more = False
         self._token = uuid.uuid4().hex
 
     def summary(self) -> None:
@@ -89,8 +87,8 @@ class FcpflStrategy(Strategy):
     def seat(self, site: str, warm: Weights) -> None:
         """A latecomer takes the shared models, or starts its own from the warm-up."""
         if self.plan.method.sharing == "site":
-            self.slots[site] = [len(self.models) + c for c in range(self.router.clusters)]
-            self.models += [warm] * self.router.clusters
+            self.slots[site] = [len(self.models) + c for c in range(self.router.models)]
+            self.models += [warm] * self.router.models
         else:
             self.slots[site] = list(self.slots[min(self.slots)])
 
@@ -107,7 +105,7 @@ class FcpflStrategy(Strategy):
 
     def _clusters(self, config: ConfigRecord) -> list[int]:
         named = config.get("clusters")
-        return list(map(int, named if isinstance(named, list) else range(self.router.clusters)))
+        return list(map(int, named if isinstance(named, list) else range(self.router.models)))
 
     def _models_for(self, site: str, clusters: list[int]) -> dict[int, Weights]:
         return {cluster: self.models[self.slots[site][cluster]] for cluster in clusters}
@@ -115,12 +113,15 @@ class FcpflStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
+        named, present = config.get("sites"), {*self.sites.present(), POOLED}
+        sampled = list(map(str, named)) if isinstance(named, list) else self.sample(server_round)
         self._sent = {
             site: clusters
-            for site in self.sample(server_round)
-            if config.get("site", site) == site
-            if (clusters := [c for c in self._clusters(config) if self.usage[site].weights[c] > 0])
+            for site in sampled
+            if site in present
+            if (clusters := [c for c in self._clusters(config) if self._held(site, c) > 0])
         }
+        self._more = bool(config.get("more"))
         epochs = self.plan.recipe.epochs + self.plan.head_start * (server_round == 1)
         outgoing = []
         for site, clusters in self._sent.items():
@@ -142,12 +143,13 @@ class FcpflStrategy(Strategy):
         updates = {(s, c): p.models[c] for s, p in parcels.items() for c in self._sent[s]}
         if updates and self.plan.method.sharing == "similar":
             self._regroup(updates, server_round)
-        for slot in range(len(self.models)):
-            if members := [(s, c) for s, c in updates if self.slots[s][c] == slot]:
-                self.models[slot] = averaging.weighted_average(
-                    [updates[member] for member in members],
-                    [self._weight(*member) for member in members],
-                )
+        for (site, cluster), update in updates.items():
+            if (slot := self.slots[site][cluster]) not in self._averages:
+                self._averages[slot] = averaging.Average(self.models[slot])
+            self._averages[slot].add(update, self._weight(site, cluster), self.usage[site].weights)
+        while self._averages and not self._more:
+            slot, average = self._averages.popitem()
+            self.models[slot] = average.result()
         bodies = [parcel.body for parcel in parcels.values()]
         sums = {"loss": sum(b.loss for b in bodies), "weight": sum(b.weight for b in bodies)}
         return None, MetricRecord(dict(sums))
@@ -159,8 +161,11 @@ class FcpflStrategy(Strategy):
         possible = 0 <= parcel.body.weight <= len(asked) * self.usage[site].utterances
         return None if possible else "an impossible weight"
 
+    def _held(self, site: str, cluster: int) -> float:
+        return self.usage[site].by_model(self.router)[cluster]
+
     def _weight(self, site: str, cluster: int) -> float:
-        return 1.0 if self.plan.method.averaging == "equal" else self.usage[site].weights[cluster]
+        return 1.0 if self.plan.method.averaging == "equal" else self._held(site, cluster)
 
     def _regroup(self, updates: dict[tuple[str, int], Weights], server_round: int) -> None:
         """FL-TAC: new slots for alike adapters. One that was not trained follows its cluster."""
@@ -183,7 +188,8 @@ class FcpflStrategy(Strategy):
         split: Split = "test" if config.get("split") == "test" else "dev"
         # A site that missed one cluster's model cannot finish the mixture.
         able = self.slots if clusters[0] == 0 else self.scores
-        self._scoring = [site for site in self.sites.present() if site in able]
+        self._scoring = [s for s in self.sites.present() if s in able and _asks(config, s)]
+        self.scores = {s: scores for s, scores in self.scores.items() if not _asks(config, s)}
         outgoing = []
         for site in self._scoring:
             task = Score(
@@ -193,7 +199,7 @@ class FcpflStrategy(Strategy):
                 split=split,
                 groupings=self.plan.groupings if split == "test" else [],
                 token=f"{self._token}/{server_round}",
-                last=clusters[-1] == self.router.clusters - 1,
+                last=clusters[-1] == self.router.models - 1,
                 label=self._label,
             )
             outgoing.append(self.sites.address(Parcel(task, self._models_for(site, clusters))))
@@ -203,33 +209,58 @@ class FcpflStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
         parcels = self.sites.collect(replies, self._scoring, Scores)
-        self.scores = {site: parcel.body for site, parcel in parcels.items()}
+        self.scores |= {site: parcel.body for site, parcel in parcels.items()}
         totals = [scores.total for scores in self.scores.values() if scores.total]
         words = sum(total.words for total in totals)
         if len(self.scores) < len(self.sites.names):  # without its hardest site, any model gains
             return None
         return MetricRecord({"wer": sum(t.errors for t in totals) / words}) if words else None
 
+    def _exchanges(self, names: list[str], at_once: bool = False) -> Iterator[ConfigRecord]:
+        whole, model, count = (
+            self.plan.setting.model.tuning == "full",
+            self.models[0],
+            self.router.models,
+        )
+        if at_once:
+            yield ConfigRecord({"sites": names})
+            return
+        waves = shipping.waves(names, model)
+        for clusters in shipping.shipments(model, count, len(names), whole):
+            with self.sites.in_waves():
+                for wave in waves:
+                    more = wave is not waves[-1]
+                    yield ConfigRecord({"clusters": clusters, "sites": wave, "more": more})
+
     def train_round(self, server_round: int, only: str | None = None) -> float | None:
         """The mean CTC loss per utterance, or None if no sampled site had any to train on."""
         grid, loss, weight = self.sites.grid, 0.0, 0.0
-        for clusters in shipments(self.plan.setting, self.router):
-            config = ConfigRecord({"clusters": clusters})
-            if only is not None:
-                config["site"] = only
-            if outgoing := self.configure_train(server_round, ArrayRecord(), config, grid):
-                _, sums = self.aggregate_train(server_round, self.sites.send(outgoing))
-                loss, weight = loss + _number(sums, "loss"), weight + _number(sums, "weight")
+        names = [site for site in self.sample(server_round) if only in (None, site)]
+        # FL-TAC compares all the round's adapters with one another.
+        for config in self._exchanges(names, at_once=self.plan.method.sharing == "similar"):
+            replies = self.sites.send(
+                self.configure_train(server_round, ArrayRecord(), config, grid)
+            )
+            _, sums = self.aggregate_train(server_round, replies)
+            del replies
+            loss, weight = loss + _number(sums, "loss"), weight + _number(sums, "weight")
         return loss / weight if weight else None
 
     def score(self, server_round: int, split: Split) -> float | None:
         """The pooled WER, or None without words or without a site. `scores` holds the counts."""
-        grid, metrics = self.sites.grid, None
-        for clusters in shipments(self.plan.setting, self.router):
-            config = ConfigRecord({"clusters": clusters, "split": split})
-            outgoing = self.configure_evaluate(server_round, ArrayRecord(), config, grid)
-            metrics = self.aggregate_evaluate(server_round, self.sites.send(outgoing))
+        grid, metrics, self.scores = self.sites.grid, None, {}
+        for config in self._exchanges(self.sites.names):
+            config["split"] = split
+            replies = self.sites.send(
+                self.configure_evaluate(server_round, ArrayRecord(), config, grid)
+            )
+            metrics = self.aggregate_evaluate(server_round, replies)
         return _number(metrics, "wer") if metrics else None
+
+
+def _asks(config: ConfigRecord, site: str) -> bool:
+    named = config.get("sites")
+    return not isinstance(named, list) or site in named
 
 
 def _number(metrics: MetricRecord, name: str) -> float:

@@ -7,7 +7,7 @@ from fcpfl_app.asr import export
 from fcpfl_app.config import Config
 from fcpfl_app.corpus.summary import amount
 from fcpfl_app.errors import RunError
-from fcpfl_app.federation import inputs, results, run_folder, workload
+from fcpfl_app.federation import inputs, results, run_folder, shipping, workload
 from fcpfl_app.federation.checkpoints import Checkpoints, State
 from fcpfl_app.federation.coordinator import Coordinator
 from fcpfl_app.federation.members import Members
@@ -16,7 +16,7 @@ from fcpfl_app.federation.plans import plan_for
 from fcpfl_app.federation.roll import Roll
 from fcpfl_app.federation.rounds import Trial
 from fcpfl_app.federation.sites import Sites
-from fcpfl_app.federation.strategy import Plan, shipments
+from fcpfl_app.federation.strategy import Plan
 from fcpfl_app.method import PRETRAINED, Catalogue
 from fcpfl_app.values import Weights
 
@@ -129,7 +129,7 @@ class Study:
             synthetic=self._members.synthetic,
             model=trial.plan.setting.model,
             router=router,
-            slots=list(range(router.clusters)) if shared else state.slots,
+            slots=list(range(router.models)) if shared else state.slots,
         )
         return card, trial.store.models() or [self._coordinator.untrained(trial.plan)]
 
@@ -141,19 +141,21 @@ class Study:
     def deliver(self, found: dict[str, Any]) -> None:
         """Each site gets the results, and the model that serves it."""
         (card, models), setting = self._exported(), self._trials[self._main][0].plan.setting
-        every = list(range(card.router.clusters))
+        every = list(range(card.router.models))
         slots = (
             card.slots if isinstance(card.slots, dict) else dict.fromkeys(self._sites.names, every)
         )
         own = card.model_copy(update={"slots": every})
-        for clusters in shipments(setting, card.router):
+        names = [site for site in self._sites.names if site in slots]
+        whole = setting.model.tuning == "full"
+        for clusters in shipping.shipments(models[0], len(every), len(names), whole):
             text = run_folder.for_sites(found) if every[-1] in clusters else None
-            parcels = [
-                Parcel(
-                    Deliver(site=site, setting=setting, card=own, results=text),
-                    {cluster: models[slots[site][cluster]] for cluster in clusters},
-                )
-                for site in self._sites.names
-                if site in slots
-            ]
-            self._sites.exchange(parcels, Done)
+            for wave in shipping.waves(names, models[0]):
+                parcels = [
+                    Parcel(
+                        Deliver(site=site, setting=setting, card=own, results=text),
+                        {cluster: models[slots[site][cluster]] for cluster in clusters},
+                    )
+                    for site in wave
+                ]
+                self._sites.exchange(parcels, Done)

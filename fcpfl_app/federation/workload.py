@@ -33,8 +33,9 @@ def remaining(
         spread = _FUZZY if method.routing == "fuzzy" else 1.0
         if method.training != "none":
             work[trial.label, "test"] = test * upper * spread
+        listens = method.routing in ("hard", "fuzzy")
         if not state:  # features may need the whole backbone, as the pre-trained score does
-            heard = test if method.routing == "single" else train + dev + test
+            heard = train + dev + test if listens else test
             cost = (train + dev + test) * lower + heard * upper
             work["site speech"] = max(work.get("site speech", 0), cost)
         warm = coordinator.warm_up_store(trial.plan)
@@ -44,7 +45,7 @@ def remaining(
             for number in range(1, coordinator.warm_up_epochs(trial.plan) * (not own_seconds) + 1):
                 work[warm.folder / "at-sites", number] = train * epoch
             work[warm.folder, "dev"] = dev * upper
-        if method.routing != "single" and not state:
+        if listens and not state:
             work["clusters"] = own_seconds * upper
         copies = (
             (3 if config.clusters == "auto" else config.clusters) if method.trains_on_all else 1

@@ -74,7 +74,7 @@ def cautions(results: Record) -> list[str]:
     if results["methods"]["pretrained"]["speakers"] < 10:
         found.append("With fewer than ten test speakers, intervals are wide and approximate.")
     for name, method in results["methods"].items():
-        if usage := method.get("clustering"):
+        if (usage := method.get("clustering")) and not usage["blended"]:
             unused = usage["unused"] / (usage["stable"] + usage["boundary"] + usage["unused"])
             if unused > 0.2:
                 found.append(

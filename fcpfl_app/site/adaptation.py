@@ -71,10 +71,12 @@ def adapt(
             )
         say(f"Scoring {len(test)} test utterances before adapting")
         old, after = _score(listener, router, before, test), list(before)
-        for cluster, column in enumerate(weights.T):
-            examples = training.examples_of(listener, train, column, recipe.trim_silence)
+        for cluster in range(router.models):
+            column, gates = router.for_model(weights, cluster)
+            examples = training.examples_of(listener, train, column, recipe.trim_silence, gates)
             doing = f"training on {len(examples)} utterances" if examples else "keeps its model"
-            say(f"Cluster {cluster + 1} of {router.clusters}: {doing}")
+            which = f"Cluster {cluster + 1} of {router.clusters}"
+            say(f"{'All clusters' if router.blended else which}: {doing}")
             if examples:
                 seed = seeds.derive(config.seed, "adapt", cluster)
                 start = _trainable(listener.recogniser, before[cluster], seed)
@@ -97,7 +99,7 @@ def adapt(
             "recipe": {**recipe.model_dump(exclude={"proximal"}), "seed": config.seed},
             "versions": {"fcpfl": __version__},
         }
-        changes = {"slots": list(range(router.clusters)), "synthetic": synthetic}
+        changes = {"slots": list(range(router.models)), "synthetic": synthetic}
         export.export(new / "model", card.model_copy(update=changes), backbone, after)
         write_versioned(new / RESULTS, FORMAT, results)
         _check_new(out)  # it may have appeared during training
@@ -140,9 +142,8 @@ def _score(
     listener: Listener, router: Router, models: Sequence[Weights], test: Sequence[Utterance]
 ) -> Tally:
     clips, mixture = [utterance.clip for utterance in test], fusion.Mixture()
-    shares = router.fusion_weights(listener.memberships(router, clips))
-    for cluster, model in enumerate(models):
-        fusion.add_cluster(mixture, listener, model, clips, shares[:, cluster])
+    degrees = listener.memberships(router, clips)
+    fusion.add_models(mixture, listener, router, dict(enumerate(models)), clips, degrees)
     normalise = listener.recogniser.backbone.alphabet.normalise
     scored = [
         Scored(utterance.row.speaker, normalise(utterance.row.text), hypothesis)

@@ -52,7 +52,7 @@ def keep_recogniser(
     for cluster, model in models.items():
         export.write_weights(export.weights_path(incoming, cluster), model)
     if task.results is not None:
-        paths = (export.weights_path(incoming, c) for c in range(task.card.router.clusters))
+        paths = (export.weights_path(incoming, c) for c in range(task.card.router.models))
         export.export(folder / MODEL, task.card, backbone, map(export.read_weights, paths))
         shutil.rmtree(incoming)
         keep_results(folder, task.results)

@@ -111,12 +111,13 @@ def _route(task: Route, holdings: Holdings, listener: Listener) -> Usage:
 def _train(
     task: Train, holdings: Holdings, listener: Listener, models: dict[int, Weights]
 ) -> Parcel[Update]:
-    weights = _training_weights(Router() if task.trains_on_all else task.router, holdings, listener)
+    router = Router() if task.trains_on_all else task.router
+    weights = _training_weights(router, holdings, listener)
     updates, loss, total = {}, 0.0, 0.0
     for cluster, seed in sorted(task.seeds.items()):
-        column = weights[:, 0 if task.trains_on_all else cluster]
+        column, gates = router.for_model(weights, 0 if task.trains_on_all else cluster)
         examples = training.examples_of(
-            listener, holdings.splits["train"], column, task.recipe.trim_silence
+            listener, holdings.splits["train"], column, task.recipe.trim_silence, gates
         )
         trained = training.train(listener.recogniser, models[cluster], examples, task.recipe, seed)
         updates[cluster] = trained.weights

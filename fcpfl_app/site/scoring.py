@@ -51,12 +51,11 @@ def _mix(
 ) -> fusion.Mixture:
     """Between messages the partial sums wait on disk, since each gets a new process."""
     clips = [utterance.clip for utterance in holdings.splits[task.split]]
-    shares = router.fusion_weights(listener.memberships(router, clips))
+    degrees = listener.memberships(router, clips)
     name = hashlib.sha256(f"{task.site}/{task.split}/{task.token}".encode()).hexdigest()
     path = holdings.cache.scratch(f"{name}.safetensors")
     mixture = {} if 0 in models else {int(i): sums for i, sums in read_weights(path).items()}
-    for cluster, model in sorted(models.items()):
-        fusion.add_cluster(mixture, listener, model, clips, shares[:, cluster])
+    fusion.add_models(mixture, listener, router, models, clips, degrees)
     if task.last:
         path.unlink(missing_ok=True)
     else:
