@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-faults lint
+.PHONY: install demo bench test test-faults lint
 
 install: .venv/.installed
 
@@ -12,6 +12,9 @@ install: .venv/.installed
 
 demo: install
 	$(BIN)/fcpfl demo
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup

@@ -98,7 +98,7 @@ class Listener:
         found: list[Features] = [{} for _ in clips]
         if any(name in ACOUSTIC for name in names):
             for values, clip in zip(found, clips, strict=True):
-                values.update(self._acoustic(clip))
+                values.update(self._acoustic(clip, names))
         if any(name not in ACOUSTIC for name in names):
             for values, heard in zip(found, self.first_hearing(clips), strict=True):
                 values.update(self._recognised(heard))
@@ -107,8 +107,9 @@ class Listener:
     def memberships(self, router: Router, clips: Sequence[Clip]) -> Floats:
         return router.memberships(self.features(clips, router.features), len(clips))
 
-    def _acoustic(self, clip: Clip) -> Features:
-        return self._once(clip, "acoustic", lambda: acoustic.measure(clip.read()))
+    def _acoustic(self, clip: Clip, names: Sequence[str]) -> Features:
+        with_pitch = bool(self._cache or acoustic.PITCHED & set(names))  # a kept entry is whole
+        return self._once(clip, "acoustic", lambda: acoustic.measure(clip.read(), with_pitch))
 
     def _recognised(self, heard: Entry) -> Features:
         backbone = self.recogniser.backbone

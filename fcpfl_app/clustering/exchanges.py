@@ -12,6 +12,7 @@ from fcpfl_app.errors import RunError
 from fcpfl_app.features.names import Features
 from fcpfl_app.values import Floats
 
+K = TypeVar("K", bound=str)
 T = TypeVar("T")
 Request = tuple[Part, Arrays]
 Talk = Generator[list[Request], list[Arrays], T]
@@ -28,10 +29,10 @@ def request(part: Part, **given: Floats) -> Talk[Arrays]:
     return sums
 
 
-def together(talks: Mapping[str, Talk[T]]) -> Talk[dict[str, T]]:
+def together(talks: Mapping[K, Talk[T]]) -> Talk[dict[K, T]]:
     """Takes as many exchanges as the longest of them. None sees another's sums."""
-    results: dict[str, T] = {}
-    waiting: dict[str, list[Request]] = {}
+    results: dict[K, T] = {}
+    waiting: dict[K, list[Request]] = {}
     for name, talk in talks.items():
         try:
             waiting[name] = next(talk)

@@ -12,6 +12,7 @@ from fcpfl_app.features.names import Features
 from fcpfl_app.values import Floats
 
 HOP, WINDOW = 160, 400
+PITCHED = {"f0-std", "voiced-rate"}
 _MIN_PAUSE_FRAMES = 20  # 0.2 s: stop closures are shorter
 _MIN_SPEECH_FRAMES = 5  # clicks are shorter
 _BELOW_PEAK_DB, _ABOVE_FLOOR_DB, _NEAREST_PEAK_DB = 30.0, 6.0, 15.0
@@ -20,7 +21,8 @@ _LAGS = _LONGEST_LAG - _SHORTEST_LAG + 1
 _APERIODICITY, _HOARSE = 0.25, 0.45
 
 
-def measure(wave: Floats) -> Features:
+def measure(wave: Floats, with_pitch: bool = True) -> Features:
+    """Without pitch, which takes most of the time, the features in PITCHED are left out."""
     long_frames = _frames(wave)
     frames = long_frames[:, :WINDOW]
     level = _level(frames)
@@ -29,18 +31,18 @@ def measure(wave: Floats) -> Features:
     gaps = _run_lengths(~active[first : last + 1])
     # A frame is quiet only when its whole window is, which shortens each gap by the overlap.
     pauses = (gaps[gaps >= _MIN_PAUSE_FRAMES - 1] * HOP + WINDOW - HOP) / RATE
-    f0 = pitch(long_frames[active])
-    voiced = f0[~np.isnan(f0)]
     values = {
-        "f0-std": _spread_in_semitones(voiced),
         "mfcc": mfcc(frames[active]).mean(axis=0),
         "energy-mean": level[active].mean(),
         "energy-std": level[active].std(),
         "pause-rate": pauses.sum() / (((last - first) * HOP + WINDOW) / RATE),
         "pause-mean": pauses.mean() if len(pauses) else 0.0,
         "pause-count": len(pauses),
-        "voiced-rate": len(voiced) / len(f0),
     }
+    if with_pitch:
+        f0 = pitch(long_frames[active])
+        voiced = f0[~np.isnan(f0)]
+        values |= {"f0-std": _spread_in_semitones(voiced), "voiced-rate": len(voiced) / len(f0)}
     return {name: np.atleast_1d(np.asarray(value, np.float64)) for name, value in values.items()}
 
 

@@ -115,8 +115,12 @@ def _clusters(results: Record) -> Iterator[Part]:
         "p",
         "Counts are of the sites' training utterances. A stable one belongs to one cluster, a "
         "boundary one to several, and an unused one to none."
-        + " They are for the first seed."
-        * (results["config"]["repeats"] > 1),
+        + "".join(
+            f" In {method}, unused ones still train the shared adapter."
+            for method, usage in clustered.items()
+            if usage["blended"] and usage["unused"]
+        )
+        + " They are for the first seed." * (results["config"]["repeats"] > 1),
     )
     yield tables.usage(results)
     yield tag("h3", f"What {name}'s clusters sound like")

@@ -90,7 +90,10 @@ class Mlp:
         return averaging.fits(update, model)
 
     def merge(self, model: Weights, updates: Sequence[Weights], sizes: Sequence[int]) -> Weights:
-        return averaging.weighted_average(updates, sizes)
+        average = averaging.Average(model)
+        for update, size in zip(updates, sizes, strict=True):
+            average.add(update, size)
+        return average.result()
 
     def margins(self, model: Weights, values: Floats, classes: int) -> Floats:
         return _forward(model, values, (1.0, 1.0))[-1]

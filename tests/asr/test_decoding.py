@@ -43,10 +43,9 @@ def test_equation_7(tiny):
     models = [{k: v * s for k, v in shaken(listener.recogniser).items()} for s in (1, 0.7, 1.3)]
     degrees = np.array([[0.5, 0.4, 0.1], [0.05, 0.05, 0.9], [0.33, 0.34, 0.33]])
     expected_shares = [[5 / 9, 4 / 9, 0], [0, 0, 1], [0, 1, 0]]  # the last is valid nowhere
-    shares = Router(threshold=0.4).fusion_weights(degrees)
     mixture, clips = {}, [Clip.of(wave) for wave in WAVES[:3]]
-    for cluster, model in enumerate(models):
-        fusion.add_cluster(mixture, listener, model, clips, shares[:, cluster])
+    router = Router(threshold=0.4)
+    fusion.add_models(mixture, listener, router, dict(enumerate(models)), clips, degrees)
     for index, row in enumerate(expected_shares):
         expected = sum(
             share * plain_logits(merged(tiny, model), WAVES[index]).softmax(-1).detach().numpy()

@@ -27,6 +27,7 @@ def errors_of(model, manifest, site=None):
     "keys",
     [
         {},
+        {"method": "fcpfl-plus"},
         {"tuning": "full"},
         {"frozen_layers": 2, "features": "embedding+word-rate+mfcc"},
         {"method": "pretrained"},

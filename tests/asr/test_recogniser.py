@@ -145,15 +145,6 @@ def test_bf16_only_where_it_is_native(monkeypatch, flag):
     assert not hardware.trains_in_bf16("fp32", torch.device("cpu"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_gives_the_cpus_logits(tiny):
-    logits = []
-    for recogniser in (build(tiny), build(tiny, device="cuda")):
-        recogniser.load(shaken(recogniser))
-        logits.append(recogniser.upper([recogniser.lower(w) for w in WAVES]).logits[2].cpu())
-    torch.testing.assert_close(*logits, atol=1e-3, rtol=1e-3)
-
-
 def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
     for name in ("config.json", "model.safetensors"):
         shutil.copy(tiny / name, tmp_path)

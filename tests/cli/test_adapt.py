@@ -85,3 +85,11 @@ def test_mistakes_leave_no_folder(plain, corpus, tmp_path):
     with pytest.raises(InputError, match="not an exported model"):
         run(plain.folder, alone, out)
     assert list(tmp_path.iterdir()) == [alone]
+
+
+def test_a_blend_is_adapted_as_one_model(study, corpus, tmp_path):
+    blend, manifest = study(method="fcpfl-plus", rounds=1), hospital(corpus, tmp_path)
+    results, _ = run(blend.folder / "model", manifest, tmp_path / "new")
+    assert distance(models(tmp_path / "new"), blend.models()) > 0
+    for name, folder in (("before", blend.folder), ("after", tmp_path / "new")):
+        assert errors_of(folder / "model", manifest)[1] == results[name]["cer"]

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from baselines import METHODS
 from fcpfl_app.cli import launcher
 from fcpfl_app.cli.main import app
+from fcpfl_app.cli.simulation import resources
 from fcpfl_app.config import defaults, points
 
 
@@ -27,9 +28,9 @@ def asked(monkeypatch, tmp_path):
     return invoke
 
 
-def test_compare_takes_the_papers_eleven_with_local_and_centralised(asked):
+def test_compare_takes_the_papers_eleven_with_three_more(asked):
     expected = "pretrained finetuned fedavg weighted fedprox fedlora fltac cbfl cpfl-embs"
-    expected += " cpfl-chardiv fcpfl local centralised"
+    expected += " cpfl-chardiv fcpfl fcpfl-plus local centralised"
     assert set(asked("compare").method_names) == set(expected.split())
     assert asked("compare", "--methods", "fedavg, local").method_names == ("fedavg", "local")
 
@@ -42,6 +43,16 @@ def test_resuming_keeps_the_runs_keys_and_methods(asked, tmp_path):
     assert (added.method_names, added.rounds) == (("fcpfl", "local", "fedavg"), 4)
     assert added.main_method(METHODS) == "fcpfl"
     assert asked("train", "--method", "local", "--resume").main_method(METHODS) == "local"
+
+
+@pytest.mark.parametrize(("gpus", "workers"), [(0, 1), (1, 1), (2, 2), (8, 3)])
+def test_a_simulation_gives_each_worker_a_gpu_unasked(monkeypatch, gpus, workers):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(12))
+    given = dict(item.split("=") for item in resources(3, gpus, False).split())
+    assert float(given["client-resources-num-gpus"]) == min(gpus, 1)
+    assert (
+        int(given["client-resources-num-cpus"]) * workers == int(given["init-args-num-cpus"]) == 12
+    )
 
 
 def test_sweeps_choose_the_methods_that_their_key_is_about(asked):

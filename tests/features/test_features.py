@@ -82,6 +82,12 @@ def test_any_clip_gives_every_feature(samples, level):
     assert all(np.isfinite(values).all() for name, values in found.items() if name != "f0-std")
 
 
+def test_leaving_pitch_out_changes_no_other_feature():
+    wave = np.random.default_rng(0).normal(size=9000).astype("f")
+    whole, quick = acoustic.measure(wave), acoustic.measure(wave, with_pitch=False)
+    np.testing.assert_equal(quick, {k: v for k, v in whole.items() if k not in acoustic.PITCHED})
+
+
 def test_rates_come_from_word_times():
     found = recognised.rates([(1.0, 1.2), (1.5, 1.7), (1.75, 3.0)])
     assert (found["word-rate"], found["speech-rate-variance"]) == (1.5, np.var([2, 4]))

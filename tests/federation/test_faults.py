@@ -14,18 +14,8 @@ from fcpfl_app.federation import checkpoints, messages, progress, roll
 from fcpfl_app.federation.messages import Parcel, Route, Score, Train, Update
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
-from tests.grid import LocalGrid
 
 SITES = ("north", "south", "west")
-
-
-@pytest.fixture
-def federation(corpus, tiny):
-    def build(meddle=None, names=SITES, manifest=corpus):
-        shared = {"manifest": str(manifest), "min-speakers": 1, "backbones": str(tiny)}
-        return LocalGrid([{"site": name, **shared} for name in names], {}, meddle=meddle)
-
-    return build
 
 
 def tampering(kind, change):

@@ -41,6 +41,23 @@ def test_fcpfl_with_one_hot_memberships_is_hard_clustering(study):
     assert distance(run.models("cpfl")[:1], run.models("cpfl")[1:2]) > 0
 
 
+def test_fcpfl_plus_trains_one_model_on_each_utterance_once(study):
+    run = study(method="fcpfl-plus", features="auto")
+    clustering, sent = run.results["methods"]["fcpfl-plus"]["clustering"], updates(run)
+    assert (clustering["features"], clustering["clusters"]) == (["mfcc"], 3)
+    assert [sent[site].body.weight for site in ("north", "south", "west")] == [12, 6, 9]
+    (model,), shares = run.models(), np.array([clustering["site_weights"][s] for s in sent])
+    assert shares.sum(axis=1) == pytest.approx([parcel.body.weight for parcel in sent.values()])
+    for name, value in model.items():
+        stack = np.array([parcel.models[0][name] for parcel in sent.values()])
+        if "cluster_" in name:
+            expected = np.einsum("sc,sc...->c...", shares / shares.sum(axis=0), stack)
+        else:
+            expected = np.average(stack, 0, shares.sum(axis=1))
+        assert value == pytest.approx(expected, abs=1e-6)
+    assert all(v.any(axis=(1, 2)).all() for k, v in model.items() if k.endswith("cluster_B"))
+
+
 def test_local_is_a_federation_of_one(study, corpus, tmp_path):
     together = study(method="local", site_fraction=0.1)
     rows = [row for row in rows_of(corpus) if row["site"] in ("server", "south")]

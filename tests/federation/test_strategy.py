@@ -16,8 +16,12 @@ from tests.grid import LocalGrid
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=6))
 def test_equation_6(weights):
     values = np.random.default_rng(0).normal(size=(len(weights), 3, 2)).astype("f")
-    found = averaging.weighted_average([{"w": value} for value in values], weights)
-    assert found["w"] == pytest.approx(np.average(values, axis=0, weights=weights), abs=1e-6)
+    average = averaging.Average({"w": np.ones((3, 2), "f")})
+    for value, weight in zip(values, weights, strict=True):
+        average.add({"w": value}, weight)
+    assert average.result()["w"] == pytest.approx(
+        np.average(values, axis=0, weights=weights), abs=1e-6
+    )
 
 
 def test_each_model_is_its_updates_mean_by_summed_membership(plain):

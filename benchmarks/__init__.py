@@ -1,0 +1,1 @@
+"""Speed and memory. `make bench` runs the suite in this package. Internal."""

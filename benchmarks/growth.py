@@ -1,0 +1,91 @@
+"""How a whole `fcpfl train` grows with the audio, and with the sites and clusters."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks import made_up
+
+_SECONDS = 6
+SITES, CLUSTERS = 30, 9
+
+
+def with_audio(times: int) -> dict[str, Any]:
+    """A small backbone, so that what grows with the data is not lost beside the model."""
+    rows = {("server", "train"): 24 * times}
+    for site in "abc":
+        rows |= {(site, "train"): 20 * times, (site, "dev"): 4 * times, (site, "test"): 8 * times}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        backbone = made_up.backbone(folder / "backbone", "wav2vec2", made_up.SMALL)
+        manifest = made_up.corpus(folder / "corpus", rows, _SECONDS)
+        figures = _train(manifest, "fcpfl-plus", {"backbone": backbone, "clusters": 3})
+    return figures | {"minutes_of_audio": sum(rows.values()) * _SECONDS / 60}
+
+
+def with_sites() -> dict[str, Any]:
+    """The default backbone's size, and adapters of the default's size, but all in one layer.
+
+    The threshold puts every utterance in every cluster, so each site trains all the models.
+    """
+    rows = {("server", "train"): 60}
+    for site in range(SITES):
+        rows |= {(f"site{site}", "train"): 1, (f"site{site}", "test"): 1}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        settings = {
+            "backbone": made_up.backbone(folder / "backbone", "wav2vec2", {}),
+            "frozen-layers": 11,
+            "lora-rank": 12 * 16,
+            "features": "mfcc",
+            "clusters": CLUSTERS,
+            "membership-threshold": 1e-300,
+        }
+        return _train(made_up.corpus(folder / "corpus", rows, 1), "fcpfl", settings)
+
+
+def _train(manifest: Path, method: str, settings: dict[str, Any]) -> dict[str, Any]:
+    run = manifest.parent.with_name("run")
+    command = [str(Path(sys.executable).with_name("fcpfl")), "train", str(manifest)]
+    command += ["--out", str(run), "--method", method]
+    command += [f"--set={key}={value}" for key, value in settings.items()]
+    environment = {**os.environ, "FCPFL_CACHE": str(run.with_name("cache"))}
+    began, everything, coordinator = time.perf_counter(), 0, 0
+    with tempfile.TemporaryFile("w+") as log:
+        with psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT) as child:
+            while child.poll() is None:
+                together, own = _memory(child)
+                everything, coordinator = max(everything, together), max(coordinator, own)
+                time.sleep(1)
+        if child.returncode or not coordinator:
+            log.seek(0)
+            raise SystemExit(f"The run failed, or its coordinator was not found.\n{log.read()}")
+    entry = json.loads((run / "results.json").read_text())["methods"][method]
+    return {
+        "seconds": time.perf_counter() - began,
+        "memory_gb": everything / 1e9,
+        "coordinator_gb": coordinator / 1e9,
+        "received_gb": entry["bytes_up"] / 1e9,
+    }
+
+
+def _memory(root: psutil.Process) -> tuple[int, int]:
+    """All the processes' proportional size now, and the coordinator's resident peak so far."""
+    together = coordinator = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in root.children(recursive=True):
+            with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+                together += process.memory_full_info().pss
+                if any(word.endswith("flwr-simulation") for word in process.cmdline()[:2]):
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peaks = [line for line in status.splitlines() if line.startswith("VmHWM")]
+                    coordinator = max([coordinator, *(int(p.split()[1]) * 1024 for p in peaks)])
+    return together, coordinator

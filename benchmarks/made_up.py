@@ -1,0 +1,54 @@
+"""Randomly initialised backbones and corpora of noise, for figures that need no download."""
+
+import json
+import string
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+import transformers
+
+from fcpfl_app.corpus.audio import RATE
+
+SMALL = {
+    "hidden_size": 256,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 4,
+    "intermediate_size": 256,
+    "conv_dim": [32] * 7,
+    "num_conv_pos_embeddings": 16,
+}
+LARGE = {  # data2vec-audio-large's shape
+    "hidden_size": 1024,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 16,
+    "intermediate_size": 4096,
+}
+_SYMBOLS = ["<pad>", "<s>", "</s>", "<unk>", "|", "'", *string.ascii_uppercase]
+
+
+def backbone(folder: Path, architecture: str, shape: dict[str, Any]) -> Path:
+    transformers.set_seed(0)
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.for_model(architecture, vocab_size=len(_SYMBOLS), **shape)
+    transformers.AutoModelForCTC.from_config(config).save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({s: i for i, s in enumerate(_SYMBOLS)}))
+    (folder / "tokenizer_config.json").write_text("{}")
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return folder
+
+
+def corpus(folder: Path, rows: dict[tuple[str, str], int], seconds: float) -> Path:
+    """`rows` says how many utterances each site has in each split, of about `seconds` each."""
+    folder.mkdir()
+    random, lines = np.random.default_rng(0), ["audio,speaker,text,site,split,synthetic"]
+    for (site, split), count in rows.items():
+        for take in range(count):
+            white = random.normal(size=round(seconds * random.uniform(0.7, 1.3) * RATE))
+            noise = np.convolve(white, random.normal(size=4), "same")
+            name = f"{site}-{split}-{take}.flac"
+            soundfile.write(folder / name, noise / np.abs(noise).max() / 2, RATE)
+            lines.append(f"{name},{site}-{split}-{take % 10},a red cup,{site},{split},yes")
+    (folder / "manifest.csv").write_text("\n".join(lines), encoding="utf-8")
+    return folder / "manifest.csv"

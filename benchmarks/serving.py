@@ -1,0 +1,119 @@
+"""What it costs to transcribe new files and to measure their features, in times real time."""
+
+import copy
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+from threadpoolctl import threadpool_limits
+
+from benchmarks import contenders
+from benchmarks.speech import CLUSTERS, Speech, seconds
+from fcpfl_app.asr import adapters, export
+from fcpfl_app.asr.listener import Listener
+from fcpfl_app.asr.recogniser import Recogniser
+from fcpfl_app.asr.transcriber import Transcriber
+from fcpfl_app.clustering import exchanges, fitting
+from fcpfl_app.clustering.router import Router
+from fcpfl_app.corpus.audio import RATE
+from fcpfl_app.corpus.clips import Clip, Utterance
+from fcpfl_app.features import acoustic
+from fcpfl_app.values import Weights
+
+_FILES = 40
+# fcpfl selects its features for each study. These are its choice on the accented corpus.
+_SELECTED = ("pause-count", "pause-mean", "word-rate")
+
+
+def features(speech: Speech) -> dict[str, float]:
+    waves = [utterance.clip.read() for utterance in speech.dev]
+    acoustic.measure(waves[0])
+    with threadpool_limits(1):
+        began = time.perf_counter()
+        for wave in waves:
+            acoustic.measure(wave)
+        return {"speed": seconds(speech.dev) / (time.perf_counter() - began)}
+
+
+def transcription(speech: Speech) -> dict[str, float]:
+    """The contenders take turns on each file, so that a busy moment slows them alike."""
+    utterances = speech.train[:_FILES]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        ways = _ways(speech, utterances, folder)
+        spent = dict.fromkeys(ways, 0.0)
+        for number, utterance in enumerate([utterances[-1], *utterances]):
+            soundfile.write(folder / "new.wav", utterance.clip.read(), RATE)
+            for way in np.roll(list(ways), number).tolist():
+                began = contenders.clock()
+                ways[way](utterance)
+                spent[way] += (contenders.clock() - began) * (number > 0)  # the first warms up
+    return {way: seconds(utterances) / total for way, total in spent.items()}
+
+
+def _ways(
+    speech: Speech, utterances: list[Utterance], folder: Path
+) -> dict[str, Callable[[Utterance], Any]]:
+    recogniser = Recogniser(speech.found.backbone, speech.plan.setting.model, "auto")
+    listener = Listener(recogniser, speech.found.cache)
+    start, fuzzy = recogniser.initial_weights(0), _router(listener, utterances, "fuzzy")
+    blend = adapters.with_clusters(start, CLUSTERS, 0)
+    exported = {
+        "one model": (Router(), [start]),
+        "fcpfl": (fuzzy, [start] * CLUSTERS),
+        "fcpfl-plus": (_router(listener, utterances, "blended"), [blend]),
+    }
+    ways: dict[str, Callable[[Utterance], Any]] = {}
+    for way, (router, models) in exported.items():
+        slots = list(range(router.models))
+        card = export.Card(
+            method=way, synthetic=False, model=recogniser.spec, router=router, slots=slots
+        )
+        export.export(folder / way, card, speech.found.backbone, map(_stirred, models))
+        ways[way] = partial(_transcribe, Transcriber(folder / way), folder / "new.wav")
+    whole, collate = contenders.network(speech), contenders.Collator(speech)
+    adapted = contenders.with_lora(copy.deepcopy(whole), speech)
+    shares = fuzzy.fusion_weights(listener.memberships(fuzzy, [u.clip for u in utterances]))
+    passes = {id(u): np.count_nonzero(row) for u, row in zip(utterances, shares, strict=True)}
+
+    def fused(model: Any, utterance: Utterance) -> None:
+        """fcpfl's routing, which needs the pre-trained hypothesis, then each cluster's pass."""
+        acoustic.measure(utterance.clip.read())
+        for each in [whole, *[model] * passes[id(utterance)]]:
+            contenders.posteriors(each, collate, utterance)
+
+    return ways | {
+        "plain": partial(fused, whole),
+        "trainer": partial(fused, adapted),
+        "plain, one model": partial(contenders.posteriors, whole, collate),
+    }
+
+
+def _transcribe(transcriber: Transcriber, path: Path, _: Utterance) -> str:
+    return transcriber.transcribe(path).text
+
+
+def _stirred(weights: Weights) -> Weights:
+    """Adapters that are still zero would be skipped."""
+    return {name: value + np.float32(1e-4) for name, value in weights.items()}
+
+
+def _router(listener: Listener, utterances: list[Utterance], kind: fitting.Kind) -> Router:
+    settings = fitting.Settings(
+        features=_SELECTED if kind == "fuzzy" else None,
+        clusters=CLUSTERS,
+        max_clusters=CLUSTERS,
+        fuzzifier=None,
+        threshold=None,
+        seed=0,
+    )
+    clips: list[Clip] = [utterance.clip for utterance in utterances]
+    found = listener.features(clips, fitting.features_needed(settings, [kind]))
+    ask = exchanges.own(found, [utterance.row.speaker for utterance in utterances])
+    widths = fitting.widths_of(listener.recogniser.backbone.config)
+    return fitting.fit(ask, settings, [kind], widths)[kind].router

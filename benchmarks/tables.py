@@ -1,0 +1,91 @@
+"""The benchmark's figures as Markdown, each part with its targets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+Figures = dict[str, Any]
+
+
+def training(plain: Figures, trainer: Figures, product: Figures) -> str:
+    def speed(figures: Figures, time: str = "seconds") -> float:
+        return float(figures["audio"] / figures[time])
+
+    def row(name: str, figures: Figures, time: str = "seconds") -> list[str]:
+        reached = f"{figures['reached'][time]:.0f}" if figures["reached"] else "Not in 2 epochs"
+        memory = f"{figures['memory_gb']:.1f}"
+        if "gpu_memory_gb" in figures:
+            memory += f", and {figures['gpu_memory_gb']:.1f} on the GPU"
+        sent = f"{figures['bytes'] / 1e6:,.0f}"
+        if "blended_bytes" in figures:
+            sent += f" (`fcpfl-plus`: {figures['blended_bytes'] / 1e6:.0f})"
+        return [name, f"{speed(figures, time):.1f}", f"{figures['wer']:.3f}", reached, memory, sent]
+
+    heads = ["Recipe", "Audio seconds a second", "Dev WER after an epoch"]
+    heads += ["Seconds to the plain WER", "Peak GB", "MB from a site each round, 5 clusters"]
+    rows = [
+        row("Plain", plain),
+        row("Trainer", trainer),
+        row("fcpfl, empty cache", product),
+        row("fcpfl, cached", product, "cached_seconds"),
+    ]
+    sooner = plain["seconds"] / product["reached"]["seconds"] if product["reached"] else 0.0
+    targets = [
+        _at_least("Times sooner to the plain WER, empty cache", sooner, 5),
+        _at_least("Times the Trainer's speed, empty cache", speed(product) / speed(trainer), 1.5),
+        _at_least("Times fewer bytes, `fcpfl`", plain["bytes"] / product["bytes"], 30),
+        _at_least("Times fewer bytes, `fcpfl-plus`", plain["bytes"] / product["blended_bytes"], 30),
+    ]
+    return _with_targets(heads, rows, targets)
+
+
+def serving(speeds: Figures, features: Figures) -> str:
+    names = {
+        "plain, one model": "Plain, one model",
+        "plain": "Plain, 5 clusters",
+        "trainer": "Trainer's peft model, 5 clusters",
+        "one model": "fcpfl, one model",
+        "fcpfl": "`fcpfl`, 5 clusters",
+        "fcpfl-plus": "`fcpfl-plus`, 5 clusters",
+    }
+    rows = [[name, f"{speeds[way]:.1f}"] for way, name in names.items()]
+    targets = [
+        _at_most(f"Times one model's cost, `{way}`", speeds["one model"] / speeds[way], 1.2)
+        for way in ("fcpfl-plus", "fcpfl")
+    ]
+    targets.append(
+        _at_least("Acoustic features on a core, times real time", features["speed"], 100)
+    )
+    return _with_targets(["Transcription", "Times real time"], rows, targets)
+
+
+def growth(small: Figures, large: Figures, sites: Figures) -> str:
+    names = [f"{size['minutes_of_audio']:.0f} minutes of audio" for size in (small, large)]
+    names.append(f"30 sites and 9 clusters, sending {sites['received_gb']:.1f} GB")
+    rows = [
+        [name, f"{run['seconds']:.0f}", f"{run['memory_gb']:.2f}", f"{run['coordinator_gb']:.2f}"]
+        for name, run in zip(names, (small, large, sites), strict=True)
+    ]
+    targets = [
+        _at_most("Times the time, for 10 times the audio", large["seconds"] / small["seconds"], 10),
+        _at_most("Times the memory", large["memory_gb"] / small["memory_gb"], 1.1),
+        _at_most("The coordinator's GB with 30 sites", sites["coordinator_gb"], 2),
+    ]
+    heads = ["Run", "Seconds", "Peak GB, all processes", "Peak GB, coordinator"]
+    return _with_targets(heads, rows, targets)
+
+
+def _at_least(name: str, found: float, target: float) -> list[str]:
+    return [name, f"{target:g} or more", f"{found:.2f}", "Met" if found >= target else "**Missed**"]
+
+
+def _at_most(name: str, found: float, target: float) -> list[str]:
+    return [name, f"{target:g} or less", f"{found:.2f}", "Met" if found <= target else "**Missed**"]
+
+
+def _with_targets(heads: list[str], rows: list[list[str]], targets: list[list[str]]) -> str:
+    return f"{_table(heads, rows)}\n\n{_table(['Measure', 'Target', 'Found', 'Outcome'], targets)}"
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    first, *others = [f"| {' | '.join(cells)} |" for cells in (heads, *rows)]
+    return "\n".join([first, "|" + "---|" * len(heads), *others])

@@ -1,0 +1,37 @@
+import pytest
+
+from benchmarks import contenders, speech, tables
+from benchmarks.__main__ import Record, race
+from fcpfl_app.errors import InputError
+
+
+@pytest.mark.parametrize(("needed", "budget"), [(0.1, 1 / 8), (0.3, 1 / 2), (1, 1), (1.5, 2)])
+def test_the_race_finds_the_least_budget_that_reaches_the_target(needed, budget):
+    found = race(lambda epochs: {"wer": 0.3 * needed / epochs, "epochs": epochs}, 0.3)
+    assert (found["epochs"], found["reached"]["epochs"]) == (1, budget)
+
+
+def test_a_recipe_that_never_gets_there_misses_its_target():
+    plain = {"wer": 0.3, "seconds": 100, "audio": 50, "memory_gb": 1, "bytes": 900}
+    fast = plain | {"wer": 0.4, "seconds": 1, "cached_seconds": 1, "blended_bytes": 1}
+    table = tables.training(plain | {"reached": plain}, *[race(lambda _: fast, 0.3)] * 2)
+    assert "Not in 2 epochs" in table
+    assert "| 5 or more | 0.00 | **Missed** |" in table
+
+
+def test_resuming_keeps_figures_but_not_for_another_manifest(tmp_path):
+    path = tmp_path / "bench.json"
+    Record(path, "a.csv", resume=False).take("speed", lambda: 1)
+    assert Record(path, "a.csv", resume=True).take("speed", lambda: 2) == 1
+    with pytest.raises(InputError, match="another manifest"):
+        Record(path, "b.csv", resume=True)
+
+
+def test_the_contenders_hear_the_same_audio_and_send_their_own_weights(corpus, tiny):
+    loaded = speech.load(str(corpus), str(tiny))
+    recipes = contenders.plain, contenders.trainer, contenders.product
+    plain, trainer, product = (recipe(loaded, 0.5) for recipe in recipes)
+    assert plain["audio"] == trainer["audio"] == product["audio"] < speech.seconds(loaded.train)
+    whole = sum(value.numel() for value in contenders.network(loaded).parameters())
+    assert plain["bytes"] == 5 * 4 * whole
+    assert product["blended_bytes"] < product["bytes"] < plain["bytes"]
