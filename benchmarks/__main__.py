@@ -9,7 +9,6 @@ from typing import Any
 
 from benchmarks import tables
 from benchmarks.isolation import alone, on_speech
-from fcpfl_app.config import defaults
 from fcpfl_app.errors import InputError
 from fcpfl_app.files import absolute, read_versioned, write_versioned
 
@@ -67,21 +66,22 @@ def main() -> None:
 
     def measure(function: str, *arguments: Any) -> Any:
         name = " ".join([function, *map(str, arguments)])
-        return record.take(name, on_speech, function, manifest, defaults()["backbone"], *arguments)
+        return record.take(name, on_speech, function, {"manifest": manifest}, *arguments)
 
     shown = [] if manifest else ["The speech is SYNTHETIC, so its WERs say little."]
     if "training" in parts:
-        plain = measure("contenders.plain", 1)
-        others = {
-            name: race(partial(measure, f"contenders.{name}"), plain["wer"])
-            for name in ("trainer", "product")
-        }
-        shown.append(tables.training(plain | {"reached": plain}, **others))
+        before, target = measure("contenders.untrained"), measure("contenders.plain", 1)
+        raced = [
+            race(partial(measure, f"contenders.{name}"), target["wer"])
+            for name in ("plain", "trainer", "product")
+        ]
+        blend = measure("contenders.product", 1, tables.CLUSTERS)
+        shown.append(tables.training(before["wer"], *raced, blend))
     if "serving" in parts:
         shown.append(tables.serving(measure("serving.transcription"), measure("serving.features")))
     if "growth" in parts:
-        sizes = [record.take(f"audio x{n}", alone, "growth.with_audio", n) for n in (1, 10)]
-        shown.append(tables.growth(*sizes, record.take("sites", alone, "growth.with_sites")))
+        sizes = [record.take(f"audio x{n}", alone, "growth.with_audio", n) for n in (1, 5, 10)]
+        shown.append(tables.growth(sizes, record.take("sites", alone, "growth.with_sites")))
     print("\n\n".join(shown))
 
 

@@ -1,18 +1,19 @@
 """Three ways to tune one recogniser. Each gives its time, memory, bytes and dev WER."""
 
 import math
-import resource
+import os
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 
-from benchmarks.speech import CLUSTERS, Speech, seconds
+from benchmarks.isolation import peak_bytes
+from benchmarks.speech import Speech, fitted_router, seconds
+from benchmarks.tables import CLUSTERS
 from fcpfl_app.asr import adapters, fusion, hardware, training
 from fcpfl_app.asr.listener import Listener
 from fcpfl_app.asr.recogniser import Recogniser, load_network
@@ -28,7 +29,7 @@ Figures = dict[str, Any]
 
 
 def peak_memory() -> Figures:
-    peaks = {"memory_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
+    peaks = {"memory_gb": peak_bytes(os.getpid()) / 1e9}
     if torch.cuda.is_available():
         peaks["gpu_memory_gb"] = torch.cuda.max_memory_allocated() / 1e9
     return peaks
@@ -38,6 +39,10 @@ def clock() -> float:
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter()
+
+
+def untrained(speech: Speech) -> Figures:
+    return {"wer": _score(network(speech), speech)}
 
 
 def plain(speech: Speech, epochs: float) -> Figures:
@@ -93,28 +98,37 @@ def trainer(speech: Speech, epochs: float) -> Figures:
     return figures | {"bytes": sent, "wer": _score(model.merge_and_unload(), speech)}
 
 
-def product(speech: Speech, epochs: float) -> Figures:
-    """From an empty cache. `cached_seconds` is what each further pass or method costs."""
+def product(speech: Speech, epochs: float, clusters: int = 0) -> Figures:
+    """From an empty cache: one model, or with `clusters`, fcpfl-plus and its routing.
+
+    `cached_seconds` is what each further pass costs. `audio` includes the silence that is trimmed.
+    """
     plan, utterances = speech.plan, speech.first(epochs)
     recogniser = Recogniser(speech.found.backbone, plan.setting.model, "auto")
     recipe = plan.recipe.model_copy(update={"epochs": math.ceil(epochs)})
+    start, router, clips = recogniser.initial_weights(0), Router(), [u.clip for u in utterances]
     with tempfile.TemporaryDirectory() as folder:
         listener, began = Listener(recogniser, Cache(Path(folder), 20)), clock()
-        for utterance in utterances:
-            listener.lowered(utterance.clip)
-        ones = [1.0] * len(utterances)
-        examples = training.examples_of(listener, utterances, ones, recipe.trim_silence)
-        cached, start = clock(), recogniser.initial_weights(0)
+        for clip in clips:
+            listener.lowered(clip)
+        if clusters:
+            router = fitted_router(listener, utterances, "blended", clusters)
+            start = adapters.with_clusters(start, clusters, 0)
+        by_cluster = router.training_weights(listener.memberships(router, clips))
+        ones, gates = router.for_model(by_cluster, 0)
+        examples = training.examples_of(listener, utterances, ones, recipe.trim_silence, gates)
+        cached = clock()
         weights = training.train(recogniser, start, examples, recipe, 0).weights
-    ended, audio = clock(), seconds(utterances) * recipe.epochs
+        ended = clock()
     figures = {"seconds": ended - began, "cached_seconds": ended - cached, **peak_memory()}
     mixture: fusion.Mixture = {}
     listener, clips = Listener(recogniser, speech.found.cache), [u.clip for u in speech.dev]
-    fusion.add_models(mixture, listener, Router(), {0: weights}, clips, np.ones((len(clips), 1)))
+    degrees = listener.memberships(router, clips)
+    fusion.add_models(mixture, listener, router, {0: weights}, clips, degrees)
     return figures | {
-        "audio": audio,
-        "bytes": _packed([weights] * CLUSTERS),
-        "blended_bytes": _packed([adapters.with_clusters(weights, CLUSTERS, 0)]),
+        "audio": seconds(utterances) * recipe.epochs,
+        "trimmed": 1 - sum(example.seconds for example in examples) / seconds(utterances),
+        "bytes": _packed([weights] * (1 if clusters else CLUSTERS)),
         "wer": speech.dev_wer(fusion.decode(mixture, listener, len(clips))),
     }
 

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from benchmarks import made_up
+from benchmarks.isolation import peak_bytes
 
 _SECONDS = 6
 SITES, CLUSTERS = 30, 9
@@ -85,7 +86,5 @@ def _memory(root: psutil.Process) -> tuple[int, int]:
             with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
                 together += process.memory_full_info().pss
                 if any(word.endswith("flwr-simulation") for word in process.cmdline()[:2]):
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    peaks = [line for line in status.splitlines() if line.startswith("VmHWM")]
-                    coordinator = max([coordinator, *(int(p.split()[1]) * 1024 for p in peaks)])
+                    coordinator = max(coordinator, peak_bytes(process.pid))
     return together, coordinator

@@ -3,6 +3,7 @@
 import multiprocessing
 import pkgutil
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 
@@ -12,15 +13,22 @@ def alone(function: str, *arguments: Any) -> Any:
         return pool.submit(_call, function, *arguments).result()
 
 
-def on_speech(function: str, manifest: str, backbone: str, *arguments: Any) -> Any:
-    return alone("isolation._with_speech", function, manifest, backbone, *arguments)
+def on_speech(function: str, keys: dict[str, Any], *arguments: Any) -> Any:
+    """Its first argument is the speech that these config keys give."""
+    return alone("isolation._with_speech", function, keys, *arguments)
+
+
+def peak_bytes(process: int) -> int:
+    """The resident peak. getrusage's would start from the parent's."""
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
 
 
 def _call(function: str, *arguments: Any) -> Any:
     return pkgutil.resolve_name(f"benchmarks.{function}")(*arguments)
 
 
-def _with_speech(function: str, manifest: str, backbone: str, *arguments: Any) -> Any:
+def _with_speech(function: str, keys: dict[str, Any], *arguments: Any) -> Any:
     from benchmarks import speech
 
-    return _call(function, speech.load(manifest, backbone), *arguments)
+    return _call(function, speech.load(keys), *arguments)

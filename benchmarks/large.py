@@ -17,7 +17,9 @@ from benchmarks.isolation import on_speech
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--utterances", type=int, default=400, help="of about 6 s each")
-    rows = {("server", "train"): parser.parse_args().utterances}
+    parser.add_argument("--batch-seconds", type=float, default=32, help="as the Trainer's four")
+    options = parser.parse_args()
+    rows = {("server", "train"): options.utterances}
     rows |= {("a", split): 1 for split in ("train", "dev", "test")}
     print(f"On {torch.cuda.get_device_name() if torch.cuda.is_available() else 'the CPU'}\n")
     print("| Recipe | Audio seconds a second | Memory, GB | GPU memory, GB |\n|---|---|---|---|")
@@ -26,8 +28,10 @@ def main() -> None:
         os.environ["FCPFL_CACHE"] = str(folder / "cache")
         backbone = made_up.backbone(folder / "backbone", "data2vec-audio", made_up.LARGE)
         manifest = made_up.corpus(folder / "corpus", rows, 6)
+        keys = {"manifest": str(manifest), "backbone": str(backbone)}
+        keys |= {"batch-seconds": options.batch_seconds}
         for recipe in ("plain", "trainer", "product"):
-            found = on_speech(f"contenders.{recipe}", str(manifest), str(backbone), 1)
+            found = on_speech(f"contenders.{recipe}", keys, 1)
             card = f"{found['gpu_memory_gb']:.1f}" if "gpu_memory_gb" in found else "No GPU"
             speed = found["audio"] / found["seconds"]
             print(f"| {recipe} | {speed:.1f} | {found['memory_gb']:.1f} | {card} |", flush=True)

@@ -13,15 +13,15 @@ import soundfile
 from threadpoolctl import threadpool_limits
 
 from benchmarks import contenders
-from benchmarks.speech import CLUSTERS, Speech, seconds
+from benchmarks.speech import Speech, fitted_router, seconds
+from benchmarks.tables import CLUSTERS
 from fcpfl_app.asr import adapters, export
 from fcpfl_app.asr.listener import Listener
 from fcpfl_app.asr.recogniser import Recogniser
 from fcpfl_app.asr.transcriber import Transcriber
-from fcpfl_app.clustering import exchanges, fitting
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.audio import RATE
-from fcpfl_app.corpus.clips import Clip, Utterance
+from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.features import acoustic
 from fcpfl_app.values import Weights
 
@@ -61,12 +61,13 @@ def _ways(
 ) -> dict[str, Callable[[Utterance], Any]]:
     recogniser = Recogniser(speech.found.backbone, speech.plan.setting.model, "auto")
     listener = Listener(recogniser, speech.found.cache)
-    start, fuzzy = recogniser.initial_weights(0), _router(listener, utterances, "fuzzy")
+    start = recogniser.initial_weights(0)
+    fuzzy = fitted_router(listener, utterances, "fuzzy", CLUSTERS, _SELECTED)
     blend = adapters.with_clusters(start, CLUSTERS, 0)
     exported = {
         "one model": (Router(), [start]),
         "fcpfl": (fuzzy, [start] * CLUSTERS),
-        "fcpfl-plus": (_router(listener, utterances, "blended"), [blend]),
+        "fcpfl-plus": (fitted_router(listener, utterances, "blended", CLUSTERS), [blend]),
     }
     ways: dict[str, Callable[[Utterance], Any]] = {}
     for way, (router, models) in exported.items():
@@ -101,19 +102,3 @@ def _transcribe(transcriber: Transcriber, path: Path, _: Utterance) -> str:
 def _stirred(weights: Weights) -> Weights:
     """Adapters that are still zero would be skipped."""
     return {name: value + np.float32(1e-4) for name, value in weights.items()}
-
-
-def _router(listener: Listener, utterances: list[Utterance], kind: fitting.Kind) -> Router:
-    settings = fitting.Settings(
-        features=_SELECTED if kind == "fuzzy" else None,
-        clusters=CLUSTERS,
-        max_clusters=CLUSTERS,
-        fuzzifier=None,
-        threshold=None,
-        seed=0,
-    )
-    clips: list[Clip] = [utterance.clip for utterance in utterances]
-    found = listener.features(clips, fitting.features_needed(settings, [kind]))
-    ask = exchanges.own(found, [utterance.row.speaker for utterance in utterances])
-    widths = fitting.widths_of(listener.recogniser.backbone.config)
-    return fitting.fit(ask, settings, [kind], widths)[kind].router

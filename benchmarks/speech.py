@@ -7,13 +7,14 @@ import jiwer
 import numpy as np
 
 from baselines import METHODS
-from fcpfl_app.config import resolve
+from fcpfl_app.asr.listener import Listener
+from fcpfl_app.clustering import exchanges, fitting
+from fcpfl_app.clustering.router import Router
+from fcpfl_app.config import Layer, resolve
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.federation import inputs
 from fcpfl_app.federation.plans import plan_for
 from fcpfl_app.federation.strategy import Plan
-
-CLUSTERS = 5
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,36 @@ class Speech:
         return self.train[: max(1, round(min(share, 1) * len(self.train)))]
 
 
-def load(manifest: str, backbone: str) -> Speech:
-    config = resolve([{"manifest": manifest, "backbone": backbone}], METHODS)
+def load(keys: Layer) -> Speech:
+    config = resolve([keys], METHODS)
     found = inputs.load(config, METHODS, simulated=True)
     own, dev = found.own, [u for u in found.utterances if u.row.split == "dev"]
     if not (own and dev):
-        raise SystemExit(f"{manifest} needs server rows and dev rows for this benchmark.")
+        raise SystemExit(f"{config.manifest} needs server rows and dev rows for this benchmark.")
     train = [own[index] for index in np.random.default_rng(0).permutation(len(own))]
     return Speech(found, plan_for(METHODS["weighted"], config, found), train, dev)
+
+
+def fitted_router(
+    listener: Listener,
+    utterances: Sequence[Utterance],
+    kind: fitting.Kind,
+    clusters: int,
+    features: tuple[str, ...] | None = None,
+) -> Router:
+    settings = fitting.Settings(
+        features=features,
+        clusters=clusters,
+        max_clusters=clusters,
+        fuzzifier=None,
+        threshold=None,
+        seed=0,
+    )
+    clips = [utterance.clip for utterance in utterances]
+    found = listener.features(clips, fitting.features_needed(settings, [kind]))
+    ask = exchanges.own(found, [utterance.row.speaker for utterance in utterances])
+    widths = fitting.widths_of(listener.recogniser.backbone.config)
+    return fitting.fit(ask, settings, [kind], widths)[kind].router
 
 
 def seconds(utterances: Sequence[Utterance]) -> float:

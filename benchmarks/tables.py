@@ -3,39 +3,47 @@
 from collections.abc import Sequence
 from typing import Any
 
+CLUSTERS = 5
 Figures = dict[str, Any]
 
 
-def training(plain: Figures, trainer: Figures, product: Figures) -> str:
+def training(
+    untrained: float, plain: Figures, trainer: Figures, product: Figures, blend: Figures
+) -> str:
     def speed(figures: Figures, time: str = "seconds") -> float:
         return float(figures["audio"] / figures[time])
 
-    def row(name: str, figures: Figures, time: str = "seconds") -> list[str]:
-        reached = f"{figures['reached'][time]:.0f}" if figures["reached"] else "Not in 2 epochs"
-        memory = f"{figures['memory_gb']:.1f}"
+    def row(name: str, figures: Figures) -> list[str]:
+        speeds, memory = f"{speed(figures):.1f}", f"{figures['memory_gb']:.1f}"
+        if "cached_seconds" in figures:
+            speeds += f", then {speed(figures, 'cached_seconds'):.1f} cached"
         if "gpu_memory_gb" in figures:
             memory += f", and {figures['gpu_memory_gb']:.1f} on the GPU"
+        reached = "Not in 2 epochs" if "reached" in figures else "Not raced"
+        if figures.get("reached"):
+            reached = f"{figures['reached']['seconds']:.0f}"
         sent = f"{figures['bytes'] / 1e6:,.0f}"
-        if "blended_bytes" in figures:
-            sent += f" (`fcpfl-plus`: {figures['blended_bytes'] / 1e6:.0f})"
-        return [name, f"{speed(figures, time):.1f}", f"{figures['wer']:.3f}", reached, memory, sent]
+        return [name, speeds, f"{figures['wer']:.3f}", reached, memory, sent]
 
     heads = ["Recipe", "Audio seconds a second", "Dev WER after an epoch"]
     heads += ["Seconds to the plain WER", "Peak GB", "MB from a site each round, 5 clusters"]
-    rows = [
-        row("Plain", plain),
-        row("Trainer", trainer),
-        row("fcpfl, empty cache", product),
-        row("fcpfl, cached", product, "cached_seconds"),
-    ]
-    sooner = plain["seconds"] / product["reached"]["seconds"] if product["reached"] else 0.0
+    names = ("Plain", "Trainer", "This product, one model", "`fcpfl-plus`, 5 clusters")
+    rows = list(map(row, names, (plain, trainer, product, blend)))
+    ours = product["reached"]
+    sooner = plain["reached"]["seconds"] / ours["seconds"] if ours else 0.0
     targets = [
-        _at_least("Times sooner to the plain WER, empty cache", sooner, 5),
-        _at_least("Times the Trainer's speed, empty cache", speed(product) / speed(trainer), 1.5),
+        _at_least("Times sooner to the plain WER", sooner, 5),
+        _at_least("Times the Trainer's speed, one model", speed(product) / speed(trainer), 1.5),
+        _at_least("Times the Trainer's speed, `fcpfl-plus`", speed(blend) / speed(trainer), 1.5),
         _at_least("Times fewer bytes, `fcpfl`", plain["bytes"] / product["bytes"], 30),
-        _at_least("Times fewer bytes, `fcpfl-plus`", plain["bytes"] / product["blended_bytes"], 30),
+        _at_least("Times fewer bytes, `fcpfl-plus`", plain["bytes"] / blend["bytes"], 30),
     ]
-    return _with_targets(heads, rows, targets)
+    if plain["wer"] >= untrained:
+        targets[0][2:] = ["", "Unknown: the plain recipe gained nothing"]
+    return (
+        f"The untrained dev WER is {untrained:.3f}. This product trims {product['trimmed']:.0%} of "
+        f"the audio as silence, which counts as trained.\n\n{_with_targets(heads, rows, targets)}"
+    )
 
 
 def serving(speeds: Figures, features: Figures) -> str:
@@ -58,15 +66,22 @@ def serving(speeds: Figures, features: Figures) -> str:
     return _with_targets(["Transcription", "Times real time"], rows, targets)
 
 
-def growth(small: Figures, large: Figures, sites: Figures) -> str:
-    names = [f"{size['minutes_of_audio']:.0f} minutes of audio" for size in (small, large)]
+def growth(sizes: Sequence[Figures], sites: Figures) -> str:
+    def pace(before: Figures, after: Figures) -> float:
+        added = after["minutes_of_audio"] - before["minutes_of_audio"]
+        return float((after["seconds"] - before["seconds"]) / added)
+
+    small, middle, large = sizes
+    names = [f"{size['minutes_of_audio']:.0f} minutes of audio" for size in sizes]
     names.append(f"30 sites and 9 clusters, sending {sites['received_gb']:.1f} GB")
     rows = [
         [name, f"{run['seconds']:.0f}", f"{run['memory_gb']:.2f}", f"{run['coordinator_gb']:.2f}"]
-        for name, run in zip(names, (small, large, sites), strict=True)
+        for name, run in zip(names, (*sizes, sites), strict=True)
     ]
     targets = [
         _at_most("Times the time, for 10 times the audio", large["seconds"] / small["seconds"], 10),
+        # Start-up flatters the ratio above, and cancels in this one. 1.2 allows for noise.
+        _at_most("Later pace over earlier pace", pace(middle, large) / pace(small, middle), 1.2),
         _at_most("Times the memory", large["memory_gb"] / small["memory_gb"], 1.1),
         _at_most("The coordinator's GB with 30 sites", sites["coordinator_gb"], 2),
     ]

@@ -14,4 +14,5 @@ class RunError(Exception):
 def is_out_of_memory(error: Exception) -> bool:
     """By name and text, since torch may not be loaded and has no class for it on a CPU."""
     named = isinstance(error, MemoryError) or "OutOfMemory" in type(error).__name__
-    return named or "can't allocate memory" in str(error)
+    signs = ("can't allocate memory", "out of memory", "_STATUS_ALLOC_FAILED")
+    return named or any(sign in str(error) for sign in signs)

@@ -11,12 +11,16 @@ def test_the_race_finds_the_least_budget_that_reaches_the_target(needed, budget)
     assert (found["epochs"], found["reached"]["epochs"]) == (1, budget)
 
 
-def test_a_recipe_that_never_gets_there_misses_its_target():
+@pytest.mark.parametrize(
+    ("untrained", "wer", "outcome"),
+    [(0.5, 0.4, "0.00 | **Missed**"), (0.5, 0.2, "100.00 | Met"), (0.3, 0.2, " | Unknown")],
+)
+def test_the_time_target_needs_a_real_gain_that_is_reached(untrained, wer, outcome):
     plain = {"wer": 0.3, "seconds": 100, "audio": 50, "memory_gb": 1, "bytes": 900}
-    fast = plain | {"wer": 0.4, "seconds": 1, "cached_seconds": 1, "blended_bytes": 1}
-    table = tables.training(plain | {"reached": plain}, *[race(lambda _: fast, 0.3)] * 2)
-    assert "Not in 2 epochs" in table
-    assert "| 5 or more | 0.00 | **Missed** |" in table
+    fast = plain | {"wer": wer, "seconds": 1, "trimmed": 0.1}
+    raced = race(lambda _: fast, 0.3)
+    table = tables.training(untrained, plain | {"reached": plain}, raced, raced, fast)
+    assert f"| 5 or more | {outcome}" in table
 
 
 def test_resuming_keeps_figures_but_not_for_another_manifest(tmp_path):
@@ -28,10 +32,10 @@ def test_resuming_keeps_figures_but_not_for_another_manifest(tmp_path):
 
 
 def test_the_contenders_hear_the_same_audio_and_send_their_own_weights(corpus, tiny):
-    loaded = speech.load(str(corpus), str(tiny))
+    loaded = speech.load({"manifest": str(corpus), "backbone": str(tiny)})
     recipes = contenders.plain, contenders.trainer, contenders.product
     plain, trainer, product = (recipe(loaded, 0.5) for recipe in recipes)
     assert plain["audio"] == trainer["audio"] == product["audio"] < speech.seconds(loaded.train)
     whole = sum(value.numel() for value in contenders.network(loaded).parameters())
     assert plain["bytes"] == 5 * 4 * whole
-    assert product["blended_bytes"] < product["bytes"] < plain["bytes"]
+    assert contenders.product(loaded, 1, 2)["bytes"] < product["bytes"] < plain["bytes"]

@@ -1,6 +1,7 @@
 """Keeping the device fed: batches are read ahead, and split when they do not fit."""
 
 import math
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,14 +17,24 @@ B = TypeVar("B")
 
 def read_ahead(read: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """`read` of each item in order, from a thread that stays a little ahead."""
+
+    def result(item: A, future: Future[B]) -> B:
+        error = future.exception()
+        if not (isinstance(error, Exception) and is_out_of_memory(error)):
+            return future.result()
+        # A cache miss needs the device, which the caller had filled. It is free now.
+        traceback.clear_frames(error.__traceback__)
+        hardware.release_memory()
+        return read(item)
+
     with ThreadPoolExecutor(1) as reader:
-        waiting: deque[Future[B]] = deque()
+        waiting: deque[tuple[A, Future[B]]] = deque()
         for item in items:
-            waiting.append(reader.submit(read, item))
+            waiting.append((item, reader.submit(read, item)))
             if len(waiting) > _AHEAD:
-                yield waiting.popleft().result()
+                yield result(*waiting.popleft())
         while waiting:
-            yield waiting.popleft().result()
+            yield result(*waiting.popleft())
 
 
 class Room:

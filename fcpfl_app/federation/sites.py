@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -135,11 +135,11 @@ class Sites:
         return dict(sorted(answers.items()))
 
     @contextmanager
-    def in_waves(self) -> Iterator[None]:
-        """Exchanges that count as one for the quorum."""
+    def in_waves(self) -> Iterator[Set[str]]:
+        """Exchanges that count as one for the quorum. Gives the sites that have failed so far."""
         self._failed = set()
         try:
-            yield
+            yield self._failed
         finally:
             self._failed = None
 

@@ -216,28 +216,25 @@ class FcpflStrategy(Strategy):
             return None
         return MetricRecord({"wer": sum(t.errors for t in totals) / words}) if words else None
 
-    def _exchanges(self, names: list[str], at_once: bool = False) -> Iterator[ConfigRecord]:
-        whole, model, count = (
-            self.plan.setting.model.tuning == "full",
-            self.models[0],
-            self.router.models,
-        )
-        if at_once:
+    def _exchanges(self, names: list[str], training: bool) -> Iterator[ConfigRecord]:
+        if training and self.plan.method.sharing == "similar":  # FL-TAC compares all its adapters
             yield ConfigRecord({"sites": names})
             return
+        whole, model = self.plan.setting.model.tuning == "full", self.models[0]
         waves = shipping.waves(names, model)
-        for clusters in shipping.shipments(model, count, len(names), whole):
-            with self.sites.in_waves():
+        with self.sites.in_waves() as failed:
+            for clusters in shipping.shipments(model, self.router.models, len(names), whole):
                 for wave in waves:
+                    # Asked again, a hung site would cost a timeout for each shipment.
+                    sites = [site for site in wave if not (training and site in failed)]
                     more = wave is not waves[-1]
-                    yield ConfigRecord({"clusters": clusters, "sites": wave, "more": more})
+                    yield ConfigRecord({"clusters": clusters, "sites": sites, "more": more})
 
     def train_round(self, server_round: int, only: str | None = None) -> float | None:
         """The mean CTC loss per utterance, or None if no sampled site had any to train on."""
         grid, loss, weight = self.sites.grid, 0.0, 0.0
         names = [site for site in self.sample(server_round) if only in (None, site)]
-        # FL-TAC compares all the round's adapters with one another.
-        for config in self._exchanges(names, at_once=self.plan.method.sharing == "similar"):
+        for config in self._exchanges(names, training=True):
             replies = self.sites.send(
                 self.configure_train(server_round, ArrayRecord(), config, grid)
             )
@@ -249,7 +246,7 @@ class FcpflStrategy(Strategy):
     def score(self, server_round: int, split: Split) -> float | None:
         """The pooled WER, or None without words or without a site. `scores` holds the counts."""
         grid, metrics, self.scores = self.sites.grid, None, {}
-        for config in self._exchanges(self.sites.names):
+        for config in self._exchanges(self.sites.names, training=False):
             config["split"] = split
             replies = self.sites.send(
                 self.configure_evaluate(server_round, ArrayRecord(), config, grid)

@@ -1,5 +1,6 @@
 """A study: the chosen methods on one federation, from the first checks to the exported model."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -148,14 +149,16 @@ class Study:
         own = card.model_copy(update={"slots": every})
         names = [site for site in self._sites.names if site in slots]
         whole = setting.model.tuning == "full"
-        for clusters in shipping.shipments(models[0], len(every), len(names), whole):
-            text = run_folder.for_sites(found) if every[-1] in clusters else None
-            for wave in shipping.waves(names, models[0]):
+        shipments = shipping.shipments(models[0], len(every), len(names), whole)
+        with self._sites.in_waves() as failed:
+            for clusters, wave in itertools.product(shipments, shipping.waves(names, models[0])):
+                text = run_folder.for_sites(found) if every[-1] in clusters else None
                 parcels = [
                     Parcel(
                         Deliver(site=site, setting=setting, card=own, results=text),
                         {cluster: models[slots[site][cluster]] for cluster in clusters},
                     )
                     for site in wave
+                    if site not in failed
                 ]
                 self._sites.exchange(parcels, Done)

@@ -92,6 +92,9 @@ def _training_weights(router: Router, holdings: Holdings, listener: Listener) ->
     for column in weights.T:
         if not holdings.enough(train[index] for index in np.flatnonzero(column)):
             column[:] = 0
+    if router.blended:  # its rows sum to 1, so a shortfall would give a withheld share away
+        totals = weights.sum(axis=1, keepdims=True)
+        weights /= np.where(totals > 0, totals, 1)
     return weights
 
 

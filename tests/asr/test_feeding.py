@@ -37,6 +37,16 @@ def test_an_error_in_reading_reaches_the_caller():
         list(read_ahead(lambda item: 1 / item, [1, 0, 2]))
 
 
+def test_a_read_that_runs_out_of_memory_is_tried_again_between_batches():
+    def reader(item):
+        if item == 1 and threading.current_thread() is not caller:
+            raise RuntimeError("CUDA error: out of memory")
+        return item
+
+    caller = threading.current_thread()
+    assert list(read_ahead(reader, range(5))) == list(range(5))
+
+
 def cramp(recogniser, most, error=torch.OutOfMemoryError):
     """Fails on a batch of over `most` utterances. Gives the sizes that were tried."""
     upper, tried = recogniser.upper, []

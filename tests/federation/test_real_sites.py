@@ -89,6 +89,16 @@ def test_a_site_withholds_what_comes_from_too_few_speakers(deploy):
     assert guarded.count(0) > free.count(0)
 
 
+def test_a_blends_withheld_share_cannot_be_had_by_subtraction(deploy):
+    def weights(west):
+        run = deploy(west, method="fcpfl-plus", clusters=6, membership_threshold=0.01, rounds=1)
+        return run.results["methods"]["fcpfl-plus"]["clustering"]["site_weights"]["west"]
+
+    guarded = weights({"min-speakers": 3})
+    assert guarded.count(0) > weights({}).count(0)
+    assert sum(guarded) == pytest.approx(round(sum(guarded)))
+
+
 def test_only_columns_that_a_site_allows_leave_as_groups(deploy):
     run = deploy({"groups": "sex"}, group_by="sex,age", method="finetuned")
     groups = run.results["methods"]["finetuned"]["groups"]

@@ -40,6 +40,15 @@ def test_waves_change_no_model_and_no_score(study, request):
             assert parts.results["methods"][name][key] == whole.results["methods"][name][key]
 
 
+def test_a_silent_site_is_not_asked_again_in_that_round(study, federation, one_at_a_time):
+    def meddle(task, reply):
+        return None if isinstance(task.body, Train) and task.body.site == "north" else reply
+
+    run = study(grid=federation(meddle), method="cbfl", rounds=2)
+    asked = [task.body.site for task in run.grid.tasks(Train)]
+    assert (asked.count("north"), asked.count("south")) == (2, 2 * 3)
+
+
 def test_failures_in_separate_waves_add_up_against_the_quorum(study, federation, one_at_a_time):
     def silent(*sites):
         return federation(
