@@ -80,7 +80,7 @@ def main() -> None:
     if "serving" in parts:
         shown.append(tables.serving(measure("serving.transcription"), measure("serving.features")))
     if "growth" in parts:
-        sizes = [record.take(f"audio x{n}", alone, "growth.with_audio", n) for n in (1, 5, 10)]
+        sizes = [record.take(f"audio x{n}", alone, "growth.with_audio", n) for n in (1, 10, 20)]
         shown.append(tables.growth(sizes, record.take("sites", alone, "growth.with_sites")))
     print("\n\n".join(shown))
 

@@ -79,10 +79,14 @@ def growth(sizes: Sequence[Figures], sites: Figures) -> str:
         for name, run in zip(names, (*sizes, sites), strict=True)
     ]
     targets = [
-        _at_most("Times the time, for 10 times the audio", large["seconds"] / small["seconds"], 10),
+        _at_most(
+            "Times the time, for 10 times the audio", middle["seconds"] / small["seconds"], 10
+        ),
         # Start-up flatters the ratio above, and cancels in this one. 1.2 allows for noise.
         _at_most("Later pace over earlier pace", pace(middle, large) / pace(small, middle), 1.2),
-        _at_most("Times the memory", large["memory_gb"] / small["memory_gb"], 1.1),
+        _at_most(
+            "Times the memory, for 20 times the audio", large["memory_gb"] / small["memory_gb"], 1.1
+        ),
         _at_most("The coordinator's GB with 30 sites", sites["coordinator_gb"], 2),
     ]
     heads = ["Run", "Seconds", "Peak GB, all processes", "Peak GB, coordinator"]

@@ -1,4 +1,4 @@
-"""The frozen convolutional encoder as matrix products, which a CPU runs half as fast again."""
+"""The frozen convolutional encoder as matrix products, which a CPU runs faster."""
 
 from typing import Any
 

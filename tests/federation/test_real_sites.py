@@ -1,9 +1,12 @@
 """Nodes configured as hospitals are: each with its own manifest, which the coordinator lacks."""
 
 import logging
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from fcpfl_app.clustering.router import Router
 from fcpfl_app.errors import RunError
 from fcpfl_app.federation import messages
 from fcpfl_app.site import handlers
@@ -89,14 +92,17 @@ def test_a_site_withholds_what_comes_from_too_few_speakers(deploy):
     assert guarded.count(0) > free.count(0)
 
 
-def test_a_blends_withheld_share_cannot_be_had_by_subtraction(deploy):
-    def weights(west):
-        run = deploy(west, method="fcpfl-plus", clusters=6, membership_threshold=0.01, rounds=1)
-        return run.results["methods"]["fcpfl-plus"]["clustering"]["site_weights"]["west"]
-
-    guarded = weights({"min-speakers": 3})
-    assert guarded.count(0) > weights({}).count(0)
-    assert sum(guarded) == pytest.approx(round(sum(guarded)))
+def test_a_blends_withheld_share_cannot_be_had_by_subtraction():
+    """Only the last speaker is in the second cluster, and 3 - 2.6 would be their share."""
+    degrees = np.array([[1, 0], [1, 0], [0.6, 0.4]])
+    holdings = SimpleNamespace(
+        splits={"train": [SimpleNamespace(clip=None)] * 3},
+        enough=lambda utterances: len(list(utterances)) >= 3,
+    )
+    router = Router(centres=[[0], [1]], threshold=0.3, blended=True)
+    listener = SimpleNamespace(memberships=lambda *_: degrees)
+    weights = handlers._training_weights(router, holdings, listener)
+    assert weights.sum(axis=0).tolist() == [3, 0]
 
 
 def test_only_columns_that_a_site_allows_leave_as_groups(deploy):

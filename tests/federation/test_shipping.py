@@ -1,5 +1,7 @@
 """Models that travel in parts give what they give at once."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -44,9 +46,13 @@ def test_a_silent_site_is_not_asked_again_in_that_round(study, federation, one_a
     def meddle(task, reply):
         return None if isinstance(task.body, Train) and task.body.site == "north" else reply
 
-    run = study(grid=federation(meddle), method="cbfl", rounds=2)
-    asked = [task.body.site for task in run.grid.tasks(Train)]
-    assert (asked.count("north"), asked.count("south")) == (2, 2 * 3)
+    def asked(grid):
+        run = study(grid=grid, method="cbfl", rounds=2)
+        return Counter(task.body.site for task in run.grid.tasks(Train))
+
+    usual = asked(federation())
+    assert usual["north"] > 2
+    assert asked(federation(meddle)) == {**usual, "north": 2}
 
 
 def test_failures_in_separate_waves_add_up_against_the_quorum(study, federation, one_at_a_time):
