@@ -68,7 +68,7 @@ class Transcriber:
         fusion.add_models(mixture, self._listener, router, models, [clip], degrees)
         model_in_use, path = self._listener.recogniser.backbone, mixture[0].argmax(axis=1).tolist()
         alphabet = model_in_use.alphabet
-        if long:  # a model tuned on single utterances writes no break after a sentence
+        if long:  # a model tuned on single utterances may write no break after a sentence
             pause = round(_PAUSE_SECONDS / model_in_use.frame_seconds)
             path = alphabet.break_at_pauses(path, pause)
         text = alphabet.decode(path)
