@@ -3,7 +3,7 @@
 from baselines.clustered import CBFL, CPFL, CPFL_CHARDIV, CPFL_EMBS, FLTAC
 from baselines.references import CENTRALISED, FINETUNED, LOCAL
 from baselines.single_model import FEDAVG, FEDLORA, FEDPROX, WEIGHTED
-from fcpfl_app.method import FCPFL, FCPFL_PLUS, PRETRAINED, Catalogue
+from fcpfl_app.recognition.method import FCPFL, FCPFL_PLUS, PRETRAINED, Catalogue
 
 _ALL = (
     *(PRETRAINED, FINETUNED, LOCAL, CENTRALISED),

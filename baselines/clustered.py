@@ -1,6 +1,6 @@
 """Federated methods that route each utterance to exactly one cluster."""
 
-from fcpfl_app.method import Method
+from fcpfl_app.recognition.method import Method
 
 FLTAC = Method(
     "fltac",

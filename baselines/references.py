@@ -1,6 +1,6 @@
 """What can be had without federating."""
 
-from fcpfl_app.method import Method
+from fcpfl_app.recognition.method import Method
 
 FINETUNED = Method("finetuned", "The warm-up alone", training="warm-up")
 LOCAL = Method(

@@ -1,6 +1,6 @@
 """Federated methods that train one model for everyone."""
 
-from fcpfl_app.method import Method
+from fcpfl_app.recognition.method import Method
 
 FEDAVG = Method("fedavg", "One model; every site counts equally", averaging="equal")
 WEIGHTED = Method("weighted", "One model; sites count by their utterances")

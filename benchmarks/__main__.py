@@ -9,8 +9,8 @@ from typing import Any
 
 from benchmarks import tables
 from benchmarks.isolation import alone, on_speech
-from fcpfl_app.errors import InputError
-from fcpfl_app.files import absolute, read_versioned, write_versioned
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import absolute, read_versioned, write_versioned
 
 FORMAT = 1
 PARTS = ("training", "serving", "growth")

@@ -12,16 +12,16 @@ import numpy as np
 import xgboost
 from sklearn.metrics import f1_score
 
-from fcpfl_app.cache import Cache
-from fcpfl_app.cli.environment import SWITCHES
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.files import cache_root
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.manifest import read_manifest
-from fcpfl_app.corpus.splits import Protocol
-from fcpfl_app.files import cache_root
-from fcpfl_app.screening import boosting, examples, forest, scaling
+from fcpfl_app.corpus.splits import SplitSpec
+from fcpfl_app.launch.environment import SWITCHES
+from fcpfl_app.screening import boosting, forest, scaling, usable
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.extraction import Extractor
 from fcpfl_app.screening.names import Settings
-from fcpfl_app.values import Floats
 
 ROUNDS, SPLITS = 20, 5
 SETTINGS = Settings(model="xgboost", steps=ROUNDS, learning_rate=0.3, rounds=ROUNDS)
@@ -30,8 +30,8 @@ Site = tuple[Cases, Cases]  # train and test
 
 def sites_of(manifest: Path, seed: int) -> list[Site]:
     cache = Cache(cache_root(), 20)
-    protocol = Protocol(seed=seed, split_by="speaker", simulated_sites=3, server_share=0)
-    used = examples.prepared(read_manifest(manifest, "screening"), protocol, cache).usable
+    protocol = SplitSpec(seed=seed, split_by="speaker", simulated_sites=3, server_share=0)
+    used = usable.prepared(read_manifest(manifest, "screening"), protocol, cache).usable
     extractor = Extractor(cache, None, "cpu")
     values = np.array([extractor.vector(u.clip, "egemaps") for u in used])
     names, labels = np.unique([u.row.label for u in used], return_inverse=True)

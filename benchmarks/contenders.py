@@ -14,15 +14,16 @@ import transformers
 from benchmarks.isolation import peak_bytes
 from benchmarks.speech import Speech, fitted_router, seconds
 from benchmarks.tables import CLUSTERS
-from fcpfl_app.asr import adapters, fusion, hardware, training
-from fcpfl_app.asr.listener import Listener
-from fcpfl_app.asr.recogniser import Recogniser, load_network
-from fcpfl_app.cache import Cache
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.values import Weights
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.federation import messages
-from fcpfl_app.values import Weights
+from fcpfl_app.features.listener import Listener
+from fcpfl_app.protocol import messages
+from fcpfl_app.recognition import fusion, training
+from fcpfl_app.speech import adapters, hardware
+from fcpfl_app.speech.recogniser import Recogniser, load_network
 
 ADAPTED = ["q_proj", "k_proj", "v_proj", "out_proj", "intermediate_dense", "output_dense"]
 Figures = dict[str, Any]
@@ -186,5 +187,7 @@ def _size(tensors: dict[str, torch.Tensor]) -> int:
 
 
 def _packed(models: list[Weights]) -> int:
-    parcel = messages.Parcel(messages.Update(site="a", loss=0, weight=1), dict(enumerate(models)))
-    return messages.size(messages.pack(parcel))
+    envelope = messages.Envelope(
+        messages.Update(site="a", loss=0, weight=1), dict(enumerate(models))
+    )
+    return messages.size(messages.pack(envelope))

@@ -15,15 +15,16 @@ from threadpoolctl import threadpool_limits
 from benchmarks import contenders
 from benchmarks.speech import Speech, fitted_router, seconds
 from benchmarks.tables import CLUSTERS
-from fcpfl_app.asr import adapters, export
-from fcpfl_app.asr.listener import Listener
-from fcpfl_app.asr.recogniser import Recogniser
-from fcpfl_app.asr.transcriber import Transcriber
+from fcpfl_app.base.values import Weights
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.features import acoustic
-from fcpfl_app.values import Weights
+from fcpfl_app.features.listener import Listener
+from fcpfl_app.recognition import export
+from fcpfl_app.recognition.transcriber import Transcriber
+from fcpfl_app.speech import adapters
+from fcpfl_app.speech.recogniser import Recogniser
 
 _FILES = 40
 # fcpfl selects its features for each study. These are its choice on the accented corpus.

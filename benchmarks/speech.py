@@ -7,14 +7,16 @@ import jiwer
 import numpy as np
 
 from baselines import METHODS
-from fcpfl_app.asr.listener import Listener
 from fcpfl_app.clustering import exchanges, fitting
 from fcpfl_app.clustering.router import Router
-from fcpfl_app.config import Layer, resolve
+from fcpfl_app.config.layers import resolve
+from fcpfl_app.config.presets import Layer
+from fcpfl_app.coordinator.recognition import inputs
+from fcpfl_app.coordinator.recognition.plans import plan_for
+from fcpfl_app.coordinator.recognition.strategy import Plan
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.federation import inputs
-from fcpfl_app.federation.plans import plan_for
-from fcpfl_app.federation.strategy import Plan
+from fcpfl_app.features.listener import Listener
+from fcpfl_app.recognition.routing import feature_catalogue
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,10 @@ def fitted_router(
         seed=0,
     )
     clips = [utterance.clip for utterance in utterances]
-    found = listener.features(clips, fitting.features_needed(settings, [kind]))
+    catalogue = feature_catalogue(listener.recogniser.backbone.config)
+    found = listener.features(clips, fitting.features_needed(settings, [kind], catalogue))
     ask = exchanges.own(found, [utterance.row.speaker for utterance in utterances])
-    widths = fitting.widths_of(listener.recogniser.backbone.config)
-    return fitting.fit(ask, settings, [kind], widths)[kind].router
+    return fitting.fit(ask, settings, [kind], catalogue)[kind].router
 
 
 def seconds(utterances: Sequence[Utterance]) -> float:

@@ -4,8 +4,8 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from baselines import METHODS
-from fcpfl_app.config import resolve
-from fcpfl_app.federation.run import run
+from fcpfl_app.config.layers import resolve
+from fcpfl_app.coordinator.run import run
 
 app = ServerApp()
 

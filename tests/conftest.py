@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 from safetensors.numpy import load_file
 
-from fcpfl_app.cli.environment import SWITCHES
+from fcpfl_app.launch.environment import SWITCHES
 
 os.environ.update({name: value for name, value in SWITCHES.items() if name.startswith("FLWR")})
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -85,8 +85,8 @@ class Finished:
 def study(corpus, quick, tmp_path_factory):
     """Runs the app in this process. Keywords are config keys, with underscores."""
     from baselines import METHODS
-    from fcpfl_app.config import resolve
-    from fcpfl_app.federation.run import run
+    from fcpfl_app.config.layers import resolve
+    from fcpfl_app.coordinator.run import run
     from tests.grid import LocalGrid
 
     def start(manifest=corpus, out=None, grid=None, catalogue=METHODS, base=quick, **keys):

@@ -7,7 +7,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.task_identity import TaskIdentity
 
 from fcpfl_app.client_app import app
-from fcpfl_app.federation.messages import unpack
+from fcpfl_app.protocol.messages import unpack
 
 
 class LocalGrid(Grid):
@@ -46,7 +46,7 @@ class LocalGrid(Grid):
         return replies
 
     def tasks(self, kind):
-        return [parcel for parcel in self.sent if isinstance(parcel.body, kind)]
+        return [envelope for envelope in self.sent if isinstance(envelope.body, kind)]
 
     def _unused(self, *arguments, **options):
         raise NotImplementedError

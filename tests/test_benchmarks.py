@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks import contenders, speech, tables
 from benchmarks.__main__ import Record, race
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 
 @pytest.mark.parametrize(("needed", "budget"), [(0.1, 1 / 8), (0.3, 1 / 2), (1, 1), (1.5, 2)])

@@ -1,1 +1,1 @@
-"""The `fcpfl` command: one module per subcommand, and the launcher."""
+"""The `fcpfl` command: one module per subcommand."""

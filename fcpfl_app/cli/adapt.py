@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.cli.options import ConfigFile, Settings
-from fcpfl_app.errors import InputError
 
 # The exported model fixes the rest.
 KEYS = (
@@ -38,18 +38,19 @@ def adapt(
     ] = None,
 ) -> None:
     """Adapt an exported model to your own patients, on this machine alone."""
-    from fcpfl_app.asr.export import read_card
-    from fcpfl_app.config import parse_setting, read_layer, resolve
+    from fcpfl_app.config.layers import parse_setting, read_layer, resolve
+    from fcpfl_app.config.specs import adaptation_spec
+    from fcpfl_app.recognition.export import read_card
 
     chosen = dict(map(parse_setting, settings or []))
     if idle := [key for key in chosen if key not in KEYS]:
         raise InputError(f"{idle[0]} has no effect on adapting. The keys are {', '.join(KEYS)}.")
     resolved = resolve([read_layer(config) if config else {}, chosen], context.obj)
-    read_card(model)
-    from fcpfl_app.site import adaptation  # slow, so after the quick checks
+    spec = adaptation_spec(resolved, read_card(model).model.tuning)
+    from fcpfl_app.recognition import adaptation  # slow, so after the quick checks
 
     results = adaptation.adapt(
-        model, manifest, out, resolved, site, lambda line: print(line, file=sys.stderr)
+        model, manifest, out, spec, site, lambda line: print(line, file=sys.stderr)
     )
     _show(results)
     print(f"The adapted model is {out / 'model'}, and the figures are in {adaptation.RESULTS}.")
@@ -61,7 +62,7 @@ def _estimate(value: float, bounds: list[float] | None, sign: str = "") -> str:
 
 
 def _show(results: dict[str, Any]) -> None:
-    from fcpfl_app.evaluation.comparisons import FEWEST_SPEAKERS
+    from fcpfl_app.metrics.comparisons import FEWEST_SPEAKERS
 
     before, change, usage = results["before"], results["comparison"], results["clusters"]
     speech = ", SYNTHETIC speech" if results["synthetic"] else ""

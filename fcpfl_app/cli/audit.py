@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fcpfl_app.errors import RunError
+from fcpfl_app.base.errors import RunError
 
 if TYPE_CHECKING:
     from fcpfl_app.site.audit import Entry
@@ -37,9 +37,8 @@ def audit(
 ) -> None:
     """Summarise what has left a hospital, when, and how much."""
     from fcpfl_app.cli.display import print_table
-    from fcpfl_app.deploy.folders import POLICY
     from fcpfl_app.site.audit import FILE, read_log
-    from fcpfl_app.site.policy import read_policy
+    from fcpfl_app.site.policy import POLICY, read_policy
 
     records = read_policy(folder / POLICY).records if (folder / POLICY).is_file() else folder
     path = records / FILE if records.is_dir() else records

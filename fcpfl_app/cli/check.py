@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.cli.options import ConfigFile, Settings
-from fcpfl_app.errors import InputError
 
 
 def check(
@@ -26,8 +26,8 @@ def check(
     settings: Settings = None,
 ) -> None:
     """Count a manifest's speech, and list the rows that cannot be used. It changes nothing."""
-    from fcpfl_app.choices import check_choice
-    from fcpfl_app.config import parse_setting, read_layer, resolve
+    from fcpfl_app.base.choices import check_choice
+    from fcpfl_app.config.layers import parse_setting, read_layer, resolve
 
     if task is not None:
         check_choice("task", task, ("asr", "screening"))
@@ -35,10 +35,11 @@ def check(
     resolved = resolve(layers, context.obj)
     if task is None and any("task" in layer for layer in layers):
         task = resolved.task
-    from fcpfl_app.cli import check_findings, check_summary
+    from fcpfl_app.cli import check_summary
+    from fcpfl_app.site.checking import findings
 
-    place = check_findings.Site(site, min_speakers) if site else None
-    found = check_findings.examine(manifest, task, resolved, place)
+    place = findings.Site(site, min_speakers) if site else None
+    found = findings.examine(manifest, task, resolved, place)
     check_summary.show(found, as_json=as_json)
     if found.problems:
         raise InputError(f"Training would refuse this manifest. {found.problems[0]}")

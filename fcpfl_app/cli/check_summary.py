@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
-from fcpfl_app.cli import check_warnings
-from fcpfl_app.cli.check_findings import Findings
 from fcpfl_app.corpus import summary
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.site.checking import warnings
+from fcpfl_app.site.checking.findings import Findings
 
 _FORMAT = 1
 _ROWS_NAMED = 10
@@ -47,8 +47,8 @@ def as_dict(found: Findings) -> dict[str, Any]:
             {"row": e.row.number, "audio": str(e.row.audio), "reason": e.reason, "detail": e.detail}
             for e in sorted(found.rows.excluded, key=lambda exclusion: exclusion.row.number)
         ],
-        "outside_alphabet": check_warnings.unwritable(found),
-        "warnings": list(map(asdict, check_warnings.cautions(found))),
+        "outside_alphabet": warnings.unwritable(found),
+        "warnings": list(map(asdict, warnings.cautions(found))),
         "problems": found.problems,
     }
 

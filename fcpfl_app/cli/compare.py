@@ -20,7 +20,7 @@ def compare(
     superlink: SuperLink = None,
 ) -> None:
     """Train several methods on the same splits, seeds and budget, and compare them."""
-    from fcpfl_app.cli.launcher import configure, launch, need_data
+    from fcpfl_app.launch.launcher import configure, launch, need_data
 
     need_data(manifest, superlink)
     chosen = {} if methods is None else {"methods": methods}

@@ -19,10 +19,10 @@ def demo(
     resume: Resume = False,
 ) -> None:
     """Train FCPFL on a small corpus of synthetic speech, which is made on first use."""
-    from fcpfl_app.cli.launcher import configure, launch
+    from fcpfl_app.base.errors import InputError
+    from fcpfl_app.coordinator.run_folder import unused
     from fcpfl_app.corpus.demo import demo_manifest
-    from fcpfl_app.errors import InputError
-    from fcpfl_app.federation.run_folder import unused
+    from fcpfl_app.launch.launcher import configure, launch
 
     if resume and out is None:
         raise InputError("--resume needs the run's folder. Add --out RUN.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Set up and run a federation of real hospitals.")
 Folder = Annotated[Path, typer.Argument(metavar="FEDERATION", help="The coordinator's folder.")]
@@ -26,8 +26,8 @@ def init(
     authority: Pem = None,
 ) -> None:
     """Coordinator: make a federation's folder, with its certificates."""
+    from fcpfl_app.coordinator.register import Federation
     from fcpfl_app.deploy import folders
-    from fcpfl_app.deploy.federation import Federation
 
     own = (certificate, key, authority) if certificate and key and authority else None
     if not own and (certificate or key or authority):
@@ -57,13 +57,12 @@ def starter(
 @app.command()
 def keygen(folder: SiteFolder) -> None:
     """Hospital: make the node's key. Only the public half is ever sent."""
-    from fcpfl_app.deploy import certificates, folders
+    from fcpfl_app.deploy import certificates
+    from fcpfl_app.site.policy import NODE_KEY, POLICY
 
-    if not (folder / folders.POLICY).is_file():
-        raise InputError(
-            f"{folder} has no {folders.POLICY}. Give the coordinator's starter folder."
-        )
-    public = certificates.make_node_key(folder / folders.NODE_KEY)
+    if not (folder / POLICY).is_file():
+        raise InputError(f"{folder} has no {POLICY}. Give the coordinator's starter folder.")
+    public = certificates.make_node_key(folder / NODE_KEY)
     print(
         f"Send {public} to the coordinator. Its fingerprint is {certificates.fingerprint(public)}."
     )
@@ -74,9 +73,9 @@ def register(
     folder: Folder, site: Site, key: Annotated[Path, typer.Argument(metavar="node.pub")]
 ) -> None:
     """Coordinator: let a hospital's key connect, under that name only."""
-    from fcpfl_app.cli import remote
+    from fcpfl_app.coordinator.register import read_federation
     from fcpfl_app.deploy import certificates, folders
-    from fcpfl_app.deploy.federation import read_federation
+    from fcpfl_app.launch import remote
 
     folders.check_name(site)
     federation, fingerprint = read_federation(folder), certificates.fingerprint(key)
@@ -93,9 +92,9 @@ def register(
 @app.command()
 def revoke(folder: Folder, site: Site) -> None:
     """Coordinator: stop a hospital's key from connecting."""
-    from fcpfl_app.choices import check_choice
-    from fcpfl_app.cli import remote
-    from fcpfl_app.deploy.federation import read_federation
+    from fcpfl_app.base.choices import check_choice
+    from fcpfl_app.coordinator.register import read_federation
+    from fcpfl_app.launch import remote
 
     federation = read_federation(folder)
     check_choice("registered site", site, federation.sites)
@@ -109,8 +108,8 @@ def revoke(folder: Folder, site: Site) -> None:
 @app.command()
 def sites(folder: Folder) -> None:
     """Coordinator: list the registered hospitals, and whether each is online."""
-    from fcpfl_app.cli import remote
-    from fcpfl_app.deploy.federation import read_federation
+    from fcpfl_app.coordinator.register import read_federation
+    from fcpfl_app.launch import remote
 
     with remote.flower(remote.link_of(folder)) as flower:
         status = {int(n["node-id"]): n["status"] for n in flower.ask("supernode", "list")["nodes"]}
@@ -121,7 +120,7 @@ def sites(folder: Folder) -> None:
 @app.command()
 def link(folder: Folder) -> None:
     """Coordinator: run the SuperLink, on loopback."""
-    from fcpfl_app.cli import services
+    from fcpfl_app.launch import services
 
     services.link(folder.resolve()).become()
 
@@ -132,7 +131,7 @@ def gateway(
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The interface.")] = "0.0.0.0",
 ) -> None:
     """Coordinator: run nginx, which passes only hospitals' requests to the SuperLink."""
-    from fcpfl_app.cli import services
+    from fcpfl_app.launch import services
 
     services.gateway(folder.resolve(), listen).become()
 
@@ -140,7 +139,7 @@ def gateway(
 @app.command()
 def node(folder: SiteFolder, port: NodePort = 9094) -> None:
     """Hospital: run the node. It connects outward only."""
-    from fcpfl_app.cli import services
+    from fcpfl_app.launch import services
 
     services.node(folder.resolve(), port).become()
 
@@ -152,8 +151,8 @@ def health(
     port: NodePort = 9094,
 ) -> None:
     """Exit with 0 if that process answers on this machine."""
-    from fcpfl_app.choices import check_choice
-    from fcpfl_app.cli import services
+    from fcpfl_app.base.choices import check_choice
+    from fcpfl_app.launch import services
 
     check_choice("service", service, ("link", "gateway", "node"))
     services.check_health(service, folder, port)

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fcpfl_app.federation.progress import Status, read_status
+from fcpfl_app.coordinator.progress import Status, read_status
 from fcpfl_app.report import finding, screening_finding, screening_tables, tables
 
 _REMINDER_SECONDS = 60

@@ -5,34 +5,34 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from pathlib import Path
 
-from fcpfl_app.corpus.columns import TaskName
-from fcpfl_app.corpus.importers.harvest import Harvest
+from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.manifest.columns import TaskName
 
 
-def show(harvest: Harvest, out: Path, task: TaskName, *, as_json: bool) -> None:
-    speakers = len({entry.cells["speaker"] for entry in harvest.kept})
-    hours = sum(entry.seconds for entry in harvest.kept) / 3600
-    labels = Counter(entry.cells["label"] for entry in harvest.kept if entry.cells.get("label"))
-    reasons = Counter(left.reason for left in harvest.left_out)
-    notes = [*harvest.notes, *_advice(harvest, task, labels)]
+def show(imported: ImportResult, out: Path, task: TaskName, *, as_json: bool) -> None:
+    speakers = len({entry.cells["speaker"] for entry in imported.kept})
+    hours = sum(entry.seconds for entry in imported.kept) / 3600
+    labels = Counter(entry.cells["label"] for entry in imported.kept if entry.cells.get("label"))
+    reasons = Counter(left.reason for left in imported.left_out)
+    notes = [*imported.notes, *_advice(imported, task, labels)]
     if as_json:
-        kept = {"kept": len(harvest.kept), "speakers": speakers, "hours": round(hours, 4)}
-        left = {"reasons": reasons, "left_out": list(map(asdict, harvest.left_out))}
+        kept = {"kept": len(imported.kept), "speakers": speakers, "hours": round(hours, 4)}
+        left = {"reasons": reasons, "left_out": list(map(asdict, imported.left_out))}
         print(json.dumps({"manifest": str(out), **kept, "labels": labels, **left, "notes": notes}))
         return
     print(
-        f"Kept {_some(len(harvest.kept), 'row')}: {_some(speakers, 'speaker')}, {hours:.2f} hours."
+        f"Kept {_some(len(imported.kept), 'row')}: {_some(speakers, 'speaker')}, {hours:.2f} hours."
     )
     for label, count in sorted(labels.items()):
         print(f"{count:>8,}  {label}")
-    print(f"Left out {len(harvest.left_out):,}." + (" --json lists them all." if reasons else ""))
+    print(f"Left out {len(imported.left_out):,}." + (" --json lists them all." if reasons else ""))
     for reason, count in reasons.most_common():
-        first = next(left for left in harvest.left_out if left.reason == reason)
+        first = next(left for left in imported.left_out if left.reason == reason)
         example = first.detail if first.where in first.detail else f"{first.where}. {first.detail}"
         print(f"{count:>8,}  {reason}, such as: {example}".rstrip())
     for note in notes:
         print(f"Note: {note}")
-    if harvest.kept:
+    if imported.kept:
         option = " --task screening" if task == "screening" else ""
         print(f"Wrote {out}. To test its audio and text: fcpfl check {out}{option}")
 
@@ -41,9 +41,9 @@ def _some(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
-def _advice(harvest: Harvest, task: TaskName, labels: Counter[str]) -> list[str]:
+def _advice(imported: ImportResult, task: TaskName, labels: Counter[str]) -> list[str]:
     notes, splits = [], defaultdict(set)
-    for entry in harvest.kept:
+    for entry in imported.kept:
         splits[entry.cells["speaker"]].add(entry.cells.get("split"))
     if task == "asr" and "control" in labels and len(labels) > 1:
         others = ",".join(sorted(set(labels) - {"control"}))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 if TYPE_CHECKING:
-    from fcpfl_app.corpus.importers.harvest import Harvest
+    from fcpfl_app.corpus.importers.result import ImportResult
 
 # The options that each format has a use for, beyond those of all.
 _FORMATS = {
@@ -54,11 +54,11 @@ def import_(
     ] = False,
 ) -> None:
     """Write a manifest for a corpus, and say what was left out and why."""
-    from fcpfl_app.choices import check_choice
+    from fcpfl_app.base.choices import check_choice
     from fcpfl_app.cli import import_summary
-    from fcpfl_app.config import listed
-    from fcpfl_app.corpus.columns import TaskName
+    from fcpfl_app.config.keys import listed
     from fcpfl_app.corpus.importers import chat, saving, selecting
+    from fcpfl_app.corpus.manifest.columns import TaskName
 
     check_choice("format", kind, _FORMATS)
     check_choice("task", task, ("asr", "screening"))
@@ -81,24 +81,24 @@ def import_(
         cast(TaskName, task), audio, labels, participant, gem, speaker, split == "corpus"
     )
     if kind == "chat":
-        harvest = chat.gather(source, choices)
+        imported = chat.gather(source, choices)
     else:
-        harvest = _gather(kind, source, audio, list(listed(tier)), speaker or "file")
-    selecting.only(harvest, "label", listed(only))
-    selecting.only(harvest, "microphone", listed(microphone))
+        imported = _gather(kind, source, audio, list(listed(tier)), speaker or "file")
+    selecting.only(imported, "label", listed(only))
+    selecting.only(imported, "microphone", listed(microphone))
     if last_visit:
-        selecting.last_visits(harvest)
-    selecting.name(harvest, site.strip(), split, prefix)
-    if harvest.kept:
-        saving.save(harvest.kept, out, choices.task, append=append)
-    import_summary.show(harvest, out, choices.task, as_json=as_json)
-    if not harvest.kept:
+        selecting.last_visits(imported)
+    selecting.name(imported, site.strip(), split, prefix)
+    if imported.kept:
+        saving.save(imported.kept, out, choices.task, append=append)
+    import_summary.show(imported, out, choices.task, as_json=as_json)
+    if not imported.kept:
         raise InputError(f"Nothing in {source} could be kept, so {out} was not written.")
 
 
 def _gather(
     kind: str, source: Path, audio: Path | None, tiers: list[str], speaker: str
-) -> "Harvest":
+) -> "ImportResult":
     from fcpfl_app.corpus.importers import kaldi, textgrid, torgo, uaspeech
 
     if kind == "textgrid":

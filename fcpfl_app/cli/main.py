@@ -9,6 +9,7 @@ import typer
 
 from baselines import METHODS
 from fcpfl_app import __version__
+from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.cli import (
     adapt,
     audit,
@@ -24,7 +25,6 @@ from fcpfl_app.cli import (
     train,
     transcribe,
 )
-from fcpfl_app.errors import InputError, RunError
 
 # Rich tracebacks print local variables, which could be a patient's words.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

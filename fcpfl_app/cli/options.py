@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 Manifest = Annotated[
     Path | None,

@@ -19,7 +19,7 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Give each label's probability from an exported model. For research, not for diagnosis."""
-    from fcpfl_app.choices import check_choice
+    from fcpfl_app.base.choices import check_choice
     from fcpfl_app.screening.export import Predictor
 
     check_choice("device", device, ("auto", "cpu", "cuda"))

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 
 def report(run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]) -> None:
     """Rebuild a run's report.html and CSV tables from its results.json."""
-    from fcpfl_app.federation.run_folder import RESULTS, read_results
+    from fcpfl_app.metrics.results import RESULTS, read_results
     from fcpfl_app.report.page import write_report
 
     if not (run / RESULTS).is_file():

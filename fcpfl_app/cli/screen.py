@@ -15,7 +15,7 @@ def screen(
     superlink: SuperLink = None,
 ) -> None:
     """Classify recordings by label, with centralised, local, federated and personalised models."""
-    from fcpfl_app.cli.launcher import configure, launch, need_data
+    from fcpfl_app.launch.launcher import configure, launch, need_data
 
     need_data(manifest, superlink)
     chosen = configure(context.obj, manifest, out, config, settings, resume, {"task": "screening"})

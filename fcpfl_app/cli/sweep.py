@@ -23,8 +23,8 @@ def sweep(
     superlink: SuperLink = None,
 ) -> None:
     """Train at each value of one config key. Clusters and features get hard beside soft."""
-    from fcpfl_app.cli.launcher import configure, launch, located, need_data
-    from fcpfl_app.config import parse_sweep
+    from fcpfl_app.config.layers import parse_sweep
+    from fcpfl_app.launch.launcher import configure, launch, located, need_data
 
     need_data(manifest, superlink)
     key, values = parse_sweep(over)

@@ -20,7 +20,7 @@ def train(
     superlink: SuperLink = None,
 ) -> None:
     """Train a recogniser on real sites, or on a manifest whose sites are simulated here."""
-    from fcpfl_app.cli.launcher import configure, launch, need_data
+    from fcpfl_app.launch.launcher import configure, launch, need_data
 
     need_data(manifest, superlink)
     chosen = {} if method is None else {"method": method, "methods": ""}

@@ -25,12 +25,12 @@ def transcribe(
     ] = None,
 ) -> None:
     """Transcribe recordings with an exported model."""
-    from fcpfl_app.asr.export import read_card
-    from fcpfl_app.choices import check_choice
+    from fcpfl_app.base.choices import check_choice
+    from fcpfl_app.recognition.export import read_card
 
     check_choice("device", device, ("auto", "cpu", "cuda"))
     synthetic = read_card(model).synthetic
-    from fcpfl_app.asr.transcriber import Transcriber  # slow, so after the quick checks
+    from fcpfl_app.recognition.transcriber import Transcriber  # slow, so after the quick checks
 
     transcriber = Transcriber(model, device, site)
     if synthetic:

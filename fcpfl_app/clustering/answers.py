@@ -6,31 +6,30 @@ from typing import assert_never
 
 import numpy as np
 
-from fcpfl_app.clustering.crowd import Crowd
-from fcpfl_app.clustering.questions import (
+from fcpfl_app.base.values import Features, Floats
+from fcpfl_app.clustering.queries import (
     BINS,
     Arrays,
-    Degrees,
-    Joint,
-    Moments,
-    Part,
-    Profile,
-    Question,
-    Slope,
-    Step,
+    CentresQuery,
+    GradientQuery,
+    JointHistogramQuery,
+    MembershipHistogramQuery,
+    MomentsQuery,
+    ProfileQuery,
+    Query,
+    QueryBatch,
     conforms,
 )
 from fcpfl_app.clustering.router import Router, shares, squared_distances
 from fcpfl_app.clustering.space import Block, place
-from fcpfl_app.features.names import Features
-from fcpfl_app.values import Floats
+from fcpfl_app.privacy.minimum import Crowd
 
 # Off round numbers, so that rounding cannot decide the bin of a value at the mean.
 _EDGES = [NormalDist().inv_cdf(index / BINS) + 1e-6 for index in range(1, BINS)]
 
 
 def answer(
-    question: Question, given: Arrays, features: Features, speakers: Sequence[str], least: int
+    question: QueryBatch, given: Arrays, features: Features, speakers: Sequence[str], least: int
 ) -> Arrays:
     """The sums of `question.wanted`, each with `least` speakers behind it or else zero.
 
@@ -51,24 +50,24 @@ def answer(
     return found
 
 
-def _answer(part: Part, given: Arrays, features: Features, crowd: Crowd) -> Arrays:
+def _answer(part: Query, given: Arrays, features: Features, crowd: Crowd) -> Arrays:
     match part:
-        case Moments():
+        case MomentsQuery():
             return _moments(part, features[part.feature], crowd)
-        case Step():
+        case CentresQuery():
             return _step(part, given["centres"], place(part.blocks, features), crowd)
-        case Joint():
+        case JointHistogramQuery():
             return _joint(part.router, features, crowd)
-        case Slope():
+        case GradientQuery():
             return _slope(part, given["coefficients"], features, crowd)
-        case Degrees():
+        case MembershipHistogramQuery():
             return _degrees(part, features, crowd)
-        case Profile():
+        case ProfileQuery():
             return _profile(part, features, crowd)
     assert_never(part)
 
 
-def _moments(part: Moments, values: Floats, crowd: Crowd) -> Arrays:
+def _moments(part: MomentsQuery, values: Floats, crowd: Crowd) -> Arrays:
     defined = crowd.covered(np.isfinite(values).T.astype(float)).T
     values = np.where(defined, values, 0.0)
     found = {
@@ -82,7 +81,7 @@ def _moments(part: Moments, values: Floats, crowd: Crowd) -> Arrays:
     return found
 
 
-def _step(part: Step, centres: Floats, points: Floats, crowd: Crowd) -> Arrays:
+def _step(part: CentresQuery, centres: Floats, points: Floats, crowd: Crowd) -> Arrays:
     lengths = np.square(points).sum(axis=1)
     bounds = np.cumsum([group.candidates * group.clusters for group in part.groups])[:-1]
     sums, totals, objectives = [], [], []
@@ -131,7 +130,7 @@ def _softmin(costs: Floats) -> Floats:
     return np.asarray(odds / odds.sum(axis=0))
 
 
-def _slope(part: Slope, coefficients: Floats, features: Features, crowd: Crowd) -> Arrays:
+def _slope(part: GradientQuery, coefficients: Floats, features: Features, crowd: Crowd) -> Arrays:
     points = _unit_columns([b for b in part.router.blocks if b.name in part.predictors], features)
     points = np.hstack([points, np.ones((len(points), 1))])
     predicted = crowd.divided(-(coefficients @ points.T)[:, None], _softmin)[:, 0]
@@ -151,14 +150,14 @@ def _slope(part: Slope, coefficients: Floats, features: Features, crowd: Crowd) 
     }
 
 
-def _degrees(part: Degrees, features: Features, crowd: Crowd) -> Arrays:
+def _degrees(part: MembershipHistogramQuery, features: Features, crowd: Crowd) -> Arrays:
     degrees = shares(_squared(part.router, features), part.router.fuzzifier)
     bins = np.searchsorted(part.edges, degrees, side="right")
     inside = np.equal.outer(np.arange(len(part.edges) + 1), bins).sum(axis=1, dtype=float)
     return {"counts": crowd.histogram(inside)}
 
 
-def _profile(part: Profile, features: Features, crowd: Crowd) -> Arrays:
+def _profile(part: ProfileQuery, features: Features, crowd: Crowd) -> Arrays:
     values = np.hstack([features[name] for name in part.described]).T
     defined, fuzzifier = np.isfinite(values), part.router.fuzzifier
     squared, sums, totals = _squared(part.router, features)[:, None], [], []

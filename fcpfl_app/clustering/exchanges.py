@@ -6,17 +6,16 @@ Each is a generator that yields what it wants to ask, and is sent the sums over 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TypeVar
 
+from fcpfl_app.base.errors import RunError
+from fcpfl_app.base.values import Features, Floats
 from fcpfl_app.clustering.answers import answer
-from fcpfl_app.clustering.questions import Arrays, Part, Question, conforms
-from fcpfl_app.errors import RunError
-from fcpfl_app.features.names import Features
-from fcpfl_app.values import Floats
+from fcpfl_app.clustering.queries import Arrays, Query, QueryBatch, conforms
 
 K = TypeVar("K", bound=str)
 T = TypeVar("T")
-Request = tuple[Part, Arrays]
-Talk = Generator[list[Request], list[Arrays], T]
-Ask = Callable[[Question, Arrays], Arrays]  # one exchange, giving the answers added over parties
+Request = tuple[Query, Arrays]
+Algorithm = Generator[list[Request], list[Arrays], T]
+Ask = Callable[[QueryBatch, Arrays], Arrays]  # one exchange, giving the answers added over parties
 
 
 def own(features: Features, speakers: Sequence[str]) -> Ask:
@@ -24,43 +23,43 @@ def own(features: Features, speakers: Sequence[str]) -> Ask:
     return lambda question, given: answer(question, given, features, speakers, 1)
 
 
-def request(part: Part, **given: Floats) -> Talk[Arrays]:
+def request(part: Query, **given: Floats) -> Algorithm[Arrays]:
     (sums,) = yield [(part, given)]
     return sums
 
 
-def together(talks: Mapping[K, Talk[T]]) -> Talk[dict[K, T]]:
+def together(algorithms: Mapping[K, Algorithm[T]]) -> Algorithm[dict[K, T]]:
     """Takes as many exchanges as the longest of them. None sees another's sums."""
     results: dict[K, T] = {}
     waiting: dict[K, list[Request]] = {}
-    for name, talk in talks.items():
+    for name, algorithm in algorithms.items():
         try:
-            waiting[name] = next(talk)
+            waiting[name] = next(algorithm)
         except StopIteration as stop:
             results[name] = stop.value
     while waiting:
         sums = iter((yield [item for requests in waiting.values() for item in requests]))
         for name, requests in list(waiting.items()):
             try:
-                waiting[name] = talks[name].send([next(sums) for _ in requests])
+                waiting[name] = algorithms[name].send([next(sums) for _ in requests])
             except StopIteration as stop:
                 results[name] = stop.value
                 del waiting[name]
-    return {name: results[name] for name in talks}
+    return {name: results[name] for name in algorithms}
 
 
-def hold(talk: Talk[T], ask: Ask) -> T:
+def hold(algorithm: Algorithm[T], ask: Ask) -> T:
     try:
-        requests = next(talk)
+        requests = next(algorithm)
         while True:
-            requests = talk.send(_exchange(requests, ask))
+            requests = algorithm.send(_exchange(requests, ask))
     except StopIteration as stop:
         result: T = stop.value
         return result
 
 
 def _exchange(requests: list[Request], ask: Ask) -> list[Arrays]:
-    question = Question(parts=[part for part, _ in requests])
+    question = QueryBatch(parts=[part for part, _ in requests])
     given = {f"{n}.{k}": v for n, (_, arrays) in enumerate(requests) for k, v in arrays.items()}
     sums = ask(question, given)
     if not conforms(sums, question.wanted):

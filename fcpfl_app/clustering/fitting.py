@@ -6,15 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fcpfl_app.base.values import Floats, Value
 from fcpfl_app.clustering import fuzzy, selection
-from fcpfl_app.clustering.exchanges import Ask, Talk, hold, request, together
-from fcpfl_app.clustering.questions import Profile
+from fcpfl_app.clustering.exchanges import Algorithm, Ask, hold, request, together
+from fcpfl_app.clustering.queries import ProfileQuery
 from fcpfl_app.clustering.router import Clustering, ClusteringError, Evidence, Router
 from fcpfl_app.clustering.scaling import Scale, measure
 from fcpfl_app.clustering.search import Schedule, search
-from fcpfl_app.features.names import ACOUSTIC, ELEVEN
-from fcpfl_app.method import Method
-from fcpfl_app.values import Floats, Value
 
 # A fuzzy router, or the feature on which a hard router clusters.
 Kind = Literal["fuzzy", "blended", "selected", "embedding", "chardiv"]
@@ -39,54 +37,59 @@ class Settings(Value):
 
 
 @dataclass(frozen=True)
+class FeatureCatalogue:
+    """The features that can be asked about."""
+
+    widths: Mapping[str, int]  # how many values each has
+    candidates: tuple[str, ...]  # those among which the selection chooses
+    acoustic: tuple[str, ...]  # those that need no backbone
+
+
+@dataclass(frozen=True)
 class _Chosen:
     scales: list[Scale]
     partition: fuzzy.Partition
     evidence: dict[str, Evidence]
 
 
-def kind_of(method: Method) -> Kind | None:
-    if method.routing == "single":
-        return None
-    return method.feature if method.routing == "hard" else method.routing
-
-
-def widths_of(backbone_config: Mapping[str, Any]) -> dict[str, int]:
-    """How many values each feature has."""
-    wide = {"embedding": backbone_config["hidden_size"], "chardiv": backbone_config["vocab_size"]}
-    return dict.fromkeys(ELEVEN, 1) | {"mfcc": 13} | wide
-
-
-def features_needed(settings: Settings, kinds: Collection[Kind]) -> list[str]:
+def features_needed(
+    settings: Settings, kinds: Collection[Kind], catalogue: FeatureCatalogue
+) -> list[str]:
     """All that `fit` can ask about."""
     raw = [kind for kind in kinds if kind in ("embedding", "chardiv")]
-    return sorted({*ACOUSTIC, *raw, *(n for kind in kinds for n in _candidates(settings, kind))})
+    return sorted(
+        {
+            *catalogue.acoustic,
+            *raw,
+            *(n for kind in kinds for n in _candidates(settings, kind, catalogue)),
+        }
+    )
 
 
-def _candidates(settings: Settings, kind: Kind) -> tuple[str, ...]:
-    return settings.features or (_BLENDED_ON if kind == "blended" else ELEVEN)
+def _candidates(settings: Settings, kind: Kind, catalogue: FeatureCatalogue) -> tuple[str, ...]:
+    return settings.features or (_BLENDED_ON if kind == "blended" else catalogue.candidates)
 
 
 def fit(
-    ask: Ask, settings: Settings, kinds: Collection[Kind], widths: Mapping[str, int]
+    ask: Ask, settings: Settings, kinds: Collection[Kind], catalogue: FeatureCatalogue
 ) -> dict[Kind, Clustering]:
     """The routers of these kinds, in at most `MOST_EXCHANGES` calls. None sways another."""
-    return hold(_fit(settings, sorted(set(kinds)), widths), ask)
+    return hold(_fit(settings, sorted(set(kinds)), catalogue), ask)
 
 
 def _fit(
-    settings: Settings, kinds: list[Kind], widths: Mapping[str, int]
-) -> Talk[dict[Kind, Clustering]]:
+    settings: Settings, kinds: list[Kind], catalogue: FeatureCatalogue
+) -> Algorithm[dict[Kind, Clustering]]:
     raw = [kind for kind in kinds if kind in ("embedding", "chardiv")]
-    talks: dict[str, Talk[Any]] = {name: _raw(name, settings, widths) for name in raw}
+    algorithms: dict[str, Algorithm[Any]] = {name: _raw(name, settings, catalogue) for name in raw}
     # Hard methods get FCPFL's number of clusters, and so as many models as it has.
     if {"fuzzy", "selected"} & set(kinds) or (raw and not settings.clusters):
-        talks["chosen"] = _choose(settings, widths)
+        algorithms["chosen"] = _choose(settings, catalogue)
     if "blended" in kinds:
-        own = settings.model_copy(update={"features": _candidates(settings, "blended")})
-        talks["blended"] = _choose(own, widths)
-    found = yield from together(talks)
-    closing: dict[Kind, Talk[Clustering]] = {}
+        own = settings.model_copy(update={"features": _candidates(settings, "blended", catalogue)})
+        algorithms["blended"] = _choose(own, catalogue)
+    found = yield from together(algorithms)
+    closing: dict[Kind, Algorithm[Clustering]] = {}
     for kind in kinds:
         chosen = found.get("blended" if kind == "blended" else "chosen")
         if kind in raw:
@@ -102,20 +105,22 @@ def _fit(
             assert chosen
             router = _router(chosen.scales, chosen.partition, kind)
         # The acoustic features need no backbone, so they always describe the clusters.
-        known = {*ACOUSTIC, *_candidates(settings, kind)}
-        described = [name for name in ELEVEN if widths[name] == 1 and name in known]
+        known = {*catalogue.acoustic, *_candidates(settings, kind, catalogue)}
+        described = [
+            name for name in catalogue.candidates if catalogue.widths[name] == 1 and name in known
+        ]
         closing[kind] = _close(router, described, chosen, settings.threshold)
     return (yield from together(closing))
 
 
 def _close(
     router: Router, described: list[str], chosen: _Chosen | None, threshold: float | None
-) -> Talk[Clustering]:
-    talks: dict[str, Talk[Any]] = {"profiles": _profiles(router, described)}
+) -> Algorithm[Clustering]:
+    algorithms: dict[str, Algorithm[Any]] = {"profiles": _profiles(router, described)}
     if not (router.fuzzifier and chosen):
-        return Clustering(router=router, profiles=(yield from talks["profiles"]))
-    talks["threshold"] = fuzzy.threshold(router, threshold, chosen.scales[0].utterances)
-    closed = yield from together(talks)
+        return Clustering(router=router, profiles=(yield from algorithms["profiles"]))
+    algorithms["threshold"] = fuzzy.threshold(router, threshold, chosen.scales[0].utterances)
+    closed = yield from together(algorithms)
     return Clustering(
         router=router.model_copy(update={"threshold": closed["threshold"]}),
         xie_beni=chosen.partition.xie_beni,
@@ -132,9 +137,11 @@ def _router(scales: list[Scale], partition: fuzzy.Partition, kind: Kind) -> Rout
     return Router(blocks=blocks, centres=centres, fuzzifier=partition.fuzzifier, blended=blended)
 
 
-def _choose(settings: Settings, widths: Mapping[str, int]) -> Talk[_Chosen]:
-    names, seed = settings.features or ELEVEN, settings.seed
-    scales = yield from together({n: measure(n, widths[n], standardise=True) for n in names})
+def _choose(settings: Settings, catalogue: FeatureCatalogue) -> Algorithm[_Chosen]:
+    names, seed = settings.features or catalogue.candidates, settings.seed
+    scales = yield from together(
+        {n: measure(n, catalogue.widths[n], standardise=True) for n in names}
+    )
     utterances, evidence = scales[names[0]].utterances, dict[str, Evidence]()
     counts = fuzzy.candidate_counts(settings.clusters, settings.max_clusters, utterances)
     known = [scale for scale in scales.values() if scale.known]
@@ -156,19 +163,19 @@ def _choose(settings: Settings, widths: Mapping[str, int]) -> Talk[_Chosen]:
 
 
 def _raw(
-    name: str, settings: Settings, widths: Mapping[str, int]
-) -> Talk[tuple[Scale, dict[int, Floats]]]:
+    name: str, settings: Settings, catalogue: FeatureCatalogue
+) -> Algorithm[tuple[Scale, dict[int, Floats]]]:
     """K-means for every count that FCPFL may choose, so as not to wait for its choice."""
-    scale = yield from measure(name, widths[name], standardise=False)
+    scale = yield from measure(name, catalogue.widths[name], standardise=False)
     counts = fuzzy.candidate_counts(settings.clusters, settings.max_clusters, scale.utterances)
     if counts == [1]:
-        return scale, {1: np.zeros((1, widths[name]))}
+        return scale, {1: np.zeros((1, catalogue.widths[name]))}
     fits = yield from search([scale], counts, [], _RAW, settings.seed)
     return scale, {count: found.centres for (count, _), found in fits.items()}
 
 
-def _profiles(router: Router, names: list[str]) -> Talk[dict[str, list[float | None]]]:
-    found = yield from request(Profile(router=router, described=names))
+def _profiles(router: Router, names: list[str]) -> Algorithm[dict[str, list[float | None]]]:
+    found = yield from request(ProfileQuery(router=router, described=names))
     return {
         name: [float(s / w) if w else None for s, w in zip(sums, weights, strict=True)]
         for name, sums, weights in zip(names, found["sums"], found["weights"], strict=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcpfl_app.clustering.exchanges import Talk, request
-from fcpfl_app.clustering.questions import Degrees
+from fcpfl_app.base.values import Floats
+from fcpfl_app.clustering.exchanges import Algorithm, request
+from fcpfl_app.clustering.queries import MembershipHistogramQuery
 from fcpfl_app.clustering.router import ClusteringError, Router, squared_distances
 from fcpfl_app.clustering.scaling import Scale
 from fcpfl_app.clustering.search import Fit, Key, Schedule, search
-from fcpfl_app.values import Floats
 
 FUZZIFIERS = (2.0, 1.8, 1.6, 1.5, 1.4, 1.3, 1.2, 1.1)
 PRIMARY_VALID_RATIO = 0.75
@@ -57,7 +57,7 @@ def partition(
     fuzzifier: float | None,
     schedule: Schedule,
     seed: int,
-) -> Talk[Partition]:
+) -> Algorithm[Partition]:
     """None means automatic. All counts share one fuzzifier, so that their indices compare."""
     fuzzifiers, utterances = [fuzzifier] if fuzzifier else FUZZIFIERS, scales[0].utterances
     if list(counts) == [1]:
@@ -98,10 +98,10 @@ def _worth_comparing(
     return {count: fit for count, fit in hard.items() if count <= most}
 
 
-def threshold(router: Router, chosen: float | None, utterances: int) -> Talk[float]:
+def threshold(router: Router, chosen: float | None, utterances: int) -> Algorithm[float]:
     """Unless one is chosen, the M at which utterances over (utterance, cluster) pairs is 0.75."""
     edges = [chosen] if chosen else _THRESHOLDS.tolist()
-    counts = (yield from request(Degrees(router=router, edges=edges)))["counts"]
+    counts = (yield from request(MembershipHistogramQuery(router=router, edges=edges)))["counts"]
     reaching = np.cumsum(counts[::-1])[::-1][1:]
     if not reaching[0]:
         raise ClusteringError(

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Features, Floats, Value
 from fcpfl_app.clustering.space import Block, place
-from fcpfl_app.errors import InputError
-from fcpfl_app.features.names import Features
-from fcpfl_app.values import Floats, Value
 
 
 class ClusteringError(InputError):

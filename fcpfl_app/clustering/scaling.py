@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcpfl_app.clustering.exchanges import Talk, request
-from fcpfl_app.clustering.questions import Moments
+from fcpfl_app.base.values import Floats
+from fcpfl_app.clustering.exchanges import Algorithm, request
+from fcpfl_app.clustering.queries import MomentsQuery
 from fcpfl_app.clustering.router import ClusteringError
 from fcpfl_app.clustering.space import Block
-from fcpfl_app.values import Floats
 
 EMBEDDING_COMPONENTS = 8
 _ROUNDING = 1e-12  # a variance below this share of the mean square is rounding error
@@ -22,10 +22,10 @@ class Scale:
     known: bool  # whether every column has a value from enough speakers
 
 
-def measure(name: str, width: int, *, standardise: bool) -> Talk[Scale]:
+def measure(name: str, width: int, *, standardise: bool) -> Algorithm[Scale]:
     """Without `standardise`, the feature is only centred."""
     reduce = standardise and name == "embedding"
-    found = yield from request(Moments(feature=name, width=width, products=reduce))
+    found = yield from request(MomentsQuery(feature=name, width=width, products=reduce))
     count, defined = round(found["utterances"][0]), found["defined"]
     if not count:
         raise ClusteringError(

@@ -6,11 +6,11 @@ from itertools import groupby
 
 import numpy as np
 
-from fcpfl_app.clustering.exchanges import Talk, request
-from fcpfl_app.clustering.questions import Group, Step
+from fcpfl_app.base.values import Floats
+from fcpfl_app.clustering.exchanges import Algorithm, request
+from fcpfl_app.clustering.queries import CentresQuery, Group
 from fcpfl_app.clustering.scaling import Scale
 from fcpfl_app.clustering.space import Block
-from fcpfl_app.values import Floats
 
 _RESTARTS, _FINALISTS = 16, 2
 _MESSAGE = 300_000  # values: wide features with many counts get fewer restarts
@@ -90,7 +90,7 @@ def _lowest(objectives: Sequence[float] | Floats) -> int:
 
 def descend(
     blocks: list[Block], descents: Sequence[Descent], exchanges: int, *, accelerate: bool
-) -> Talk[None]:
+) -> Algorithm[None]:
     for _ in range(exchanges):
         moving = [(d, np.array(d.proposals(accelerate))) for d in descents if not d.settled]
         if not moving:
@@ -100,7 +100,7 @@ def descend(
             for (count, m), alike in groupby(moving, lambda pair: pair[0].key)
         ]
         centres = np.concatenate([tried.reshape(-1, tried.shape[2]) for _, tried in moving])
-        found = yield from request(Step(blocks=blocks, groups=groups), centres=centres)
+        found = yield from request(CentresQuery(blocks=blocks, groups=groups), centres=centres)
         row = candidate = 0
         for descent, tried in moving:
             rows = slice(row, row := row + tried.shape[0] * tried.shape[1])
@@ -128,7 +128,7 @@ def search(
     fuzzifiers: Sequence[float],
     schedule: Schedule,
     seed: int,
-) -> Talk[dict[Key, Fit]]:
+) -> Algorithm[dict[Key, Fit]]:
     """K-means and each fuzzifier, for each count. What could not be filled is left out."""
     blocks, spread = [s.block for s in scales], np.concatenate([s.spread for s in scales])
     restarts = min(_RESTARTS, max(_FINALISTS, _MESSAGE // (sum(counts) * len(spread))))

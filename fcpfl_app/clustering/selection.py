@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcpfl_app.clustering.exchanges import Talk, request
-from fcpfl_app.clustering.questions import Joint, Slope
+from fcpfl_app.base.values import Floats
+from fcpfl_app.clustering.exchanges import Algorithm, request
+from fcpfl_app.clustering.queries import GradientQuery, JointHistogramQuery
 from fcpfl_app.clustering.router import ClusteringError, Evidence, Router
-from fcpfl_app.values import Floats
 
 FILTERED, SELECTED, STABLE = 7, 3, 0.6
 NEWTON_STEPS = 6
@@ -69,9 +69,9 @@ def _assembled(by_pair: Floats, clusters: int) -> Floats:
 
 def regress(
     labels: Router, predictors: list[str], penalty: float, utterances: int
-) -> Talk[Quadratic]:
+) -> Algorithm[Quadratic]:
     """Eq. 9, with an intercept, by proximal Newton steps. `minima` takes the last of them."""
-    part, clusters = Slope(router=labels, predictors=predictors), labels.clusters
+    part, clusters = GradientQuery(router=labels, predictors=predictors), labels.clusters
     coefficients = np.zeros(part.given["coefficients"])
     for step in range(NEWTON_STEPS):
         sums = yield from request(part, coefficients=coefficients)
@@ -88,9 +88,9 @@ def regress(
 
 def select(
     labels: Router, utterances: int, seed: int
-) -> Talk[tuple[list[str], dict[str, Evidence]]]:
+) -> Algorithm[tuple[list[str], dict[str, Evidence]]]:
     """The chosen features, best first, and the evidence on each of the router's."""
-    joint = (yield from request(Joint(router=labels)))["joint"]
+    joint = (yield from request(JointHistogramQuery(router=labels)))["joint"]
     owners = np.repeat(labels.features, [block.width for block in labels.blocks])
     information = {
         name: max(map(weighted_information, joint[owners == name])) for name in labels.features

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcpfl_app.features.names import Features
-from fcpfl_app.values import Floats, Value
+from fcpfl_app.base.values import Features, Floats, Value
 
 _LIMIT = 4.0  # in standard deviations: one odd recording must not claim a cluster
 

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from fcpfl_app.cache import Cache
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.files import content_hash
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus import audio
-from fcpfl_app.corpus.decoding import check_present
+from fcpfl_app.corpus.audio.decoding import check_present
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.files import content_hash
-from fcpfl_app.values import Floats
 
 _SILENCE = 1e-4  # peak to peak: about three steps of 16-bit audio
 

@@ -9,11 +9,11 @@ import numpy as np
 import soundfile
 from filelock import FileLock
 
-from fcpfl_app import seeds
+from fcpfl_app.base import seeds
+from fcpfl_app.base.files import absolute, atomic_folder, cache_root
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.synthesis import Speaker, Synthesiser
-from fcpfl_app.files import absolute, atomic_folder, cache_root
 
 _VERSION = 1
 _SEVERITIES = {"mild": 0.45, "moderate": 0.7, "severe": 0.95}

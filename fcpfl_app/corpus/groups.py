@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Value
 from fcpfl_app.corpus.manifest import KNOWN, Row, number
-from fcpfl_app.errors import InputError
-from fcpfl_app.values import Value
 
 NOT_GIVEN = "not given"
 

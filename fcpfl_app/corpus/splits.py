@@ -5,16 +5,16 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Literal
 
-from fcpfl_app import seeds
+from fcpfl_app.base import seeds
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Value
 from fcpfl_app.corpus.manifest import SERVER, Row
-from fcpfl_app.errors import InputError
-from fcpfl_app.values import Value
 
 _TEST_SHARE, _DEV_SHARE = 0.2, 0.1
 _CANDIDATES = 30
 
 
-class Protocol(Value):
+class SplitSpec(Value):
     seed: int
     split_by: Literal["speaker", "utterance"]
     simulated_sites: int
@@ -30,7 +30,7 @@ class SpeakerInTwoSplits(InputError):
 
 
 def assign(
-    rows: list[Row], protocol: Protocol, min_speakers: int = 1, *, by_label: bool = False
+    rows: list[Row], protocol: SplitSpec, min_speakers: int = 1, *, by_label: bool = False
 ) -> list[Row]:
     """Every row with a site and a split. Values that the manifest gives are kept.
 
@@ -67,7 +67,7 @@ def _units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[R
     return sorted(_grouped(rows, name), key=lambda unit: seeds.derive(seed, purpose, name(unit[0])))
 
 
-def _deal_sites(rows: list[Row], protocol: Protocol) -> list[Row]:
+def _deal_sites(rows: list[Row], protocol: SplitSpec) -> list[Row]:
     free = [
         unit
         for unit in _units(rows, protocol.split_by, protocol.seed, "server")
@@ -86,7 +86,7 @@ def _deal_sites(rows: list[Row], protocol: Protocol) -> list[Row]:
 
 
 def _fill_splits(
-    rows: list[Row], protocol: Protocol, min_speakers: int, by_label: bool
+    rows: list[Row], protocol: SplitSpec, min_speakers: int, by_label: bool
 ) -> list[Row]:
     by_speaker = protocol.split_by == "speaker"
     least = min_speakers if by_speaker else 1

@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 
+from fcpfl_app.base.values import Value
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.values import Value
 
 
 class Amount(Value):

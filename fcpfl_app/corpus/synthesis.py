@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import soxr
 
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import RATE
-from fcpfl_app.errors import InputError
-from fcpfl_app.values import Floats
 
 _REPOSITORY = "rhasspy/piper-voices"
 _VOICES = tuple(f"en/en_US/{name}/medium/en_US-{name}-medium.onnx" for name in ("ljspeech", "john"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 MAX_BYTES = 256_000_000
 _WESTERN = "cp1252"

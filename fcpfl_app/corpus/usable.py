@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from fcpfl_app.cache import Cache
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus.audio.source import AudioError
 from fcpfl_app.corpus.clips import Utterance, open_clip
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.corpus.source import AudioError
-from fcpfl_app.errors import InputError
 
 Reason = Literal[
     "missing",
@@ -41,7 +41,7 @@ Rule = Callable[[Utterance], Exclusion | None]
 
 
 @dataclass(frozen=True)
-class Sifted:
+class CheckedRows:
     usable: list[Utterance]
     excluded: list[Exclusion]
 
@@ -49,8 +49,8 @@ class Sifted:
     def counts(self) -> dict[Reason, int]:
         return dict(Counter(exclusion.reason for exclusion in self.excluded))
 
-    def part(self, wanted: Callable[[Row], bool]) -> "Sifted":
-        return Sifted(
+    def part(self, wanted: Callable[[Row], bool]) -> "CheckedRows":
+        return CheckedRows(
             [u for u in self.usable if wanted(u.row)], [e for e in self.excluded if wanted(e.row)]
         )
 
@@ -58,7 +58,7 @@ class Sifted:
     def mostly_unusable(self) -> bool:
         return len(self.excluded) > len(self.usable)
 
-    def or_refuse(self) -> "Sifted":
+    def or_refuse(self) -> "CheckedRows":
         """When most rows are unusable, the fault is in the manifest and not in its rows."""
         if self.mostly_unusable:
             first = self.excluded[0]
@@ -74,12 +74,12 @@ class Sifted:
 class MostlyUnusable(InputError):
     """It carries the rows, for `fcpfl check` to list."""
 
-    def __init__(self, rows: Sifted, message: str) -> None:
+    def __init__(self, rows: CheckedRows, message: str) -> None:
         super().__init__(message)
         self.rows = rows
 
 
-def sift(rows: Iterable[Row], cache: Cache | None, longest: float, rule: Rule) -> Sifted:
+def check_rows(rows: Iterable[Row], cache: Cache | None, longest: float, rule: Rule) -> CheckedRows:
     """`longest` is in seconds, and `rule` is the task's own. Both lists keep the rows' order."""
     verdicts = [_judge(row, cache, longest, rule) for row in rows]
     # Last, so that an unusable copy never costs the usable one its place.
@@ -87,7 +87,7 @@ def sift(rows: Iterable[Row], cache: Cache | None, longest: float, rule: Rule) -
         passed = {i: v for i, v in enumerate(verdicts) if isinstance(v, Utterance)}
         for index, exclusion in find(passed):
             verdicts[index] = exclusion
-    return Sifted(
+    return CheckedRows(
         [verdict for verdict in verdicts if isinstance(verdict, Utterance)],
         [verdict for verdict in verdicts if isinstance(verdict, Exclusion)],
     )

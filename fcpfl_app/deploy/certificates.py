@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509 import verification
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 _LIFETIME = timedelta(days=5 * 365)
 _USES = dict.fromkeys(

@@ -8,23 +8,15 @@ from pathlib import Path
 
 import tomli_w
 
-from fcpfl_app.asr import backbone as backbones
-from fcpfl_app.asr.export import copy_backbone
-from fcpfl_app.config import defaults
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import atomic_folder, shipped
+from fcpfl_app.config.layers import defaults
+from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, Federation, read_federation
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.deploy import certificates
-from fcpfl_app.deploy.federation import Federation, read_federation
-from fcpfl_app.errors import InputError
-from fcpfl_app.files import atomic_folder
-
-POLICY, NODE_KEY = "site.toml", "node.key"
-LINK_AUTHORITY, AUTHORITY = "link-ca.crt", "ca.crt"  # for loopback, and for hospitals
-
-
-def shipped(name: str) -> Path:
-    """Inside the package in a wheel, and in deploy/ in a checkout."""
-    inside = Path(__file__).with_name("files")
-    return (inside if inside.exists() else Path(__file__).parents[2] / "deploy") / name
+from fcpfl_app.site.policy import POLICY
+from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech.backbone import copy_backbone
 
 
 @contextmanager

@@ -1,15 +1,13 @@
 """The eight features that come from the waveform alone. NaN marks one that is undefined."""
 
-from functools import cache
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
+from fcpfl_app.base.values import Features, Floats
 from fcpfl_app.corpus.audio import RATE
-from fcpfl_app.features.names import Features
-from fcpfl_app.values import Floats
+from fcpfl_app.speech.mel import mel_filters
 
 HOP, WINDOW = 160, 400
 PITCHED = {"f0-std", "voiced-rate"}
@@ -111,13 +109,5 @@ def pitch(frames: Floats, aperiodicity: float = _APERIODICITY) -> Floats:
 
 def mfcc(frames: Floats) -> Floats:
     power = np.abs(fft.rfft(frames * np.hanning(WINDOW + 1)[:-1])) ** 2
-    decibels = 10 * np.log10(np.maximum(power @ _mel_filters(), 1e-10))
+    decibels = 10 * np.log10(np.maximum(power @ mel_filters(WINDOW), 1e-10))
     return np.asarray(fft.dct(decibels, norm="ortho")[:, :13])
-
-
-@cache
-def _mel_filters() -> Floats:
-    # transformers' filters equal librosa's, and spare each process numba's start-up.
-    from transformers.audio_utils import mel_filter_bank
-
-    return mel_filter_bank(WINDOW // 2 + 1, 40, 0, RATE / 2, RATE, "slaney", "slaney")

@@ -1,9 +1,5 @@
 """The features' names and units."""
 
-from fcpfl_app.values import Floats
-
-Features = dict[str, Floats]  # name to values: a vector for one utterance, a matrix for many
-
 ACOUSTIC = {
     "f0-std": "semitones",
     "mfcc": "13 coefficients",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcpfl_app.features.names import Features
+from fcpfl_app.base.values import Features
 
 
 def rates(words: Sequence[tuple[float, float]]) -> Features:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fcpfl_app.files import atomic_folder, write_atomically
+from fcpfl_app.base.files import atomic_folder, write_atomically
 from fcpfl_app.report import recognition, screening, screening_finding
 from fcpfl_app.report.style import CSS
 from fcpfl_app.report.table import Record, Table

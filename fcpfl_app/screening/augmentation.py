@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import RATE
-from fcpfl_app.values import Floats
 
 
 def augment(wave: Floats, seed: int) -> Floats:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fcpfl_app.base.values import Floats
 from fcpfl_app.screening import forest, scaling
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.forest import Forest
 from fcpfl_app.screening.names import Settings
-from fcpfl_app.values import Floats
 
 # XGBoost takes its thresholds from the data. Without a grid, each would be one recording's value.
 _GRID = 16  # steps per standard deviation
@@ -66,7 +66,13 @@ class Boosting:
         return steps * (number + 1) // rounds - steps * number // rounds
 
     def train(
-        self, model: Forest, cases: Cases, settings: Settings, steps: int, seed: int, fewest: int
+        self,
+        model: Forest,
+        cases: Cases,
+        settings: Settings,
+        steps: int,
+        seed: int,
+        min_speakers: int,
     ) -> Forest:
         import xgboost
 
@@ -80,9 +86,9 @@ class Boosting:
         )
         booster = xgboost.train(parameters(settings, cases.classes, seed), data, steps)
         trees, as_leaves = flatten(booster, settings.learning_rate)
-        if fewest == 1:
+        if min_speakers == 1:
             return trees
-        return forest.prune(trees, as_leaves, values, cases.speakers, fewest)
+        return forest.prune(trees, as_leaves, values, cases.speakers, min_speakers)
 
     def accepts(self, update: Forest, model: Forest, width: int, classes: int, steps: int) -> bool:
         return forest.sound(update, width, classes) and len(update["size"]) == steps * classes

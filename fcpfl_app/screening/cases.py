@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fcpfl_app.values import Floats
+from fcpfl_app.base.values import Floats
 
 Integers = NDArray[np.integer[Any]]
 

@@ -3,18 +3,20 @@
 from pathlib import Path
 from typing import Literal
 
-from fcpfl_app.asr import backbone as backbones
-from fcpfl_app.asr.export import FORMAT, card_of, copy_backbone, read_weights, write_weights
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import atomic_folder, write_versioned
+from fcpfl_app.base.model_folder import FORMAT, card_of
+from fcpfl_app.base.values import Value, Weights
+from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.errors import InputError
-from fcpfl_app.files import atomic_folder, write_versioned
 from fcpfl_app.screening import extraction, scaling
 from fcpfl_app.screening.cases import softmax
-from fcpfl_app.screening.examples import unmeasurable
 from fcpfl_app.screening.learners import LEARNERS
 from fcpfl_app.screening.names import FeatureSet, Paradigm, Settings, needs_backbone
-from fcpfl_app.values import Value, Weights
+from fcpfl_app.screening.usable import unmeasurable
+from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech.backbone import copy_backbone
 
 _WEIGHTS, _SCALER = "model-0.safetensors", "scaler.safetensors"
 

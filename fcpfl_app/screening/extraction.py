@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fcpfl_app import seeds
-from fcpfl_app.asr.backbone import Backbone
-from fcpfl_app.asr.spec import ModelSpec
-from fcpfl_app.cache import Cache
+from fcpfl_app.base import seeds
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.errors import InputError
 from fcpfl_app.screening import augmentation, rhythm
 from fcpfl_app.screening.names import MEASURES, FeatureSet
-from fcpfl_app.values import Floats
+from fcpfl_app.speech.backbone import Backbone
+from fcpfl_app.speech.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from fcpfl_app.asr.listener import Listener
+    from fcpfl_app.features.listener import Listener
 
 _LOUDNESS = 0.05  # RMS: -26 dB full scale
 _PEAK = 0.99  # openSMILE converts to 16 bits, and wraps around at 1.0
@@ -113,8 +113,8 @@ class Extractor:
 
     @cached_property
     def _listener(self) -> "Listener":
-        from fcpfl_app.asr.listener import Listener
-        from fcpfl_app.asr.recogniser import Recogniser
+        from fcpfl_app.features.listener import Listener
+        from fcpfl_app.speech.recogniser import Recogniser
 
         assert self._backbone, "embeddings are asked for together with their backbone"
         spec = ModelSpec(backbone="", tuning="lora", frozen_layers=0, lora_rank=1)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fcpfl_app.base.values import Floats
 from fcpfl_app.screening.cases import Cases, softmax
-from fcpfl_app.values import Floats
 
 _SHUFFLES = 5
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.screening.boosting import Boosting
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.mlp import Mlp
 from fcpfl_app.screening.names import Model, Settings
-from fcpfl_app.values import Floats, Weights
 
 
 class Learner(Protocol):
@@ -16,7 +16,13 @@ class Learner(Protocol):
     def steps_in_round(self, settings: Settings, number: int) -> int: ...
 
     def train(
-        self, model: Weights, cases: Cases, settings: Settings, steps: int, seed: int, fewest: int
+        self,
+        model: Weights,
+        cases: Cases,
+        settings: Settings,
+        steps: int,
+        seed: int,
+        min_speakers: int,
     ) -> Weights:
         """An update for `merge`, in which no number rests on under `fewest` speakers."""
 

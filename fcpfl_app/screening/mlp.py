@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcpfl_app import averaging
+from fcpfl_app.base.values import Floats, Weights
+from fcpfl_app.privacy import aggregation
 from fcpfl_app.screening.cases import Cases, softmax
 from fcpfl_app.screening.names import Settings
-from fcpfl_app.values import Floats, Weights
 
 _NAMES = [f"{kind}{layer}" for layer in range(3) for kind in ("weight", "bias")]
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
@@ -53,7 +53,13 @@ class Mlp:
         return settings.steps
 
     def train(
-        self, model: Weights, cases: Cases, settings: Settings, steps: int, seed: int, fewest: int
+        self,
+        model: Weights,
+        cases: Cases,
+        settings: Settings,
+        steps: int,
+        seed: int,
+        min_speakers: int,
     ) -> Weights:
         random, rate, kept = (
             np.random.default_rng(seed),
@@ -87,10 +93,10 @@ class Mlp:
     def accepts(
         self, update: Weights, model: Weights, width: int, classes: int, steps: int
     ) -> bool:
-        return averaging.fits(update, model)
+        return aggregation.fits(update, model)
 
     def merge(self, model: Weights, updates: Sequence[Weights], sizes: Sequence[int]) -> Weights:
-        average = averaging.Average(model)
+        average = aggregation.Average(model)
         for update, size in zip(updates, sizes, strict=True):
             average.add(update, size)
         return average.result()

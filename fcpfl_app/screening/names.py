@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from fcpfl_app.values import Value
+from fcpfl_app.base.values import Value
 
 FeatureSet = Literal["egemaps", "rhythm", "combined", "wav2vec", "wav2vec-pca"]
 Model = Literal["xgboost", "mlp"]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcpfl_app.corpus.cells import number
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.manifest.cells import number
 from fcpfl_app.screening.cases import Integers
-from fcpfl_app.values import Floats
 
 _UNKNOWN = ("", "na", "n/a", "nan", "unknown", "?", "-")
 

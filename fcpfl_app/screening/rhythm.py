@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import RATE
-from fcpfl_app.values import Floats
 
 NAMES = (
     "syllables", "pauses", "long-pauses", "duration", "phonation-time", "pause-time",

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.screening.names import FeatureSet
-from fcpfl_app.values import Floats, Weights
 
 COMPONENTS = 80
 LIMIT = 4.0  # in standard deviations: a few odd recordings must not steer the MLP

@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.distributions import FloatDistribution as Real
 from optuna.distributions import IntDistribution as Whole
 
-from fcpfl_app import seeds
+from fcpfl_app.base import seeds
 from fcpfl_app.screening.names import Model, Paradigm, Settings
 
 _OWN: dict[Model, dict[str, BaseDistribution]] = {

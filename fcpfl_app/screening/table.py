@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fcpfl_app import seeds
+from fcpfl_app.base import seeds
+from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.screening import scaling
 from fcpfl_app.screening.cases import Cases, Integers
-from fcpfl_app.values import Floats, Weights
 
 TEST = -1  # in place of a fold
 

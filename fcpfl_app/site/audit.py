@@ -10,10 +10,10 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ValidationError
 
-from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import Failure, Parcel, Task
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import Value
+from fcpfl_app.protocol.messages import Envelope, Failure, Task
 from fcpfl_app.site.policy import Policy
-from fcpfl_app.values import Value
 
 FILE, FORMAT = "audit.jsonl", 1
 _TAIL = 1 << 16  # longer than any line
@@ -41,7 +41,7 @@ def _hash(line: bytes) -> str:
     return hashlib.sha256(line.rstrip(b"\n")).hexdigest()
 
 
-def record(policy: Policy, run_id: int, asked: Value, reply: Parcel[Value], size: int) -> None:
+def record(policy: Policy, run_id: int, asked: Value, reply: Envelope[Value], size: int) -> None:
     path, body = policy.records / FILE, reply.body
     policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
     with FileLock(path.with_suffix(".lock")), path.open("a+b") as file:

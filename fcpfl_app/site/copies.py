@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fcpfl_app.asr import export
-from fcpfl_app.asr.backbone import Backbone
+from fcpfl_app.base.files import file_name, write_atomically
+from fcpfl_app.base.model_folder import MODEL, weights_path
+from fcpfl_app.base.values import Weights
+from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.evaluation.counts import Scored, count
-from fcpfl_app.federation.messages import Deliver
-from fcpfl_app.federation.run_folder import MODEL, RESULTS
-from fcpfl_app.files import file_name, write_atomically
+from fcpfl_app.metrics.counts import Scored, count
+from fcpfl_app.metrics.results import RESULTS
+from fcpfl_app.protocol.messages import Deliver
+from fcpfl_app.recognition import export
 from fcpfl_app.report.table import Table
-from fcpfl_app.values import Weights
+from fcpfl_app.speech.backbone import Backbone
 
 
 def keep_rows(path: Path, utterances: Sequence[Utterance], cells: Sequence[dict[str, Any]]) -> None:
@@ -50,9 +52,9 @@ def keep_recogniser(
     if 0 in models and incoming.exists():
         shutil.rmtree(incoming)
     for cluster, model in models.items():
-        export.write_weights(export.weights_path(incoming, cluster), model)
+        write_weights(weights_path(incoming, cluster), model)
     if task.results is not None:
-        paths = (export.weights_path(incoming, c) for c in range(task.card.router.models))
-        export.export(folder / MODEL, task.card, backbone, map(export.read_weights, paths))
+        paths = (weights_path(incoming, c) for c in range(task.card.router.models))
+        export.export(folder / MODEL, task.card, backbone, map(read_weights, paths))
         shutil.rmtree(incoming)
         keep_results(folder, task.results)

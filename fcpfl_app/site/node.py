@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fcpfl_app.asr import backbone as backbones
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import file_name
 from fcpfl_app.corpus import demo
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.errors import InputError
-from fcpfl_app.federation.messages import POOLED, Presence, Task
-from fcpfl_app.files import file_name
+from fcpfl_app.protocol.messages import POOLED, Presence, Task
 from fcpfl_app.site.policy import Policy, PolicyError, policy_of
+from fcpfl_app.speech import backbone as backbones
 
 
 class BackboneError(InputError):

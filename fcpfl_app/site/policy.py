@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from fcpfl_app.config import defaults, listed
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import file_name
+from fcpfl_app.base.values import Value
+from fcpfl_app.config.keys import listed
+from fcpfl_app.config.layers import defaults
 from fcpfl_app.corpus.manifest import TaskName
-from fcpfl_app.errors import InputError
-from fcpfl_app.files import file_name
-from fcpfl_app.values import Value
 
 FORMAT = 1
 # Flower's node config has no lists.
@@ -84,3 +85,6 @@ def _validated(content: Mapping[str, Any], where: str) -> Policy:
         raise InputError(
             f"{where}: {first['loc'][0]!r} is wrong ({first['msg']}). The keys are {keys}."
         ) from error
+
+
+POLICY, NODE_KEY = "site.toml", "node.key"

@@ -6,12 +6,12 @@ from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
 from baselines import METHODS
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.cli.adapt import adapt
-from fcpfl_app.errors import InputError
-from tests.asr.test_export import errors_of
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 from tests.cli.running import flags
+from tests.recognition.test_export import errors_of
 
 KEYS = {"device": "cpu", "precision": "fp32", "learning-rate": 0.01, "local-epochs": 2}
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from baselines import METHODS
-from fcpfl_app.config import resolve
-from fcpfl_app.federation import inputs
+from fcpfl_app.config.layers import resolve
+from fcpfl_app.coordinator.recognition import inputs
 from tests.cli.in_process import fcpfl
 from tests.cli.running import flags
 from tests.corpus.sounds import record, refusal, write

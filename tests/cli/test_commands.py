@@ -8,10 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 from baselines import METHODS
-from fcpfl_app.cli import launcher
 from fcpfl_app.cli.main import app
-from fcpfl_app.cli.simulation import resources
-from fcpfl_app.config import defaults, points
+from fcpfl_app.config.layers import defaults, points
+from fcpfl_app.launch import launcher
+from fcpfl_app.launch.simulation import resources
 
 
 @pytest.fixture
@@ -66,7 +66,8 @@ def test_a_wheel_carries_the_defaults_and_lays_out_the_app(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
     subprocess.run([*pip, tmp_path, Path(__file__).parents[2]], check=True)
     script = (
-        "from pathlib import Path; from fcpfl_app import config; from fcpfl_app.cli import "
+        "from pathlib import Path; from fcpfl_app.config import layers as config; "
+        "from fcpfl_app.launch import "
         "simulation; simulation.lay_out_app(Path('app')); print(config.pyproject_path()); "
         "print(config.defaults())"
     )

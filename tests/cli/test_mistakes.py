@@ -12,7 +12,7 @@ from tests.cli.running import flags
 def no_simulation(monkeypatch):
     """A mistake that slipped through would otherwise start Flower in the tests' own process."""
     monkeypatch.setattr(
-        "fcpfl_app.cli.launcher.simulation", lambda *_, **__: pytest.fail("the run was started")
+        "fcpfl_app.launch.launcher.simulation", lambda *_, **__: pytest.fail("the run was started")
     )
 
 

@@ -5,11 +5,12 @@ import numpy as np
 from fcpfl_app.clustering import fitting
 from fcpfl_app.clustering.answers import answer
 from fcpfl_app.clustering.exchanges import hold
-from fcpfl_app.clustering.questions import Question
+from fcpfl_app.clustering.queries import QueryBatch
 from fcpfl_app.clustering.scaling import Scale
 from fcpfl_app.clustering.space import Block
+from fcpfl_app.recognition.routing import feature_catalogue
 
-WIDTHS = fitting.widths_of({"hidden_size": 30, "vocab_size": 6})
+CATALOGUE = feature_catalogue({"hidden_size": 30, "vocab_size": 6})
 PLANTED = {"mfcc", "voiced-rate", "word-rate"}
 KINDS = ["fuzzy", "selected", "embedding", "chardiv"]
 
@@ -24,7 +25,7 @@ class Parties:
         self.features, self.least, self.questions = features, least, []
 
     def __call__(self, question, given):
-        question = Question.model_validate_json(question.model_dump_json())
+        question = QueryBatch.model_validate_json(question.model_dump_json())
         self.questions.append(question)
         answers = []
         for site in np.unique(self.sites):
@@ -33,13 +34,13 @@ class Parties:
             answers.append(answer(question, given, held, self.speakers[rows].tolist(), self.least))
         return {name: sum(sums[name] for sums in answers) for name in question.wanted}
 
-    def run(self, talk):
-        return hold(talk, self)
+    def run(self, algorithm):
+        return hold(algorithm, self)
 
     def fit(self, kinds=("fuzzy",), **changes):
         automatic = dict.fromkeys(["features", "clusters", "fuzzifier", "threshold"])
         settings = fitting.Settings(**{**automatic, "max_clusters": 4, "seed": 0, **changes})
-        return fitting.fit(self, settings, kinds, WIDTHS)
+        return fitting.fit(self, settings, kinds, CATALOGUE)
 
 
 def as_is(points):
@@ -52,5 +53,5 @@ def planted(seed, group):
     random = np.random.default_rng(seed)
     return {
         name: random.normal(size=(len(group), width)) + 4 * group[:, None] * (name in PLANTED)
-        for name, width in WIDTHS.items()
+        for name, width in CATALOGUE.widths.items()
     }

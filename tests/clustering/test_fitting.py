@@ -4,12 +4,12 @@ import sys
 import numpy as np
 import pytest
 
+from fcpfl_app.base.errors import RunError
 from fcpfl_app.clustering import fitting
-from fcpfl_app.clustering.questions import Step
+from fcpfl_app.clustering.queries import CentresQuery
 from fcpfl_app.clustering.router import ClusteringError
-from fcpfl_app.errors import RunError
 from fcpfl_app.features.names import ACOUSTIC
-from tests.clustering.parties import KINDS, WIDTHS, Parties, planted
+from tests.clustering.parties import CATALOGUE, KINDS, Parties, planted
 
 FEATURES = planted(0, np.arange(150) % 3 / 2)
 NAMED = {"features": ("voiced-rate", "energy-mean"), "clusters": 3}
@@ -57,16 +57,16 @@ def test_no_start_is_an_utterance():
     parties, starts = Parties(FEATURES), []
 
     def ask(question, given):
-        if isinstance(question.parts[0], Step) and not starts:
+        if isinstance(question.parts[0], CentresQuery) and not starts:
             starts.extend(given["0.centres"])
         return parties(question, given)
 
     settings = fitting.Settings(**NAMED, max_clusters=4, fuzzifier=None, threshold=None, seed=0)
-    router = fitting.fit(ask, settings, ["fuzzy"], WIDTHS)["fuzzy"].router
+    router = fitting.fit(ask, settings, ["fuzzy"], CATALOGUE)["fuzzy"].router
     points = np.hstack([block.place(FEATURES[block.name]) for block in router.blocks])
     assert np.linalg.norm(points[:, None] - starts, axis=2).min() > 1e-4
     with pytest.raises(RunError, match="not those that were asked for"):
-        fitting.fit(lambda question, given: {}, settings, ["fuzzy"], WIDTHS)
+        fitting.fit(lambda question, given: {}, settings, ["fuzzy"], CATALOGUE)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -23,15 +23,15 @@ def blobs(count, seed=0, spread=0.4):
 
 
 def partition(points, counts, fuzzifier=None):
-    talk = fuzzy.partition([as_is(points)], counts, fuzzifier, fitting.FINAL, 0)
-    return Parties({"x": points}).run(talk)
+    algorithm = fuzzy.partition([as_is(points)], counts, fuzzifier, fitting.FINAL, 0)
+    return Parties({"x": points}).run(algorithm)
 
 
 def descended(points, sites, start, m, exchanges, accelerate):
     scale = as_is(points)
     descent = search.Descent(start, m, scale.spread, 0)
-    talk = search.descend([scale.block], [descent], exchanges, accelerate=accelerate)
-    Parties({"x": points}, sites).run(talk)
+    algorithm = search.descend([scale.block], [descent], exchanges, accelerate=accelerate)
+    Parties({"x": points}, sites).run(algorithm)
     return descent
 
 
@@ -41,8 +41,8 @@ def reference(points, start, m, steps):
 
 
 def standardised(name, values, sites=None):
-    talk = scaling.measure(name, values.shape[1], standardise=True)
-    return Parties({name: values}, sites).run(talk).block
+    algorithm = scaling.measure(name, values.shape[1], standardise=True)
+    return Parties({name: values}, sites).run(algorithm).block
 
 
 @given(st.integers(0, 999), st.integers(2, 6), st.floats(1.1, 3))

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from fcpfl_app.corpus import audio
-from fcpfl_app.corpus.source import AudioError
+from fcpfl_app.corpus.audio.source import AudioError
 from tests.corpus.sounds import convert, needs_ffmpeg, record, sine
 
 RATE = 16_000

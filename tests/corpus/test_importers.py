@@ -6,7 +6,7 @@ import pytest
 
 from fcpfl_app.corpus.importers import textgrid
 from fcpfl_app.corpus.manifest import read_manifest
-from fcpfl_app.corpus.splits import Protocol, assign
+from fcpfl_app.corpus.splits import SplitSpec, assign
 from tests.cli.in_process import fcpfl
 from tests.corpus.sounds import imported, record, refusal, write
 
@@ -75,7 +75,7 @@ def test_a_tree_with_torgos_names_and_oddities(real_data, tmp_path):
     assert {left["where"]: left["reason"] for left in report["left_out"]} == expected
     assert len(set(expected.values())) == 5
     assert (len(rows), report["speakers"]) == (len(listed) - len(expected), 15)
-    protocol = Protocol(seed=0, split_by="utterance", simulated_sites=3, server_share=0.5)
+    protocol = SplitSpec(seed=0, split_by="utterance", simulated_sites=3, server_share=0.5)
     places = defaultdict(list)
     for row in assign(rows, protocol):
         places[row.audio.parts[-4:-2], row.audio.name].append((row.site, row.split))

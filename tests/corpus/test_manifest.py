@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fcpfl_app.corpus.cells import trimmed, unguarded
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus.manifest import read_manifest
+from fcpfl_app.corpus.manifest.cells import trimmed, unguarded
 from fcpfl_app.corpus.text import normalise
-from fcpfl_app.errors import InputError
 from tests.builders import write_manifest
 
 HEAD = "audio,speaker,text,split,start,end\n"

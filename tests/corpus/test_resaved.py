@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import groups, manifest, textfile
 from fcpfl_app.corpus.manifest import number, read_manifest
-from fcpfl_app.corpus.tables import table as limits
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.manifest.tables import table as limits
 
 HEADER = ["audio", "speaker", "text", "label", "site", "split", "start", "end"]
 ROWS = [

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.corpus.splits import Protocol, assign
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.splits import SplitSpec, assign
 
 
 def protocol(seed=0, by="speaker"):
-    return Protocol(seed=seed, split_by=by, simulated_sites=3, server_share=0.3)
+    return SplitSpec(seed=seed, split_by=by, simulated_sites=3, server_share=0.3)
 
 
 def rows(speakers, takes=3):

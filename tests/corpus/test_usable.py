@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 import soundfile
 
-from fcpfl_app.asr import backbone
-from fcpfl_app.asr.examples import ENGLISH, ENGLISH_NAMES, usable_rows
-from fcpfl_app.cache import Cache
-from fcpfl_app.config import PRESETS, defaults
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.config.layers import defaults
+from fcpfl_app.config.presets import PRESETS
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.corpus.usable import sift
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.usable import check_rows
+from fcpfl_app.recognition.usable import ENGLISH, ENGLISH_NAMES, usable_rows
+from fcpfl_app.speech import backbone
 from tests.corpus.sounds import record, sine
 
 
@@ -98,8 +99,8 @@ def test_a_take_given_in_two_splits_is_kept_for_training_only(tmp_path):
 
 def test_the_cache_does_not_hide_a_lower_limit(tmp_path):
     rows, cache = [row(record(tmp_path / "a.wav", 2))], Cache(tmp_path, 1)
-    assert sift(rows, cache, 3, lambda _: None).counts == {}
-    assert sift(rows, cache, 1, lambda _: None).counts == {"too long": 1}
+    assert check_rows(rows, cache, 3, lambda _: None).counts == {}
+    assert check_rows(rows, cache, 1, lambda _: None).counts == {"too long": 1}
 
 
 def test_a_clip_is_known_by_content_and_not_by_name(tmp_path):

@@ -10,7 +10,7 @@ import psutil
 from typer.testing import CliRunner
 
 from fcpfl_app.cli.main import app
-from fcpfl_app.cli.simulation import free_port
+from fcpfl_app.launch.simulation import free_port
 from tests.builders import rows_of, write_manifest
 from tests.cli.running import FCPFL
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from fcpfl_app.federation.progress import read_status
+from fcpfl_app.coordinator.progress import read_status
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 from tests.cli.running import fcpfl
-from tests.cli.test_simulation import start
 from tests.conftest import Finished
 from tests.deploy.rig import wait
+from tests.launch.test_simulation import start
 
 pytestmark = pytest.mark.faults
 

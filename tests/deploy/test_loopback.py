@@ -12,7 +12,7 @@ from tests.checks import distance
 from tests.cli.running import fcpfl, flags
 from tests.conftest import Finished
 from tests.deploy.rig import command, wait
-from tests.federation.test_real_sites import MARKERS
+from tests.site.test_real_sites import MARKERS
 
 pytestmark = pytest.mark.xdist_group("flower")
 BAGGING = {"feature-sets": "rhythm", "models": "xgboost", "paradigms": "federated,personalised"}

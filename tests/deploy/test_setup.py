@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from fcpfl_app.cli import remote
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.deploy import certificates, folders
-from fcpfl_app.errors import InputError
+from fcpfl_app.launch import remote
 from fcpfl_app.site.policy import read_policy
 from tests.deploy.rig import COMMANDS, command
 

@@ -7,12 +7,12 @@ import soundfile
 import torch
 import transformers
 
-from fcpfl_app.asr import backbone
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.errors import InputError
 from fcpfl_app.screening import augmentation, extraction, rhythm
-from fcpfl_app.screening.examples import unmeasurable
+from fcpfl_app.screening.usable import unmeasurable
+from fcpfl_app.speech import backbone
 from tests.builders import RATE, silence
 from tests.screening.builders import buzz, speak
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
-from fcpfl_app.evaluation import classification
+from fcpfl_app.metrics import classification
 from fcpfl_app.screening import mlp, scaling, search
 from fcpfl_app.screening.importance import importance
 from fcpfl_app.screening.names import Settings

@@ -59,10 +59,12 @@ def leaves_of(trees, values):
     return [(r, n) for rs, ns in forest._walk(trees, values) for r, n in zip(rs, ns, strict=True)]
 
 
-@pytest.mark.parametrize("fewest", [3, 8, 40])
-def test_no_leaf_that_leaves_a_site_rests_on_too_few_speakers(fewest):
+@pytest.mark.parametrize("min_speakers", [3, 8, 40])
+def test_no_leaf_that_leaves_a_site_rests_on_too_few_speakers(min_speakers):
     cases = blobs(3, 0, 80)
-    whole, pruned = (TREES.train(forest.empty(), cases, SETTINGS, 3, 0, n) for n in (1, fewest))
+    whole, pruned = (
+        TREES.train(forest.empty(), cases, SETTINGS, 3, 0, n) for n in (1, min_speakers)
+    )
 
     def least(trees):
         behind = [set() for _ in trees["value"]]
@@ -70,7 +72,7 @@ def test_no_leaf_that_leaves_a_site_rests_on_too_few_speakers(fewest):
             behind[node].add(cases.speakers[row])
         return min(map(len, behind))
 
-    assert least(whole) < fewest <= least(pruned)
+    assert least(whole) < min_speakers <= least(pruned)
     assert TREES.accepts(pruned, forest.empty(), 6, 3, 3)
     thresholds = pruned["value"][pruned["feature"] >= 0]
     assert (thresholds == thresholds.round()).all()

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from fcpfl_app.corpus.cells import fold
-from fcpfl_app.corpus.columns import TaskName
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus.audio.source import AudioError
 from fcpfl_app.corpus.importers import chat_file, chat_words, diagnoses, finding
 from fcpfl_app.corpus.importers.chat_file import Transcript, Turn
-from fcpfl_app.corpus.importers.harvest import Harvest
-from fcpfl_app.corpus.source import AudioError
-from fcpfl_app.corpus.times import Span
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.manifest.cells import fold
+from fcpfl_app.corpus.manifest.columns import TaskName
+from fcpfl_app.corpus.manifest.times import Span
 
 _VISIT = re.compile(r"(\d+)-(\d+)")  # the person, then the visit
 
@@ -29,23 +29,23 @@ class Choices:
     own_split: bool = True
 
 
-def gather(source: Path, choices: Choices) -> Harvest:
-    harvest, transcripts = Harvest(), {}
+def gather(source: Path, choices: Choices) -> ImportResult:
+    imported, transcripts = ImportResult(), {}
     if not (paths := finding.files(source, [".cha"])):
         raise InputError(f"{source} holds no .cha files. Correct the path.")
     for path in paths:
         try:
             transcripts[path] = chat_file.read(path)
         except InputError as error:
-            harvest.leave(path, "unreadable transcript", str(error))
+            imported.leave(path, "unreadable transcript", str(error))
     files = finding.recordings(source, choices.audio)
     by_stem = finding.pair({path: path.stem for path in paths}, files)
     spare = sorted(set(files).difference(*by_stem.values()))
     by_media = finding.pair({path: t.media for path, t in transcripts.items()}, spare)
     speakers = {path: _speaker_and_visit(path, choices.speaker) for path in paths}
     ids = {fold(name) for path in paths for name in (path.stem, speakers[path][0])}
-    sheet, gem = diagnoses.sheets(source, choices.labels, ids, harvest.notes), fold(choices.gem)
-    gems = _gems(gem, transcripts.values(), harvest.notes)
+    sheet, gem = diagnoses.sheets(source, choices.labels, ids, imported.notes), fold(choices.gem)
+    gems = _gems(gem, transcripts.values(), imported.notes)
     in_folders = any(gem in finding.folders_of(path)[-2:] for path in paths)
     for path, transcript in transcripts.items():
         code, found = _participant(transcript, choices.participant), by_stem[path] or by_media[path]
@@ -57,22 +57,22 @@ def gather(source: Path, choices: Choices) -> Harvest:
         )
         if not any(turn.speaker == code for turn in transcript.turns):
             codes = ", ".join(sorted({turn.speaker for turn in transcript.turns}))
-            harvest.leave(path, "no participant", f"Choose one of {codes} with --participant.")
+            imported.leave(path, "no participant", f"Choose one of {codes} with --participant.")
         elif not any(turn.speaker == code for turn in turns):
-            harvest.leave(path, "another task", f"The participant says nothing under {gem!r}.")
+            imported.leave(path, "another task", f"The participant says nothing under {gem!r}.")
         elif len(found) != 1:
-            harvest.leave(path, *finding.unpaired(path.stem, found))
+            imported.leave(path, *finding.unpaired(path.stem, found))
         elif choices.task == "asr":
-            _utterances(harvest, path, found[0], (t for t in turns if t.speaker == code), cells)
+            _utterances(imported, path, found[0], (t for t in turns if t.speaker == code), cells)
         elif not cells["label"]:
-            harvest.leave(path, "no diagnosis", "Give it in a file, with --labels.")
+            imported.leave(path, "no diagnosis", "Give it in a file, with --labels.")
         else:
-            _recording(harvest, path, found[0], transcript.turns, turns, code, cells)
+            _recording(imported, path, found[0], transcript.turns, turns, code, cells)
     if choices.own_split:
-        _settle_splits(harvest)
+        _settle_splits(imported)
     if not choices.speaker and not all(visit for _, visit in speakers.values()):
-        harvest.notes.append(finding.ONE_SPEAKER_EACH)
-    return harvest
+        imported.notes.append(finding.ONE_SPEAKER_EACH)
+    return imported
 
 
 def _participant(transcript: Transcript, wanted: str) -> str:
@@ -121,38 +121,38 @@ def _cells(
     return own | diagnoses.describe(path, person, listed)
 
 
-def _settle_splits(harvest: Harvest) -> None:
+def _settle_splits(imported: ImportResult) -> None:
     """A download's train folder alone is a corpus to divide, not a split."""
-    splits = [entry.cells["split"] for entry in harvest.kept]
+    splits = [entry.cells["split"] for entry in imported.kept]
     if {"train", "test"} <= set(splits):
         strays = {i for i, split in enumerate(splits) if not split}
-        harvest.drop(strays, "no split", "Move it under train or test, or give --split none.")
+        imported.drop(strays, "no split", "Move it under train or test, or give --split none.")
     else:
-        harvest.kept = [replace(e, cells={**e.cells, "split": ""}) for e in harvest.kept]
+        imported.kept = [replace(e, cells={**e.cells, "split": ""}) for e in imported.kept]
 
 
 def _utterances(
-    harvest: Harvest, path: Path, file: Path, turns: Iterable[Turn], cells: dict[str, str]
+    imported: ImportResult, path: Path, file: Path, turns: Iterable[Turn], cells: dict[str, str]
 ) -> None:
     for turn in turns:
         where = f"{path}, line {turn.line}"
         try:
             words = chat_words.spoken(turn.text)
         except ValueError as error:
-            harvest.leave(where, "malformed", f"{error}. Correct the line.")
+            imported.leave(where, "malformed", f"{error}. Correct the line.")
             continue
         if chat_words.unintelligible(words):
-            harvest.leave(where, "unintelligible")
+            imported.leave(where, "unintelligible")
         elif not words:
-            harvest.leave(where, "no words")
+            imported.leave(where, "no words")
         elif turn.span is None:
-            harvest.leave(where, "no times")
+            imported.leave(where, "no times")
         else:
-            harvest.keep(where, file, [turn.span], text=" ".join(words), **cells)
+            imported.keep(where, file, [turn.span], text=" ".join(words), **cells)
 
 
 def _recording(
-    harvest: Harvest,
+    imported: ImportResult,
     path: Path,
     file: Path,
     everything: list[Turn],
@@ -164,23 +164,23 @@ def _recording(
     for turn in task:
         if turn.line in wanted and "&*" in turn.text:
             detail = "Someone else speaks within the turn, at an unknown time."
-            harvest.leave(f"{path}, line {turn.line}", "interrupted turn", detail)
+            imported.leave(f"{path}, line {turn.line}", "interrupted turn", detail)
             wanted.remove(turn.line)
     if len(wanted) == len(everything) and not any(turn.span for turn in everything):
-        harvest.keep(path, file, (), **cells)  # nobody else is on it
+        imported.keep(path, file, (), **cells)  # nobody else is on it
         return
     if not (spans := own_speech(everything, wanted, code)):
-        harvest.leave(path, "no times", "Without them the participant's speech cannot be found.")
+        imported.leave(path, "no times", "Without them the participant's speech cannot be found.")
         return
     for turn in _unplaced(everything, wanted):
-        harvest.leave(f"{path}, line {turn.line}", "untimed turn", "Give the turn its times.")
+        imported.leave(f"{path}, line {turn.line}", "untimed turn", "Give the turn its times.")
     try:
-        length = harvest.length(file)
+        length = imported.length(file)
     except AudioError:
         length = 0.0  # `keep` meets the same error, and reports it
     if spans[-1][0] < length < spans[-1][1] < length + 1:  # not worth losing the visit for
         spans[-1] = (spans[-1][0], length)
-    harvest.keep(path, file, spans, **cells)
+    imported.keep(path, file, spans, **cells)
 
 
 def _timed(turn: Turn) -> bool:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import textfile
 from fcpfl_app.corpus.importers.chat_words import BULLET
-from fcpfl_app.corpus.times import Span
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.manifest.times import Span
 
 _LINE = re.compile(r"([@*%])([^:]*):?\s*(.*)")
 _TIMES = re.compile(r"(?:^|_)(\d+)_(\d+)-?$")  # old files put the media's name first

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fcpfl_app.corpus.cells import fold, trimmed
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus.importers import finding
 from fcpfl_app.corpus.importers.chat_file import Person
-from fcpfl_app.corpus.tables import read_table
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.manifest.cells import fold, trimmed
+from fcpfl_app.corpus.manifest.tables import read_table
 
 Sheet = dict[str, dict[str, str]]  # cells by folded id
 

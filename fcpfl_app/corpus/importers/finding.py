@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
 
 # The lossless come first, and are preferred.
 AUDIO = (".wav", ".flac", ".sph", ".mp3", ".ogg", ".opus", ".m4a", ".mp4")

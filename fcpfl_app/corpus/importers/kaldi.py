@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from fcpfl_app.corpus import paths, textfile
-from fcpfl_app.corpus.cells import number
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus import textfile
+from fcpfl_app.corpus.audio.source import AudioError
 from fcpfl_app.corpus.importers import tags
-from fcpfl_app.corpus.importers.harvest import Harvest
-from fcpfl_app.corpus.source import AudioError
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.manifest import paths
+from fcpfl_app.corpus.manifest.cells import number
 
 
 class _Line(NamedTuple):
@@ -17,7 +18,7 @@ class _Line(NamedTuple):
     value: str
 
 
-def gather(source: Path, audio: Path | None) -> Harvest:
+def gather(source: Path, audio: Path | None) -> ImportResult:
     for name in ("wav.scp", "text", "utt2spk"):
         if not (source / name).is_file():
             raise InputError(
@@ -28,33 +29,33 @@ def gather(source: Path, audio: Path | None) -> Harvest:
         _read(source / name)
         for name in ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "spk2age")
     )
-    files, harvest = _files(source, audio, scp), Harvest()
+    files, imported = _files(source, audio, scp), ImportResult()
     for utterance, line in {**texts, **(segments or scp)}.items():
         recording, start, end = _segment(line) if utterance in segments else (utterance, 0.0, -1.0)
         typed = texts[utterance].value if utterance in texts else ""
         if recording not in scp or (segments and utterance not in segments):
-            harvest.leave(line.where, "no recording", f"No line gives the audio of {utterance}.")
+            imported.leave(line.where, "no recording", f"No line gives the audio of {utterance}.")
         elif recording not in files:
             detail = "It is never run. Convert the audio, and put the file's path in wav.scp."
-            harvest.leave(scp[recording].where, "command or archive", detail)
+            imported.leave(scp[recording].where, "command or archive", detail)
         elif tags.unintelligible(typed):
-            harvest.leave(texts[utterance].where, "unintelligible")
+            imported.leave(texts[utterance].where, "unintelligible")
         elif not tags.without(typed):
-            harvest.leave(line.where, "no text", f"The text file has no words for {utterance}.")
+            imported.leave(line.where, "no text", f"The text file has no words for {utterance}.")
         elif not (speaker := speakers[utterance].value if utterance in speakers else ""):
-            harvest.leave(line.where, "no speaker", f"Add {utterance} to utt2spk.")
+            imported.leave(line.where, "no speaker", f"Add {utterance} to utt2spk.")
         else:
             file = files[recording]
-            harvest.keep(
+            imported.keep(
                 line.where,
                 file,
-                [(start, end if end != -1 else _length(harvest, file))] if segments else [],
+                [(start, end if end != -1 else _length(imported, file))] if segments else [],
                 speaker=speaker,
                 text=tags.without(typed),
                 sex=sexes[speaker].value.upper() if speaker in sexes else "",
                 age=ages[speaker].value if speaker in ages else "",
             )
-    return harvest
+    return imported
 
 
 def _read(path: Path) -> dict[str, _Line]:
@@ -79,9 +80,9 @@ def _segment(line: _Line) -> tuple[str, float, float]:
         ) from error
 
 
-def _length(harvest: Harvest, file: Path) -> float:
+def _length(imported: ImportResult, file: Path) -> float:
     try:
-        return harvest.length(file)
+        return imported.length(file)
     except AudioError:
         return 0.0  # `keep` meets the same error, and reports it
 

@@ -10,13 +10,14 @@ from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 
-from fcpfl_app.corpus import columns, manifest, textfile
-from fcpfl_app.corpus.cells import fold, guarded
-from fcpfl_app.corpus.importers.harvest import Entry
-from fcpfl_app.corpus.tables import read_table
-from fcpfl_app.corpus.tables import table as limits
-from fcpfl_app.errors import InputError
-from fcpfl_app.files import write_atomically
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import write_atomically
+from fcpfl_app.corpus import manifest, textfile
+from fcpfl_app.corpus.importers.result import Entry
+from fcpfl_app.corpus.manifest import columns
+from fcpfl_app.corpus.manifest.cells import fold, guarded
+from fcpfl_app.corpus.manifest.tables import read_table
+from fcpfl_app.corpus.manifest.tables import table as limits
 
 Record = dict[str, str]
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fcpfl_app.corpus.cells import fold
-from fcpfl_app.corpus.importers.harvest import Harvest
-from fcpfl_app.errors import InputError
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.manifest.cells import fold
 
 
-def only(harvest: Harvest, column: str, values: Iterable[str]) -> None:
+def only(imported: ImportResult, column: str, values: Iterable[str]) -> None:
     wanted = set(map(fold, values))
-    cells = [fold(entry.cells.get(column, "")) for entry in harvest.kept]
+    cells = [fold(entry.cells.get(column, "")) for entry in imported.kept]
     if not wanted or not cells:
         return
     there = ", ".join(sorted(set(cells) - {""})) or "none"
@@ -19,28 +19,28 @@ def only(harvest: Harvest, column: str, values: Iterable[str]) -> None:
         message = f"No row has the {column} {', '.join(absent)}. The rows have: {there}."
         if len(absent) == len(wanted):
             raise InputError(f"{message} Choose among those.")
-        harvest.notes.append(message)
-    harvest.drop({i for i, cell in enumerate(cells) if cell not in wanted}, f"another {column}")
+        imported.notes.append(message)
+    imported.drop({i for i, cell in enumerate(cells) if cell not in wanted}, f"another {column}")
 
 
-def last_visits(harvest: Harvest) -> None:
-    if harvest.kept and not any(entry.cells.get("visit") for entry in harvest.kept):
+def last_visits(imported: ImportResult) -> None:
+    if imported.kept and not any(entry.cells.get("visit") for entry in imported.kept):
         raise InputError(
-            f"--last-visit finds no visit number in names such as {harvest.kept[0].audio.stem}. "
+            f"--last-visit finds no visit number in names such as {imported.kept[0].audio.stem}. "
             "For names like P01_2, add --speaker prefix."
         )
-    visits = [(e.cells["speaker"], int(e.cells.get("visit") or 0)) for e in harvest.kept]
+    visits = [(e.cells["speaker"], int(e.cells.get("visit") or 0)) for e in imported.kept]
     last: dict[str, int] = defaultdict(int)
     for speaker, visit in visits:
         last[speaker] = max(last[speaker], visit)
     earlier = {i for i, (speaker, visit) in enumerate(visits) if visit < last[speaker]}
-    harvest.drop(earlier, "earlier visit")
+    imported.drop(earlier, "earlier visit")
 
 
-def name(harvest: Harvest, site: str, split: str, prefix: str) -> None:
+def name(imported: ImportResult, site: str, split: str, prefix: str) -> None:
     """`split` is corpus, none, or the one to give every row."""
     given = {"site": site} | ({} if split == "corpus" else {"split": split.replace("none", "")})
-    harvest.kept = [
+    imported.kept = [
         replace(entry, cells=entry.cells | given | {"speaker": prefix + entry.cells["speaker"]})
-        for entry in harvest.kept
+        for entry in imported.kept
     ]

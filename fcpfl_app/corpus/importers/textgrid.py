@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from praatio.utilities import textgrid_io
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import textfile
-from fcpfl_app.corpus.cells import fold
+from fcpfl_app.corpus.audio.source import AudioError
 from fcpfl_app.corpus.importers import finding, tags
-from fcpfl_app.corpus.importers.harvest import Harvest
-from fcpfl_app.corpus.source import AudioError
-from fcpfl_app.corpus.times import Span
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.manifest.cells import fold
+from fcpfl_app.corpus.manifest.times import Span
 
 SpeakerFrom = Literal["file", "prefix", "folder", "tier"]
 Interval = tuple[float, float, str]
@@ -22,8 +22,10 @@ _SOUNDS = re.compile(r"\b(phon\w*|segments?|syllables?|mau|kan)\b")
 _PAUSE_SECONDS, _LONGEST_SECONDS = 0.5, 30.0
 
 
-def gather(source: Path, audio: Path | None, tiers: list[str], speaker: SpeakerFrom) -> Harvest:
-    grids, harvest = finding.files(source, [".textgrid"]), Harvest()
+def gather(
+    source: Path, audio: Path | None, tiers: list[str], speaker: SpeakerFrom
+) -> ImportResult:
+    grids, imported = finding.files(source, [".textgrid"]), ImportResult()
     if not grids:
         raise InputError(f"{source} holds no .TextGrid files. Correct the path.")
     files = finding.recordings(source, audio)
@@ -36,35 +38,35 @@ def gather(source: Path, audio: Path | None, tiers: list[str], speaker: SpeakerF
         try:
             span, found = read(grid)
         except InputError as error:
-            harvest.leave(grid, "unreadable transcript", str(error))
+            imported.leave(grid, "unreadable transcript", str(error))
             continue
         if not (chosen := choose(list(found), tiers)):
-            harvest.leave(grid, "no tier", f"Choose one of {list(found)} with --tier.")
+            imported.leave(grid, "no tier", f"Choose one of {list(found)} with --tier.")
             continue
-        own = pairs[grid] or _renamed(grid, span[1] - span[0], spare, harvest)
+        own = pairs[grid] or _renamed(grid, span[1] - span[0], spare, imported)
         if len(own) != 1:
-            harvest.leave(grid, *finding.unpaired(grid.stem, own))
+            imported.leave(grid, *finding.unpaired(grid.stem, own))
             continue
-        origin = _origin(span, own[0], harvest)
+        origin = _origin(span, own[0], imported)
         for tier in chosen:
             if not found[tier]:
-                harvest.leave(f"{grid}, tier {tier}", "no words")
+                imported.leave(f"{grid}, tier {tier}", "no words")
             for start, end, text in utterances(tier, found[tier]):
                 where, words = f"{grid}, at {start:.2f} s", tags.without(text)
                 if tags.unintelligible(text):
-                    harvest.leave(where, "unintelligible")
+                    imported.leave(where, "unintelligible")
                 elif not words:
-                    harvest.leave(where, "no words")
+                    imported.leave(where, "no words")
                 elif (own[0], start, end) in taken:
-                    harvest.leave(where, "given twice", "Another tier or TextGrid has this part.")
+                    imported.leave(where, "given twice", "Another tier or TextGrid has this part.")
                 else:
                     taken.add((own[0], start, end))
                     name = _speaker(speaker, own[0], tier)
                     part = (start - origin, end - origin)
-                    harvest.keep(where, own[0], [part], speaker=name, text=words)
+                    imported.keep(where, own[0], [part], speaker=name, text=words)
     if speaker == "file":
-        harvest.notes.append(finding.ONE_SPEAKER_EACH)
-    return harvest
+        imported.notes.append(finding.ONE_SPEAKER_EACH)
+    return imported
 
 
 def read(path: Path) -> tuple[Span, dict[str, list[Interval]]]:
@@ -112,25 +114,25 @@ def utterances(tier: str, intervals: list[Interval]) -> list[Interval]:
     return joined
 
 
-def _renamed(grid: Path, length: float, spare: list[Path], harvest: Harvest) -> list[Path]:
+def _renamed(grid: Path, length: float, spare: list[Path], imported: ImportResult) -> list[Path]:
     """Recordings beside it that no TextGrid names, with its first word and its exact length."""
     found = []
     for file in spare:
         if (file.parent, finding.prefix(file)) == (grid.parent, finding.prefix(grid)):
             try:
-                if abs(harvest.length(file) - length) < 0.001:
+                if abs(imported.length(file) - length) < 0.001:
                     found.append(file)
             except AudioError as error:
-                harvest.notes.append(str(error))
+                imported.notes.append(str(error))
     if len(found) == 1:
-        harvest.notes.append(f"{grid.name} was paired with {found[0].name}, by its length.")
+        imported.notes.append(f"{grid.name} was paired with {found[0].name}, by its length.")
     return found
 
 
-def _origin(span: Span, file: Path, harvest: Harvest) -> float:
+def _origin(span: Span, file: Path, imported: ImportResult) -> float:
     """Praat keeps the times of an extracted part, and its sound file starts at 0."""
     try:
-        return span[0] if abs(harvest.length(file) - (span[1] - span[0])) < 0.01 else 0.0
+        return span[0] if abs(imported.length(file) - (span[1] - span[0])) < 0.01 else 0.0
     except AudioError:
         return 0.0  # `keep` meets the same error, and reports it
 

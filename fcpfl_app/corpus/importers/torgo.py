@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import textfile
 from fcpfl_app.corpus.importers import finding
-from fcpfl_app.corpus.importers.harvest import Harvest
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.importers.result import ImportResult
 
 _PLACE = re.compile(r"/([FM]C?\d\d)/(Session[^/]*)/wav_(head|array)Mic/[^/]+$", re.IGNORECASE)
 _SEVERITIES = {
@@ -16,18 +16,20 @@ _SEVERITIES = {
 }
 
 
-def gather(source: Path) -> Harvest:
-    harvest = Harvest()
+def gather(source: Path) -> ImportResult:
+    imported = ImportResult()
     for file in finding.files(source, finding.AUDIO):
         if not (place := _PLACE.search(file.absolute().as_posix())):
-            harvest.leave(file, "outside the layout", "It is not in a session's microphone folder.")
+            imported.leave(
+                file, "outside the layout", "It is not in a session's microphone folder."
+            )
             continue
         text, reason = _prompt(file.parent.parent / "prompts" / f"{file.stem}.txt")
         if reason:
-            harvest.leave(file, reason)
+            imported.leave(file, reason)
             continue
         speaker, control = place[1].upper(), "C" in place[1].upper()
-        harvest.keep(
+        imported.keep(
             file,
             file,
             speaker=speaker,
@@ -38,12 +40,12 @@ def gather(source: Path) -> Harvest:
             severity="control" if control else _SEVERITIES.get(speaker, ""),
             sex=speaker[0],
         )
-    if not harvest.kept and all(left.reason == "outside the layout" for left in harvest.left_out):
+    if not imported.kept and all(left.reason == "outside the layout" for left in imported.left_out):
         raise InputError(
             f"{source} holds no TORGO recordings. Give the folder that holds F01, M01 and so on, "
             "each with files such as Session1/wav_headMic/0001.wav."
         )
-    return harvest
+    return imported
 
 
 def _prompt(path: Path) -> tuple[str, str]:

@@ -5,20 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import textfile
 from fcpfl_app.corpus.importers import finding
-from fcpfl_app.corpus.importers.harvest import Harvest
-from fcpfl_app.errors import InputError
+from fcpfl_app.corpus.importers.result import ImportResult
 
 _NAME = re.compile(r"(?P<speaker>C?[FM]\d+)_(?P<take>(?P<block>B\d)_[A-Z]+\d*)_(?P<mic>M\d+)")
 
 
-def gather(source: Path, audio: Path | None) -> Harvest:
-    harvest, words = Harvest(), _words(source)
+def gather(source: Path, audio: Path | None) -> ImportResult:
+    imported, words = ImportResult(), _words(source)
     seen: dict[str, Path] = {}
     for file in finding.recordings(source, audio):
         if not (name := _NAME.fullmatch(file.stem.upper())):
-            harvest.leave(file, "outside the layout", "It is not named like M16_B3_UW100_M8.wav.")
+            imported.leave(file, "outside the layout", "It is not named like M16_B3_UW100_M8.wav.")
             continue
         if (other := seen.setdefault(name[0], file)) != file:
             raise InputError(
@@ -30,9 +30,9 @@ def gather(source: Path, audio: Path | None) -> Harvest:
         found = words.get(name[0]) or words.get(f"{speaker}_{take}") or words.get(take) or set()
         if len(found) != 1:
             detail = f"The MLF files give {sorted(found) or 'nothing'} for {take}."
-            harvest.leave(file, "conflicting words" if found else "no text", detail)
+            imported.leave(file, "conflicting words" if found else "no text", detail)
             continue
-        harvest.keep(
+        imported.keep(
             file,
             file,
             speaker=speaker,
@@ -44,7 +44,7 @@ def gather(source: Path, audio: Path | None) -> Harvest:
             microphone=name["mic"],
             sex=speaker.lstrip("C")[0],
         )
-    return harvest
+    return imported
 
 
 def _words(source: Path) -> dict[str, set[str]]:

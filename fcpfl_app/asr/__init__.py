@@ -1,1 +1,0 @@
-"""The recogniser: backbone, training, fusion and the exported model."""

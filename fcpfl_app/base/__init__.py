@@ -1,0 +1,1 @@
+"""Errors, files, the cache and seeds: what every other package needs."""

@@ -1,0 +1,150 @@
+"""The run config as a frozen, validated object."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field
+
+from fcpfl_app.base.choices import check_choice
+from fcpfl_app.config.presets import SCREENING_PRESETS
+from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.screening.names import FEATURE_SETS, MODELS, PARADIGMS, FeatureSet, Model, Paradigm
+
+FORMAT = 1
+Name = TypeVar("Name", bound=str)
+SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
+SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
+SHARED_KEYS |= {"backbone", "device", "cache-gb"}
+SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "site-manifest"}
+Auto = Literal["auto"]
+Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
+Natural = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
+Positive = Annotated[float, Field(gt=0, description="a number above 0")]
+Share = Annotated[float, Field(ge=0, lt=1, description="a number from 0 to below 1")]
+Fraction = Annotated[float, Field(gt=0, le=1, description="a number above 0 and at most 1")]
+Switch = Annotated[bool, Field(description="true or false")]
+Text = Annotated[str, Field(description="text")]
+
+
+class Config(BaseModel):
+    """The defaults are in pyproject.toml, where Flower needs them."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
+
+    task: Literal["asr", "screening"]
+    manifest: Text
+    out: Text
+    resume: Switch
+    preset: Literal["none", "paper"]
+    method: Text
+    methods: Text
+    sweep: Text
+    repeats: Count
+    seed: Annotated[int, Field(ge=0, lt=2**32, description="a whole number from 0 to 4294967295")]
+    split_by: Literal["speaker", "utterance"]
+    simulated_sites: Count
+    server_share: Share
+    group_by: Text
+    backbone: Annotated[str, Field(min_length=1, description="a model's name or folder")]
+    tuning: Literal["lora", "full"]
+    frozen_layers: Natural
+    lora_rank: Count
+    warmup_epochs: Natural
+    rounds: Count
+    local_epochs: Count
+    site_fraction: Fraction
+    learning_rate: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
+    batch_seconds: Positive
+    dropout: Share
+    layer_drop: Share
+    trim_silence: Switch
+    proximal_mu: Annotated[float, Field(ge=0, description="a number, 0 or more")]
+    features: Text
+    clusters: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
+    max_clusters: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
+    fuzzifier: Annotated[
+        Auto | Annotated[float, Field(gt=1)], Field(description='"auto" or a number above 1')
+    ]
+    membership_threshold: Annotated[
+        Auto | Fraction, Field(description='"auto" or a number above 0 and at most 1')
+    ]
+    feature_sets: Text
+    models: Text
+    paradigms: Text
+    trials: Natural
+    trials_at_once: Count
+    folds: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
+    tuning_repeats: Count
+    test_seeds: Count
+    device: Literal["auto", "cpu", "cuda"]
+    precision: Literal["auto", "bf16", "fp32"]
+    cache_gb: Positive
+    min_sites: Count
+    quorum: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
+    round_timeout: Positive
+    site_manifest: Text
+
+    @property
+    def feature_set_names(self) -> list[FeatureSet]:
+        return _chosen("feature set", self.feature_sets, FEATURE_SETS)
+
+    @property
+    def model_names(self) -> list[Model]:
+        return _chosen("model", self.models, MODELS)
+
+    @property
+    def paradigm_names(self) -> list[Paradigm]:
+        return _chosen("paradigm", self.paradigms, PARADIGMS)
+
+    @property
+    def method_names(self) -> tuple[str, ...]:
+        return listed(self.methods) or (self.method,)
+
+    def main_method(self, catalogue: Catalogue) -> str:
+        """The one that is exported: `method` if it is run, or else the first federated one."""
+        names = self.method_names
+        fallback = next((name for name in names if catalogue[name].joins), names[-1])
+        return self.method if self.method in names else fallback
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return None if self.features == "auto" else listed(self.features.replace("+", ","))
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.membership_threshold != "auto" and self.membership_threshold > 0.5:
+            return [
+                "Memberships sum to 1, so with membership-threshold above 0.5 no utterance can be "
+                'in two clusters. The paper\'s 0.75 is a ratio, which "auto" reproduces.'
+            ]
+        return []
+
+    def values(self) -> dict[str, Any]:
+        """The keys that the task reads."""
+        every = self.model_dump(by_alias=True)
+        return {key: value for key, value in every.items() if applies(key, self.task)}
+
+    def to_toml(self) -> str:
+        # Without out and resume, so that reusing the file cannot aim at the old run.
+        kept = {key: value for key, value in self.values().items() if key not in ("out", "resume")}
+        return tomli_w.dumps({"format": FORMAT, **kept})
+
+
+def listed(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def _chosen(what: str, text: str, choices: tuple[Name, ...]) -> list[Name]:
+    words = listed(text) or ("",)
+    for word in words:
+        check_choice(what, word, choices)
+    return [choices[choices.index(word)] for word in words]
+
+
+def applies(key: str, task: str) -> bool:
+    return key in SHARED_KEYS or (key in SCREENING_KEYS) == (task == "screening")

@@ -1,0 +1,139 @@
+"""From the defaults, files and settings to one config."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from fcpfl_app.base.choices import check_choice, hint
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.config.keys import (
+    FORMAT,
+    Config,
+    applies,
+    listed,
+)
+from fcpfl_app.config.presets import PRESETS, SCREENING_PRESETS, Layer
+from fcpfl_app.corpus import textfile
+from fcpfl_app.features.names import ELEVEN
+from fcpfl_app.recognition.method import Catalogue
+
+_FIELDS = {field.alias: field for field in Config.model_fields.values()}
+
+
+def pyproject_path() -> Path:
+    """Inside the package in a wheel; beside it in a checkout or a Flower bundle."""
+    inside = Path(__file__).parent.with_name("pyproject.toml")
+    return inside if inside.exists() else inside.parent.with_name("pyproject.toml")
+
+
+@cache
+def defaults() -> Layer:
+    content = tomllib.loads(pyproject_path().read_text(encoding="utf-8"))
+    return dict(content["tool"]["flwr"]["app"]["config"])
+
+
+def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
+    """Later layers win. A preset applies where it is named, under that layer's own keys."""
+    values = dict(defaults())
+    task = next((layer["task"] for layer in reversed(layers) if "task" in layer), values["task"])
+    presets = SCREENING_PRESETS if task == "screening" else PRESETS
+    for layer in layers:
+        _check_keys(layer)
+        if "preset" in layer:
+            check_choice("preset", str(layer["preset"]), presets)
+            values.update(presets[layer["preset"]])
+        values.update(layer)
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        wanted = _FIELDS[key].description
+        if wanted is None:
+            check_choice(key, str(values[key]), get_args(_FIELDS[key].annotation))
+        raise InputError(f"{key} is {values[key]!r}, but must be {wanted}.") from None
+    for key, value in values.items():
+        if value != defaults()[key] and not applies(key, task):
+            raise InputError(f"{key} has no effect when task is {task!r}. Leave it out.")
+    _ = config.feature_set_names, config.model_names, config.paradigm_names  # each checks itself
+    for name in (config.method, *config.method_names):
+        check_choice("method", name, catalogue)
+    if config.sweep:
+        parse_sweep(config.sweep)
+    if config.feature_names is not None:
+        for name in config.feature_names or ("",):
+            check_choice("feature", name, ELEVEN)
+    return config
+
+
+def _check_keys(layer: Layer, where: str = "") -> None:
+    for key in layer:
+        if key not in defaults():
+            cure = hint(key, defaults()) or f" The keys are {', '.join(defaults())}."
+            raise InputError(f"{where}{key!r} is not a config key.{cure}")
+
+
+def read_layer(path: Path) -> dict[str, Any]:
+    text, guessed = textfile.decode(textfile.read_bytes(path), path)
+    if guessed:
+        raise InputError(f"{path} is not in UTF-8. Save it as UTF-8.")
+    try:
+        layer = tomllib.loads("\n".join(textfile.split_lines(text)))
+    except ValueError as error:
+        raise InputError(
+            f'{path} is not TOML ({error}). Write lines such as tuning = "full".'
+        ) from error
+    if (found := layer.pop("format", FORMAT)) != FORMAT:
+        raise InputError(f"{path} has format {found!r}, not {FORMAT}. Upgrade fcpfl to read it.")
+    _check_keys(layer, f"{path}: ")
+    return layer
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """KEY=VALUE from a command line, where text needs no quotation marks."""
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise InputError(f"{setting!r} has no value. Write KEY=VALUE, as in rounds=3.")
+    _check_keys({key: text})
+    if quoted := re.fullmatch(r"""(["'])(.*)\1""", text):
+        return key, quoted[2]
+    if _FIELDS[key].annotation is str:
+        return key, text
+    if text.lower() in ("true", "false"):
+        return key, text.lower() == "true"
+    for number in (int, float):
+        try:
+            return key, number(text)
+        except ValueError:
+            continue
+    return key, text
+
+
+def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
+    key, _, text = (part.strip() for part in sweep.partition("="))
+    _check_keys({key: text})
+    if key in ("manifest", "out", "resume", "sweep", "methods", "task", "site-manifest"):
+        raise InputError(f"{key} says what to run, so it cannot be swept. Make a run for each.")
+    words = (*ELEVEN, "auto") if (key, text) == ("features", "each") else listed(text)
+    values = list(dict.fromkeys(parse_setting(f"{key}={word}")[1] for word in words))
+    if len(values) < 2:
+        raise InputError(f"A sweep needs two values or more, as in clusters=2,3,4, not {sweep!r}.")
+    return key, values
+
+
+def points(config: Config, catalogue: Catalogue) -> list[tuple[Any, Config]]:
+    """Each swept value with its config. A run that sweeps nothing is one point."""
+    if not config.sweep:
+        return [(None, config)]
+    key, values = parse_sweep(config.sweep)
+    found = []
+    for number, value in enumerate(values, 1):
+        own = {key: value, "sweep": "", "out": str(Path(config.out) / "points" / str(number))}
+        if key == "method":
+            own["methods"] = ""
+        found.append((value, resolve([config.values(), own], catalogue)))
+    return found

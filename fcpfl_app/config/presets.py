@@ -1,0 +1,33 @@
+"""The settings of each paper."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fcpfl_app.screening.names import FEATURE_SETS
+
+Layer = Mapping[str, Any]
+PRESETS: dict[str, Layer] = {
+    "none": {},
+    "paper": {
+        "backbone": "facebook/data2vec-audio-large-960h",
+        "tuning": "full",
+        "frozen-layers": 0,
+        "learning-rate": 1e-5,
+        "warmup-epochs": 10,
+        "rounds": 10,
+        "local-epochs": 10,
+        "clusters": 5,
+        "server-share": 0.5,
+        "trim-silence": False,
+    },
+}
+SCREENING_PRESETS: dict[str, Layer] = {
+    "none": {},
+    "paper": {
+        "feature-sets": ",".join(FEATURE_SETS),
+        "trials": 100,
+        "trials-at-once": 10,
+        "tuning-repeats": 3,
+        "test-seeds": 10,
+    },
+}

@@ -1,0 +1,85 @@
+"""Resumable state. Each round is one folder, which appears whole or not at all."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import atomic_folder, read_versioned, write_versioned
+from fcpfl_app.base.model_folder import weights_path
+from fcpfl_app.base.values import Value, Weights
+from fcpfl_app.base.weights import read_weights, write_weights
+from fcpfl_app.clustering.router import Clustering
+from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.protocol.messages import Scores, Usage
+
+FORMAT = 1
+Meter = tuple[float, int, int]  # the clock, and the bytes up and down
+
+
+class Round(Value):
+    round: int
+    loss: float | None
+    dev_wer: float | None
+
+
+class State(Value):
+    """How far one method has come, with one seed."""
+
+    round: int = 0
+    clustering: Clustering = Clustering()
+    usage: dict[str, Usage] = {}
+    slots: dict[str, list[int]] = {}
+    history: list[Round] = []
+    seconds: float = 0.0
+    bytes_up: int = 0
+    bytes_down: int = 0
+    test: dict[str, Scores] | None = None
+    groupings: list[Grouping] = []  # those that `test` was scored by
+
+    def spent(self, then: Meter, now: Meter, **changes: object) -> "State":
+        """With the time and traffic between two readings added."""
+        totals = {
+            "seconds": self.seconds + now[0] - then[0],
+            "bytes_up": self.bytes_up + now[1] - then[1],
+            "bytes_down": self.bytes_down + now[2] - then[2],
+        }
+        return self.model_copy(update=totals | changes)
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def _rounds(self) -> list[Path]:
+        return sorted(self.folder.glob("round-*"), key=lambda path: int(path.name.split("-")[1]))
+
+    def state(self) -> State | None:
+        if not (rounds := self._rounds()):
+            return None
+        path = rounds[-1] / "state.json"
+        try:
+            return State.model_validate(read_versioned(path, FORMAT))
+        except ValidationError as error:
+            raise InputError(
+                f"{path} is damaged. Delete {self.folder} to train it anew."
+            ) from error
+
+    def models(self) -> list[Weights]:
+        latest = self._rounds()[-1]
+        count = len(list(latest.glob("model-*.safetensors")))
+        return [read_weights(weights_path(latest, slot)) for slot in range(count)]
+
+    def save(self, state: State, models: list[Weights]) -> None:
+        with atomic_folder(self.folder / f"round-{state.round}") as folder:
+            for slot, weights in enumerate(models):
+                write_weights(weights_path(folder, slot), weights)
+            write_versioned(folder / "state.json", FORMAT, state.model_dump(mode="json"))
+        for stale in [*self._rounds()[:-1], *self.folder.glob(".*.part")]:
+            shutil.rmtree(stale)
+
+    def amend(self, state: State) -> None:
+        """New facts about the latest round's models."""
+        write_versioned(self._rounds()[-1] / "state.json", FORMAT, state.model_dump(mode="json"))

@@ -1,0 +1,70 @@
+"""Reading and checking all that the coordinator can see, before any training."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import cache_root
+from fcpfl_app.config.keys import Config, listed
+from fcpfl_app.config.specs import split_spec
+from fcpfl_app.corpus import checks, demo, groups, splits
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
+from fcpfl_app.corpus.usable import CheckedRows
+from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.recognition.usable import usable_rows
+from fcpfl_app.speech import backbone as backbones
+
+
+@dataclass(frozen=True)
+class Inputs:
+    backbone: backbones.Backbone
+    cache: Cache
+    groupings: list[groups.Grouping]
+    rows: CheckedRows  # in simulation, every site's; otherwise the coordinator's
+
+    @property
+    def utterances(self) -> list[Utterance]:
+        return self.rows.usable
+
+    @property
+    def own(self) -> list[Utterance]:
+        """Those that the coordinator trains on."""
+        return [u for u in self.utterances if (u.row.site, u.row.split) == (SERVER, "train")]
+
+    @property
+    def site_names(self) -> list[str]:
+        return sorted({utterance.row.site for utterance in self.utterances} - {SERVER})
+
+
+def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
+    """The cheap checks come first, so that most mistakes are answered at once."""
+    groupings = groups.parse(listed(config.group_by))
+    methods = [catalogue[name] for name in config.method_names]
+    if simulated:
+        rows = splits.assign(read_manifest(demo.or_demo(config.manifest)), split_spec(config))
+        checks.check_recognition(rows, groupings)
+    else:
+        rows = _own_rows(config.manifest)
+        if pooled := [method.name for method in methods if method.training == "pooled"]:
+            raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
+    cache = Cache(cache_root(), config.cache_gb)
+    backbone = backbones.find(config.backbone)
+    if config.frozen_layers >= backbone.layers:
+        raise InputError(
+            f"frozen-layers is {config.frozen_layers}, and the backbone has {backbone.layers} "
+            "layers. Leave at least one to train."
+        )
+    found = Inputs(backbone, cache, groupings, usable_rows(rows, cache, backbone).or_refuse())
+    checks.check_coordinator(found.rows)
+    return found
+
+
+def _own_rows(manifest: str) -> list[Row]:
+    rows = read_manifest(Path(manifest)) if manifest else []
+    return [
+        replace(row, site=SERVER, split=row.split or "train")
+        for row in rows
+        if row.site in ("", SERVER)
+    ]

@@ -1,0 +1,41 @@
+"""From the run config and a method to what the sites are told."""
+
+from dataclasses import replace
+
+from fcpfl_app.base import seeds
+from fcpfl_app.config.keys import Config
+from fcpfl_app.config.specs import split_spec, training_spec
+from fcpfl_app.coordinator.recognition.inputs import Inputs
+from fcpfl_app.coordinator.recognition.strategy import Plan
+from fcpfl_app.protocol.messages import RecognitionSpec
+from fcpfl_app.recognition.method import Method
+from fcpfl_app.speech.spec import ModelSpec
+
+
+def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) -> Plan:
+    tuning = method.tuning or config.tuning
+    setting = RecognitionSpec(
+        protocol=split_spec(config),
+        model=ModelSpec(
+            backbone=config.backbone,
+            tuning=tuning,
+            frozen_layers=config.frozen_layers,
+            lora_rank=config.lora_rank,
+        ),
+        backbone_digest=inputs.backbone.digest,
+        device=config.device,
+        cache_gb=config.cache_gb,
+    )
+    # A rate chosen for whole models would cripple a method that always trains adapters.
+    own = config if tuning == config.tuning else config.model_copy(update={"learning_rate": "auto"})
+    recipe = training_spec(own, tuning, config.proximal_mu if method.proximal else 0.0)
+    return Plan(
+        replace(method, tuning=tuning),
+        setting,
+        recipe,
+        config.site_fraction if method.joins else 1.0,  # a site on its own sits no round out
+        inputs.groupings,
+        seeds.derive(config.seed, "repeat", repeat),
+        # A warm-up at the sites is federated, so one that trains alone must do without it.
+        config.warmup_epochs if method.sharing == "site" and not inputs.own else 0,
+    )

@@ -1,0 +1,182 @@
+"""results.json, assembled from the sites' counts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fcpfl_app.config.keys import Config
+from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.recognition.checkpoints import State
+from fcpfl_app.coordinator.recognition.inputs import Inputs
+from fcpfl_app.corpus.summary import amount, seen
+from fcpfl_app.features.names import UNITS
+from fcpfl_app.metrics.comparisons import family
+from fcpfl_app.metrics.counts import ErrorCounts, pool
+from fcpfl_app.metrics.intervals import describe
+from fcpfl_app.protocol.messages import Census
+from fcpfl_app.recognition.method import FCPFL, FCPFL_PLUS, PRETRAINED, Method
+
+
+@dataclass(frozen=True)
+class Outcome:
+    method: Method
+    trained_as: str  # another method's name, if the two come to the same thing
+    states: Sequence[State]  # one per seed
+
+    @property
+    def sites(self) -> dict[str, list[ErrorCounts]]:
+        found: dict[str, list[ErrorCounts]] = {}
+        for state in self.states:
+            for site, scores in (state.test or {}).items():
+                if scores.total:
+                    found.setdefault(site, []).append(scores.total)
+        return found
+
+    @property
+    def overall(self) -> list[ErrorCounts]:
+        return [pool(tallies) for tallies in zip(*self.sites.values(), strict=True)]
+
+    @property
+    def groups(self) -> dict[str, dict[str, list[ErrorCounts]]]:
+        found: dict[str, dict[str, list[ErrorCounts]]] = {}
+        for state in self.states:
+            parts: dict[tuple[str, str], list[ErrorCounts]] = {}
+            for scores in (state.test or {}).values():
+                for column, groups in scores.groups.items():
+                    for group, tally in groups.items():
+                        parts.setdefault((column, group), []).append(tally)
+            for (column, group), tallies in sorted(parts.items()):
+                found.setdefault(column, {}).setdefault(group, []).append(pool(tallies))
+        return found
+
+
+def assemble(
+    config: Config,
+    inputs: Inputs,
+    census: Mapping[str, Census],
+    outcomes: Mapping[str, Outcome],
+    main: str,
+    sites: Cohort,
+) -> dict[str, Any]:
+    return {
+        "task": "asr",
+        "exported": main,
+        "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
+        **_comparisons(outcomes, main),
+        "protocol": _protocol(config, inputs, census, sites.simulated)
+        | {"exchanges": sites.exchanges, "scored_sites": list(outcomes[main].states[0].test or {})},
+        "config": config.values(),
+        "versions": run_folder.versions("flwr", "torch", "transformers"),
+    }
+
+
+def _comparisons(outcomes: Mapping[str, Outcome], main: str) -> dict[str, Any]:
+    fuzzy = [method.name for method in (FCPFL_PLUS, FCPFL) if method.name in outcomes]
+    reference = fuzzy[0] if fuzzy and main not in fuzzy else main
+    alone = next((n for n, o in outcomes.items() if o.method.sharing == "site"), None)
+    against = {name: _against(outcomes, name) for name in filter(None, [reference, alone])}
+    gains = None
+    if reference != PRETRAINED.name:
+        basis = alone if alone and outcomes[reference].method.joins else PRETRAINED.name
+        ours, theirs = outcomes[reference].sites, outcomes[basis].sites
+        sites = family({site: (ours[site], theirs[site]) for site in ours})
+        gains = {"method": reference, "reference": basis, "sites": sites}
+    return {"reference": reference, "comparisons": against, "site_gains": gains}
+
+
+def _against(outcomes: Mapping[str, Outcome], reference: str) -> dict[str, Any]:
+    """A method that was trained once under two names is tested once."""
+    base = outcomes[reference]
+    others = {name: o for name, o in outcomes.items() if o.trained_as != base.trained_as}
+    tested = family({o.trained_as: (o.overall, base.overall) for o in others.values()})
+    return {
+        name: tested[o.trained_as] | ({"same_as": o.trained_as} if o.trained_as != name else {})
+        for name, o in others.items()
+    }
+
+
+def _method(outcome: Outcome) -> dict[str, Any]:
+    states, overall = outcome.states, outcome.overall
+    dev = [state.history[-1].dev_wer for state in states if state.history]
+    entry = {
+        "summary": outcome.method.summary,
+        "federated": outcome.method.joins,
+        **describe(overall),
+        "wer_by_seed": [describe([tally])["wer"] for tally in overall],
+        "dev_wer": _mean(dev),
+        "sites": {site: describe(tallies) for site, tallies in outcome.sites.items()},
+        "groups": {
+            column: {group: describe(tallies) for group, tallies in groups.items()}
+            for column, groups in outcome.groups.items()
+        },
+        "seconds": round(sum(state.seconds for state in states) / len(states), 1),
+        "bytes_up": sum(state.bytes_up for state in states) // len(states),
+        "bytes_down": sum(state.bytes_down for state in states) // len(states),
+        "history": [
+            {
+                "round": entries[0].round,
+                "loss": _mean([entry.loss for entry in entries]),
+                "dev_wer": _mean([entry.dev_wer for entry in entries]),
+            }
+            for entries in zip(*(state.history for state in states), strict=True)
+        ],
+    }
+    if outcome.trained_as != outcome.method.name:
+        entry["same_as"] = outcome.trained_as
+    if states[0].clustering.router.blocks:
+        entry["clustering"] = _clustering(states[0])
+    return entry
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _clustering(state: State) -> dict[str, Any]:
+    clustering, usage = state.clustering, state.usage.values()
+    router = clustering.router
+    members = [sum(counts) for counts in zip(*(site.members for site in usage), strict=True)]
+    kinds = {k: sum(getattr(site, k) for site in usage) for k in ("stable", "boundary", "unused")}
+    return {
+        "clusters": router.clusters,
+        "blended": router.blended,
+        "features": router.features,
+        "fuzzifier": router.fuzzifier,
+        "threshold": router.threshold if router.fuzzifier else None,
+        "members": members,
+        "mean_members": sum(members) / len(members),
+        **kinds,
+        "primary_valid_ratio": sum(kinds.values()) / sum(members) if any(members) else None,
+        "site_weights": {name: site.weights for name, site in state.usage.items()},
+        "profiles": {
+            name: {"unit": UNITS[name], "means": means}
+            for name, means in clustering.profiles.items()
+        },
+        **clustering.model_dump(mode="json", include={"xie_beni", "selection"}),
+    }
+
+
+def _protocol(
+    config: Config, inputs: Inputs, census: Mapping[str, Census], simulated: bool
+) -> dict[str, Any]:
+    # Real sites cannot compare texts or ids with one another, so each counts within its own.
+    texts = sum(site.seen_texts for site in census.values())
+    voices = sum(site.seen_speakers for site in census.values())
+    if simulated:
+        scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in census]
+        texts = seen(scored, lambda row: inputs.backbone.alphabet.normalise(row.text))
+        voices = seen(scored, lambda row: row.speaker)
+    tested = sum(site.splits["test"].utterances for site in census.values())
+    return {
+        "simulated": simulated,
+        "split_by": config.split_by,
+        "seen_text_share": texts / tested,
+        "seen_speaker_share": voices / tested,
+        "coordinator": amount(inputs.own).model_dump(),
+        "sites": {
+            name: site.model_dump(include={"splits", "left_out", "withheld", "withheld_groups"})
+            for name, site in census.items()
+        },
+    }

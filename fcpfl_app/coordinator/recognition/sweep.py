@@ -1,0 +1,112 @@
+"""A study for each value of one config key. They share the cache and, where equal, the warm-up."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import write_atomically
+from fcpfl_app.clustering.router import ClusteringError
+from fcpfl_app.config.keys import Config
+from fcpfl_app.config.layers import parse_sweep, points
+from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator.nodes import NodeDirectory
+from fcpfl_app.coordinator.recognition.study import Study
+from fcpfl_app.metrics.comparisons import family, stability
+from fcpfl_app.recognition.method import PRETRAINED, Catalogue
+
+_KEPT = ("wer", "ci95", "errors", "words", "dev_wer", "clustering")
+
+
+@dataclass(frozen=True)
+class _Point:
+    value: Any
+    study: Study
+    found: dict[str, Any]
+
+    @property
+    def main(self) -> str:
+        return str(self.found["exported"])
+
+    @property
+    def basis(self) -> object:
+        """What was scored."""
+        return self.study.data, self.found["protocol"]["scored_sites"]
+
+    @property
+    def dev_wer(self) -> Any:
+        return self.found["methods"][self.main]["dev_wer"]
+
+
+def run(roll: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Study, dict[str, Any]]:
+    """The study that is best on dev, and its results, with all values' under `sweep`."""
+    progress = roll.progress
+    folder, (key, _) = Path(config.out), parse_sweep(config.sweep)
+    studies = [
+        (value, Study(roll, point, catalogue, folder / "checkpoints"))
+        for value, point in points(config, catalogue)
+    ]
+    write_atomically(folder / run_folder.CONFIG, config.to_toml())
+    entries, finished = [], []
+    for index, (value, study) in enumerate(studies):
+        progress.say(f"Sweep {index + 1} of {len(studies)}: {key} = {value}")
+        try:
+            found = study.run(more_like_it=len(studies) - index - 1, announce=index == 0)
+        except ClusteringError as error:  # a finding about this value, not a fault of the sweep
+            progress.say(f"{key} = {value} is refused: {error}")
+            entries.append({"value": value, "methods": {}, "refused": str(error)})
+            continue
+        methods = {
+            name: {field: method[field] for field in _KEPT if field in method}
+            for name, method in found["methods"].items()
+            if name != PRETRAINED.name or name == found["exported"]
+        }
+        entries.append({"value": value, "methods": methods})
+        finished.append(_Point(value, study, found))
+    if not finished:
+        raise InputError(f"No value of {key} gave clusters. {entries[0]['refused']}")
+    # Across different splits, the lowest dev WER would only point at the easiest one.
+    same_split = all(point.basis == finished[0].basis for point in finished)
+    scored = [point for point in finished if same_split and point.dev_wer is not None]
+    chosen = min(scored, key=lambda point: point.dev_wer) if scored else finished[0]
+    basis = next((point for point in finished if point.value == "auto"), chosen)
+    sweep = {
+        "key": key,
+        "chosen": chosen.value,
+        "chosen_on_dev": bool(scored),
+        "same_split": same_split,
+        "points": entries,
+        "comparisons": _comparisons(finished, basis if same_split else None),
+        "stability": _stability(entries),
+    }
+    return chosen.study, chosen.found | {"sweep": sweep}
+
+
+def _comparisons(finished: list[_Point], basis: _Point | None) -> list[dict[str, Any]]:
+    """The main method at each value against the basis, and the others against it at theirs."""
+    labels: list[dict[str, Any]] = []
+    pairs = {}
+    for point in finished:
+        for name, outcome in point.study.outcomes.items():
+            other = basis if name == point.main else point
+            if other is None or (name == PRETRAINED.name and name != point.main):
+                continue
+            if (reference := other.study.outcomes[other.main]) is not outcome:
+                pairs[str(len(labels))] = (outcome.overall, reference.overall)
+                against = {"reference": other.main, "reference_value": other.value}
+                labels.append({"value": point.value, "method": name, **against})
+    return [labels[int(index)] | entry for index, entry in family(pairs).items()]
+
+
+def _stability(entries: list[dict[str, Any]]) -> dict[str, dict[str, float | None]]:
+    series: dict[str, list[dict[str, Any]]] = {}
+    for entry in entries:
+        for name, method in entry["methods"].items():
+            series.setdefault(name, []).append(method)
+    return {
+        name: stability(
+            [method["wer"] for method in methods],
+            [m["clustering"]["mean_members"] for m in methods if "clustering" in m] or None,
+        )
+        for name, methods in series.items()
+    }

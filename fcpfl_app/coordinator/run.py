@@ -1,0 +1,89 @@
+"""One run of the ServerApp, with its outcome left in the run folder for the launcher."""
+
+import errno
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from flwr.serverapp import Grid
+
+from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.base.files import write_versioned
+from fcpfl_app.base.model_folder import MODEL
+from fcpfl_app.config.keys import Config
+from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator.nodes import NodeDirectory
+from fcpfl_app.coordinator.progress import Progress
+from fcpfl_app.metrics.results import RESULTS, RESULTS_FORMAT
+from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.report.page import summary, write_report
+
+Deliver = Callable[[dict[str, Any]], None]
+
+
+def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
+    folder = Path(config.out or run_folder.unused(Path("runs/flwr"))).resolve()
+    config = run_folder.check(folder, config.model_copy(update={"out": str(folder)}))
+    with run_folder.locked(folder):
+        run_folder.clear_scraps(folder)
+        progress = Progress(folder)
+        try:
+            progress.update(activity="Waiting for the sites")
+            roll = NodeDirectory(grid, progress)
+            quorum = 1 if config.quorum == "auto" else config.quorum
+            roll.call(max(config.min_sites, quorum), run_folder.members(folder))
+            found, deliver = _study(roll, config, catalogue)
+            _write(folder, found)
+            if not roll.simulated:
+                progress.update(activity="Sending each site its copy")
+                try:
+                    deliver(found)
+                except RunError as error:  # the run itself is complete
+                    progress.say(
+                        f"Warning: not every site has its copy. Resume to send it. {error}"
+                    )
+                _write(folder, found)
+        except Exception as error:
+            with suppress(OSError):  # on a full disk, the launcher works out the cause itself
+                progress.update(error=_explain(error), bad_input=isinstance(error, InputError))
+            raise
+        for line in summary(found):
+            progress.say(line)
+        progress.say(f"report.html, results.json and the model are in {folder}")
+        progress.update(finished=True)
+
+
+def _write(folder: Path, found: dict[str, Any]) -> None:
+    found["incidents"] = run_folder.incidents(folder)
+    write_versioned(folder / RESULTS, RESULTS_FORMAT, found)
+    write_report(folder, found)
+
+
+def _study(
+    roll: NodeDirectory, config: Config, catalogue: Catalogue
+) -> tuple[dict[str, Any], Deliver]:
+    """Each task's modules are imported when chosen, since screening can do without torch."""
+    if config.task == "screening":
+        from fcpfl_app.coordinator.screening.study import ScreeningStudy
+
+        screening = ScreeningStudy(roll, config)
+        return screening.run(), screening.deliver
+    from fcpfl_app.coordinator.recognition import sweep
+    from fcpfl_app.coordinator.recognition.study import Study
+
+    if config.sweep:
+        study, found = sweep.run(roll, config, catalogue)
+    else:
+        study = Study(roll, config, catalogue)
+        found = study.run()
+    study.export(Path(config.out) / MODEL)
+    return found, study.deliver
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return run_folder.DISK_FULL
+    return f"The coordinator failed ({type(error).__name__}: {error})."

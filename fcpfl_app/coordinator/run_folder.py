@@ -1,0 +1,165 @@
+"""The run folder, which is never overwritten: it is new, or it is resumed as the same run."""
+
+import itertools
+import json
+import platform
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fcpfl_app import __version__
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import read_versioned, write_atomically, write_versioned
+from fcpfl_app.config import layers as configuration
+from fcpfl_app.config.keys import Config
+from fcpfl_app.coordinator import progress
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.metrics.results import RESULTS_FORMAT
+
+CONFIG, LOG = "config.toml", "flower.log"
+DISK_FULL = "The coordinator's disk is full. Free some space: the checkpoints are whole."
+APP_LOCK, LAUNCHER_LOCK = ".lock", ".launcher.lock"
+_DATA, _DATA_FORMAT, _ASSIGNMENT_FORMAT = "data.json", 1, 1
+# These change where a run happens or add to it. The data and backbone are compared by content.
+_FREE_ON_RESUME = {"out", "resume", "manifest", "backbone", "device", "cache-gb", "min-sites"}
+_FREE_ON_RESUME |= {"method", "methods", "group-by", "quorum", "round-timeout"}
+_MAY_RISE = ("rounds", "repeats", "trials", "test-seeds")
+_FEDERATION, _FEDERATION_FORMAT = "federation.json", 1
+
+
+def unused(stem: Path) -> Path:
+    names = itertools.chain([stem.name], (f"{stem.name}-{n}" for n in itertools.count(2)))
+    return next(path for name in names if not (path := stem.with_name(name)).exists())
+
+
+def check(folder: Path, config: Config) -> Config:
+    """Refuse what would lose or mix up work. A resumed run keeps the methods that it has."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose a new folder for the run.")
+    if not (folder / CONFIG).exists():
+        names = {path.name for path in folder.glob("*") if not path.match(".*.part")}
+        if names - {APP_LOCK, LAUNCHER_LOCK, LOG, progress.FILE, _FEDERATION}:
+            raise InputError(f"{folder} is not empty and holds no run. Choose a new folder.")
+        return config
+    if not config.resume:
+        raise InputError(f"{folder} already holds a run. Add --resume, or choose a new folder.")
+    saved = Config.model_validate(
+        {**configuration.defaults(), **configuration.read_layer(folder / CONFIG)}
+    )
+    before = saved.model_dump(by_alias=True)
+    for key, value in config.values().items():
+        allowed = key in _FREE_ON_RESUME or (key in _MAY_RISE and value > before[key])
+        if value != before[key] and not allowed:
+            raise InputError(
+                f"The run in {folder} has {key} = {before[key]!r}, not {value!r}. "
+                "Resume it unchanged, or choose a new folder."
+            )
+    methods = dict.fromkeys([*saved.method_names, *config.method_names])
+    if len(methods) == 1:
+        return config
+    return config.model_copy(update={"methods": ",".join(methods)})
+
+
+@contextmanager
+def locked(folder: Path, name: str = APP_LOCK) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / name).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another run is working in {folder}. Wait for it, or stop it.") from error
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be written ({error.strerror}). Choose another."
+        ) from error
+    with lock:
+        yield
+
+
+def _fingerprints(folder: Path) -> dict[str, str]:
+    path = folder / _DATA
+    return read_versioned(path, _DATA_FORMAT)["fingerprints"] if path.exists() else {}
+
+
+def check_data(folder: Path, fingerprints: dict[str, str]) -> None:
+    """A site may be away or new. What was there before and is there now must be the same."""
+    before = _fingerprints(folder)
+    if changed := sorted(k for k, now in fingerprints.items() if before.get(k, now) != now):
+        raise InputError(
+            f"These have changed since the run in {folder} began: {', '.join(changed)}. "
+            "Restore them, or choose a new folder."
+        )
+
+
+def record_data(folder: Path, fingerprints: dict[str, str]) -> None:
+    content = {"fingerprints": _fingerprints(folder) | fingerprints}
+    write_versioned(folder / _DATA, _DATA_FORMAT, content)
+
+
+def begin(
+    folder: Path, config: Config, fingerprints: dict[str, str], utterances: Iterable[Utterance]
+) -> None:
+    """From here on the folder holds a run."""
+    write_atomically(folder / CONFIG, config.to_toml())
+    record_data(folder, fingerprints)
+    rows = [{"row": u.row.number, "site": u.row.site, "split": u.row.split} for u in utterances]
+    write_versioned(folder / "assignment.json", _ASSIGNMENT_FORMAT, {"rows": rows})
+
+
+def clear_scraps(folder: Path) -> None:
+    """What a killed run was in the middle of writing."""
+    for path in folder.glob(".*.part"):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _federation(folder: Path) -> dict[str, Any]:
+    path = folder / _FEDERATION
+    if not path.exists():
+        return {"id": uuid.uuid4().hex[:8], "members": [], "incidents": []}
+    return read_versioned(path, _FEDERATION_FORMAT)
+
+
+def name_at_sites(folder: Path) -> str:
+    """With an id, so that a later run of the same name does not replace the sites' copies."""
+    content = {"name": folder.name} | _federation(folder)
+    write_versioned(folder / _FEDERATION, _FEDERATION_FORMAT, content)
+    return f"{content['name']}-{content['id']}"
+
+
+def members(folder: Path) -> list[str]:
+    """The real sites that have taken part so far."""
+    return list(_federation(folder)["members"]) if (folder / CONFIG).exists() else []
+
+
+def add_members(folder: Path, names: Iterable[str]) -> None:
+    content = _federation(folder) | {"members": sorted({*members(folder), *names})}
+    write_versioned(folder / _FEDERATION, _FEDERATION_FORMAT, content)
+
+
+def incidents(folder: Path) -> list[dict[str, str]]:
+    return list(_federation(folder)["incidents"])
+
+
+def add_incident(folder: Path, site: str, during: str, text: str) -> None:
+    content = _federation(folder)
+    content["incidents"].append({"site": site, "during": during, "text": text})
+    write_versioned(folder / _FEDERATION, _FEDERATION_FORMAT, content)
+
+
+def for_sites(results: dict[str, Any]) -> str:
+    """results.json without the coordinator's paths."""
+    config = results["config"] | {"manifest": "", "out": ""}
+    return json.dumps({"format": RESULTS_FORMAT, **results, "config": config}, indent=1)
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    own = {"fcpfl": __version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in libraries}

@@ -1,0 +1,173 @@
+"""The manifest: a table with one row per recording or utterance."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus.manifest import columns, paths, times
+from fcpfl_app.corpus.manifest.cells import fold as fold
+from fcpfl_app.corpus.manifest.cells import number as number
+from fcpfl_app.corpus.manifest.cells import spaced, trimmed
+from fcpfl_app.corpus.manifest.columns import KNOWN as KNOWN
+from fcpfl_app.corpus.manifest.columns import REQUIRED as REQUIRED
+from fcpfl_app.corpus.manifest.columns import TaskName as TaskName
+from fcpfl_app.corpus.manifest.tables import read_table
+
+SERVER = "server"
+SPLITS = ("train", "dev", "test")
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "": "",
+}
+_FAILED_FORMULA = re.compile(r"#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)")
+_FILE_NAME = re.compile(r"\w\.(txt|cha|textgrid|lab|trn|trs|eaf|json|docx?)$", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
+
+
+@dataclass(frozen=True)
+class Row:
+    manifest: Path
+    number: int  # as a spreadsheet counts
+    audio: Path
+    speaker: str
+    text: str
+    site: str = ""
+    split: str = ""
+    start: float | None = None
+    end: float | None = None
+    others: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""  # it is among `others` too, so that recognition can be grouped by it
+    segments: tuple[tuple[float, float], ...] = ()  # parts to join, in place of start and end
+    take: str = ""  # shared by a speaker's rows that record one utterance
+
+    @property
+    def where(self) -> str:
+        return f"{self.manifest}, row {self.number}"
+
+    @property
+    def synthetic(self) -> bool:
+        return self.others.get("synthetic", "").lower() in ("yes", "true", "1")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    task: TaskName
+    rows: list[Row]
+    renamed: dict[str, str]  # each column that goes by another name, with that name
+    guessed_encoding: str
+
+
+def read_manifest(path: Path, task: TaskName = "asr") -> list[Row]:
+    return read(path, task).rows
+
+
+def read(path: Path, task: TaskName | None = None) -> Manifest:
+    """Without a `task`, it is screening if there are labels and no text."""
+    table = read_table(path, columns.score)
+    if not table.rows:
+        raise InputError(f"{path} has no rows. It needs a header and one row per utterance.")
+    if task is None:
+        labelled = columns.filled(table, "label") and not columns.filled(table, "text")
+        task = "screening" if labelled else "asr"
+    at = columns.locate(table, task)
+    table.check_widths()
+    header = list(map(fold, table.header))
+    taken = {index for column, index in at.items() if column != "label"}
+    named = {name: i for i, name in enumerate(header) if name and i not in taken} | at
+    numbers = [n for n, _ in table.rows]
+    records = [{name: trimmed(cells[i]) for name, i in named.items()} for _, cells in table.rows]
+    files = paths.locate(path.parent, [record["audio"] for record in records])
+    sites = _one_spelling(record.get("site", "") for record in records)
+    rows = []
+    for n, record, file in zip(numbers, records, files, strict=True):
+        if "label" in at:
+            record["label"] = record[header[at["label"]]] = _label(path, n, record["label"], task)
+        if task == "asr" and _FILE_NAME.search(record["text"]):
+            raise InputError(
+                f"{path}, row {n}: {header[at['text']]} is a file's name. Put the spoken words "
+                "there, or make the manifest with `fcpfl import`."
+            )
+        rows.append(_row(path, n, record, file, sites[record.get("site", "")]))
+    timed = [
+        (row.where, record[column])
+        for row, record in zip(rows, records, strict=True)
+        for column in ("start", "end")
+        if "," in record.get(column, "") or "." in record.get(column, "")
+    ]
+    times.check_decimal_marks(timed, table.separator)
+    for column in ("site", "split"):
+        _check_filled(rows, column)
+    renamed = {column: header[i] for column, i in at.items() if header[i] != column}
+    return Manifest(task, rows, renamed, table.guessed_encoding)
+
+
+def _one_spelling(sites: Iterable[str]) -> dict[str, str]:
+    """Each site as typed, with the commonest spelling of its name."""
+    counts, chosen = Counter(sites), {SERVER: SERVER}
+    for site in sorted(counts, key=lambda site: (-counts[site], spaced(site).swapcase())):
+        chosen.setdefault(fold(site), spaced(site))
+    return {site: chosen[fold(site)] for site in counts}
+
+
+def _label(path: Path, n: int, cell: str, task: TaskName) -> str:
+    if task == "screening":
+        _check_computed(f"{path}, row {n}", "label", cell)
+    return fold(cell)
+
+
+def _check_computed(where: str, column: str, cell: str) -> None:
+    if _FAILED_FORMULA.fullmatch(cell):
+        raise InputError(f"{where}: {column} is {cell}, from a formula that failed. Type it in.")
+
+
+def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> Row:
+    where = f"{path}, row {n}"
+    for column in ("audio", "speaker"):
+        if not values[column]:
+            raise InputError(f"{where}: {column} is empty. Fill it in, or remove the row.")
+    for column in ("speaker", "text", "site", "take"):
+        _check_computed(where, column, values.get(column, ""))
+    if _ROUNDED_ID.fullmatch(values["speaker"]):
+        raise InputError(
+            f"{where}: speaker is {values['speaker']}, an id that a spreadsheet has rounded. "
+            "Format the column as text, and enter the ids again."
+        )
+    if (split := fold(values.get("split", ""))) not in _SPLIT_NAMES:
+        raise InputError(f"{where}: split is {split!r}. Write train, dev or test.")
+    start, end = (times.seconds(where, name, values.get(name, "")) for name in ("start", "end"))
+    if end is not None and end <= (start or 0):
+        raise InputError(f"{where}: end ({end:g}) is not after start. Correct the times.")
+    segments = times.segments(where, values["segments"]) if values.get("segments") else ()
+    if segments and (start, end) != (None, None):
+        raise InputError(f"{where}: it has both segments and a start or end. Keep one of them.")
+    return Row(
+        manifest=path,
+        number=n,
+        audio=audio,
+        speaker=spaced(values["speaker"]),
+        text=values.get("text", ""),
+        label=values.get("label", ""),
+        take=values.get("take", ""),
+        site=site,
+        split=_SPLIT_NAMES[split],
+        start=start,
+        end=end,
+        segments=segments,
+        others={name: value for name, value in values.items() if name not in KNOWN},
+    )
+
+
+def _check_filled(rows: list[Row], column: str) -> None:
+    """Filling in a few blanks could put a forgotten test row into training."""
+    relevant = [row for row in rows if column == "site" or row.site != SERVER]
+    empty = [row for row in relevant if not getattr(row, column)]
+    if empty and len(empty) < len(relevant):
+        raise InputError(
+            f"{empty[0].where}: {column} is empty, though other rows have one. "
+            "Fill it in, or remove the column to have it assigned."
+        )

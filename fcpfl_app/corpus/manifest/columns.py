@@ -1,0 +1,102 @@
+"""A manifest's columns, by their own names or the usual others."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus.manifest.cells import fold
+from fcpfl_app.corpus.manifest.tables.table import Table
+
+TaskName = Literal["asr", "screening"]
+REQUIRED = {"asr": ("audio", "speaker", "text"), "screening": ("audio", "speaker", "label")}
+KNOWN = (*REQUIRED["asr"], "site", "split", "start", "end", "segments", "take")
+
+# Without case, spaces or punctuation, so that "Speaker ID" and speaker_id are one.
+_OTHER_NAMES = {
+    "audio": "path file filename filepath audiopath audiofile audiofilepath wav wavpath wavfile",
+    "speaker": "spk spkid speakerid subject subjectid participant participantid patient "
+    "patientid clientid",
+    "text": "sentence transcript transcription",
+    "label": "diagnosis dx",
+    "site": "siteid sitename hospital",
+    "split": "subset partition",
+    "start": "starttime starts startsec startseconds starttimes starttimesec starttimeseconds "
+    "begin begintime begintimes tmin xmin",
+    "end": "endtime ends endsec endseconds endtimes endtimesec endtimeseconds "
+    "stop stoptime tmax xmax",
+    "segments": "",
+    "take": "",
+}
+_MEANINGS = {name: own for own, others in _OTHER_NAMES.items() for name in (own, *others.split())}
+_OTHER_TIME = re.compile(
+    r"offset(time)?(s|sec|seconds|ms)?|"
+    r"(start|begin|end|stop)(time)?(in)?(ms|msec|milliseconds|samples?|frames?|secs?|minutes)"
+)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", fold(name))
+
+
+def _meaning(name: str) -> str | None:
+    return _MEANINGS.get(_bare(name))
+
+
+def score(cells: Sequence[str]) -> int:
+    return len({_meaning(cell) for cell in cells} - {None})
+
+
+def locate(table: Table, task: TaskName) -> dict[str, int]:
+    """The position of each column that has a meaning."""
+    header = list(map(fold, table.header))
+    for name in filter(None, header):
+        if header.count(name) > 1:
+            raise InputError(f"{table.path} has two {name!r} columns. Remove or rename one.")
+    found = {}
+    for column in _OTHER_NAMES:
+        names = [column] if column in header else [n for n in header if _meaning(n) == column]
+        if len(names) == 1:
+            found[column] = header.index(names[0])
+        elif names and (column in REQUIRED[task] or column not in ("text", "label")):
+            raise InputError(
+                f"{table.path} has {names[0]!r} and {names[1]!r}, and either could be the "
+                f"{column}. Rename the right one to {column!r}."
+            )
+    for column in REQUIRED[task]:
+        if column not in found:
+            raise _absent(table, task, column, found)
+    if not {"start", "end"} <= found.keys() and "segments" not in found:
+        _refuse_other_times(table)
+    return found
+
+
+def _refuse_other_times(table: Table) -> None:
+    """Ignoring them would take the whole recording for the part."""
+    for i, name in enumerate(table.header):
+        if _OTHER_TIME.fullmatch(_bare(name)) and not _meaning(name):
+            for number, cells in table.rows:
+                if i < len(cells) and re.search("[1-9]", cells[i]):
+                    raise InputError(
+                        f"{table.path}, row {number}: {name.strip()!r} looks like a time within "
+                        "the recording. Give such times in seconds, in columns named start and "
+                        "end. If it is something else, rename it."
+                    )
+
+
+def filled(table: Table, column: str) -> bool:
+    at = [i for i, name in enumerate(table.header) if _meaning(name) == column]
+    return any(cells[i].strip() for _, cells in table.rows for i in at if i < len(cells))
+
+
+def _absent(table: Table, task: TaskName, column: str, found: dict[str, int]) -> InputError:
+    header = [fold(name)[:40] for name in table.header]
+    near = difflib.get_close_matches(column, [n for n in header if not _meaning(n)], n=1)
+    cure = f"Rename {near[0]!r} to {column!r}." if near else "Add it."
+    if not near and column == "text" and "label" in found:
+        cure = "Add it, or use `fcpfl screen` to learn the labels."
+    return InputError(
+        f"{table.path} has no {column!r} column. {cure} The header must name "
+        f"{', '.join(REQUIRED[task])}; row {table.header_row} has {header[:12]}."
+    )

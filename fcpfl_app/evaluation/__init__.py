@@ -1,1 +1,0 @@
-"""Error counts and their intervals."""

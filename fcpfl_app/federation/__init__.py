@@ -1,1 +1,0 @@
-"""The coordinator: messages, the strategy, checkpoints and the study that drives them."""

@@ -1,0 +1,100 @@
+"""The three processes of a deployment. Compose, the docs and the tests all start them here."""
+
+import os
+import shutil
+import socket
+import ssl
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import tomli_w
+
+from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.base.files import shipped, write_atomically
+from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, VARIABLE, read_federation
+from fcpfl_app.launch.environment import quiet
+from fcpfl_app.site.policy import NODE_KEY, POLICY, read_policy
+
+
+@dataclass(frozen=True)
+class Service:
+    command: list[str]
+    environment: dict[str, str]
+
+    def become(self) -> NoReturn:
+        """In place of this process, so that signals reach it."""
+        os.execvpe(self.command[0], self.command, self.environment)
+
+
+def link(folder: Path) -> Service:
+    """On loopback only, since Flower's control API has no authentication."""
+    port = read_federation(folder).link_port
+    command = [
+        *("flower-superlink", "--host", "127.0.0.1", "--port", str(port)),
+        *("--ssl-ca-certfile", str(folder / LINK_AUTHORITY)),
+        *("--ssl-certfile", str(folder / "link.crt"), "--ssl-keyfile", str(folder / "link.key")),
+        *("--database", str(folder / "state.db"), "--enable-supernode-auth"),
+        "--disable-runtime-dependency-installation",
+    ]
+    return Service(command, quiet(folder / "flower") | {VARIABLE: str(folder)})
+
+
+def gateway(folder: Path, listen: str) -> Service:
+    federation = read_federation(folder)
+    if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
+        raise InputError("The gateway needs nginx. Install it, as with apt install nginx-light.")
+    try:
+        socket.inet_pton(socket.AF_INET6 if ":" in listen else socket.AF_INET, listen)
+    except OSError as error:
+        raise InputError(f"--listen is {listen!r}. Give an address, such as 0.0.0.0.") from error
+    address = f"[{listen}]" if ":" in listen else listen
+    text = shipped("nginx.conf").read_text(encoding="utf-8")
+    text = text.replace("@LISTEN@", f"{address}:{federation.port}")
+    write_atomically(folder / "nginx.conf", text.replace("@LINK_PORT@", str(federation.link_port)))
+    places = ["-p", f"{folder}/", "-c", "nginx.conf", "-e", "stderr"]
+    return Service([nginx, *places], dict(os.environ))
+
+
+def node(folder: Path, port: int) -> Service:
+    policy = read_policy(folder / POLICY)
+    if not (folder / NODE_KEY).is_file():
+        raise InputError(f"{folder} has no key. Make one: fcpfl deploy keygen {folder}")
+    if not policy.superlink:
+        raise InputError(f'{folder / POLICY} has no superlink. Add superlink = "HOST:PORT".')
+    for manifest in (policy.manifest, *policy.manifests.values()):
+        if not manifest.is_file():
+            raise InputError(f"{manifest} does not exist. Correct it in {folder / POLICY}.")
+    policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
+    # From a file, since Flower's parser of key=value pairs cannot take every path.
+    settings = policy.records / "node-config.toml"
+    write_atomically(settings, tomli_w.dumps({"policy": str(folder / POLICY)}))
+    command = [
+        *("flower-supernode", "--superlink", policy.superlink),
+        *("--root-certificates", str(folder / AUTHORITY)),
+        *("--auth-supernode-private-key", str(folder / NODE_KEY)),
+        *("--node-config", str(settings), "--host", "127.0.0.1", "--port", str(port)),
+    ]
+    environment = quiet(policy.records / "flower")
+    # A hospital may reach the coordinator only through its proxy.
+    if proxy := os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY"):
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        bypassed = ",".join(filter(None, ["127.0.0.1", "localhost", direct]))
+        environment |= {"https_proxy": proxy, "no_proxy": bypassed}
+    return Service(command, environment)
+
+
+def check_health(service: str, folder: Path, node_port: int) -> None:
+    try:
+        if service == "gateway":
+            socket.create_connection(("127.0.0.1", read_federation(folder).port), 10).close()
+            return
+        url, trust = f"http://127.0.0.1:{node_port}/health", None
+        if service == "link":
+            url = f"https://127.0.0.1:{read_federation(folder).link_port}/health"
+            trust = ssl.create_default_context(cafile=folder / LINK_AUTHORITY)
+        handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+        urllib.request.build_opener(*handlers).open(url, timeout=10).close()
+    except OSError as error:
+        raise RunError(f"The {service} does not answer ({error}).") from error

@@ -1,0 +1,97 @@
+"""A private Flower simulation that makes no outbound call."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tomli_w
+
+import fcpfl_app
+from fcpfl_app.config.keys import Config
+from fcpfl_app.config.layers import pyproject_path
+from fcpfl_app.coordinator.run_folder import LOG
+from fcpfl_app.launch.environment import quiet
+
+_LONGEST_TEMP_PATH = 20  # Ray's socket paths start with it, and may not pass 103 bytes
+
+
+def environment(work: Path) -> dict[str, str]:
+    from huggingface_hub import constants
+
+    home = work / "home"
+    home.mkdir()
+    # Without this file Ray asks cloud metadata services where it runs. It has no switch for that.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        **quiet(work / "flwr"),
+        "HOME": str(home),
+        "RAY_TMPDIR": str(work),
+        # These would otherwise follow HOME.
+        "HF_HUB_CACHE": str(Path(constants.HF_HUB_CACHE).resolve()),
+        "PYTHONUSERBASE": str(sysconfig.get_config_var("userbase")),
+    }
+
+
+def lay_out_app(folder: Path) -> None:
+    """An installed package has no pyproject.toml beside it, and Flower needs one."""
+    root = Path(fcpfl_app.__file__).parent.parent
+    for package in ("fcpfl_app", "baselines"):
+        skipped = shutil.ignore_patterns("__pycache__", "pyproject.toml")
+        shutil.copytree(root / package, folder / package, ignore=skipped)
+    shutil.copyfile(pyproject_path(), folder / "pyproject.toml")
+
+
+def resources(sites: int, gpus: int, small_models: bool) -> str:
+    """One worker with every core, or one per GPU. Each worker holds a copy of the backbone.
+
+    Small models cannot use more than a core, so then each core gets a worker.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = max(1, min(gpus or (cores or 1) * small_models, sites))
+    each = max(1, (cores or 1) // workers)
+    return (
+        f"num-supernodes={sites} init-args-num-cpus={each * workers} "
+        f"client-resources-num-cpus={each} client-resources-num-gpus={float(gpus > 0)}"
+    )
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def simulation(config: Config, federation: str) -> Iterator[Callable[[], bool]]:
+    """Yields whether the run is still going. On leaving, nothing of it remains."""
+    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+    with tempfile.TemporaryDirectory(prefix="fc", dir=None if short else "/tmp") as name:
+        work, port = Path(name), free_port()
+        lay_out_app(work / "app")
+        (work / "run.toml").write_text(tomli_w.dumps(config.values()), encoding="utf-8")
+        (work / "flwr").mkdir()
+        link = {"default": "own", "own": {"address": f"127.0.0.1:{port}", "insecure": True}}
+        (work / "flwr" / "config.toml").write_text(tomli_w.dumps({"superlink": link}))
+        supervisor = [sys.executable, "-m", "fcpfl_app.launch.supervisor"]
+        with (Path(config.out) / LOG).open("ab") as log:
+            process = subprocess.Popen(
+                [*supervisor, str(work), str(port), federation],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=work / "app",
+                env=environment(work),
+                start_new_session=True,  # Ctrl-C reaches the launcher alone
+            )
+        with process:  # closes its input, which tells it to clean up, and waits for that
+            try:
+                yield lambda: process.poll() is None
+            finally:
+                process.communicate()

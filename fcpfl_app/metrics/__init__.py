@@ -1,0 +1,1 @@
+"""Scores, their intervals, and the types of a run's results."""

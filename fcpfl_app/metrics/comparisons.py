@@ -1,0 +1,74 @@
+"""Paired differences between methods, and how WER behaves over a sweep."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from fcpfl_app.metrics.counts import ErrorCounts
+from fcpfl_app.metrics.intervals import Estimate, rate
+
+ALPHA = 0.05
+FEWEST_SPEAKERS = 5  # with fewer, a p-value rests on normality alone
+UNCLEAR = "no clear difference"
+Pair = tuple[
+    Sequence[ErrorCounts], Sequence[ErrorCounts]
+]  # a method's tallies by seed, and its reference's
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    steps = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.minimum(np.maximum.accumulate(steps), 1)
+    return [float(p) for p in adjusted[np.argsort(order)]]
+
+
+def difference(method: Sequence[ErrorCounts], reference: Sequence[ErrorCounts]) -> dict[str, Any]:
+    """The method's WER minus the reference's, with each speaker weighted alike in both."""
+    return paired(rate(method), rate(reference))
+
+
+def paired(first: Estimate, second: Estimate) -> dict[str, Any]:
+    """The first minus the second. Both come from the same draws of the same speakers."""
+    gap = replace(first, by_seed=first.by_seed - second.by_seed, draws=first.draws - second.draws)
+    found = {"difference": gap.value, "ci95": gap.interval(), "p": None, "effect_size": None}
+    if gap.speakers < FEWEST_SPEAKERS:
+        return found
+    if found["ci95"] is None:  # every speaker moved alike, so only the sign test is left
+        return found | {"p": 2.0 ** (1 - gap.speakers) if abs(gap.value) > 1e-12 else 1.0}
+    spread = math.sqrt(gap.speaker_variance * gap.effective)
+    return found | {
+        "p": float(2 * stats.t.sf(abs(gap.value) / gap.standard_error, gap.freedom)),
+        "effect_size": gap.value / spread if spread > 1e-5 else None,  # Cohen's d for pairs
+    }
+
+
+def family(pairs: Mapping[str, Pair]) -> dict[str, dict[str, Any]]:
+    return corrected({name: difference(*pair) for name, pair in pairs.items() if pair[0][0].words})
+
+
+def corrected(
+    found: dict[str, dict[str, Any]], lower_is_better: bool = True
+) -> dict[str, dict[str, Any]]:
+    """Comparisons that are read together, and so corrected together."""
+    tested = [name for name, entry in found.items() if entry["p"] is not None]
+    adjusted = dict(zip(tested, holm([found[name]["p"] for name in tested]), strict=True))
+    for name, entry in found.items():
+        entry["p_adjusted"] = adjusted.get(name)
+        entry["verdict"] = UNCLEAR
+        if name in adjusted and adjusted[name] < ALPHA:
+            entry["verdict"] = "better" if (entry["difference"] < 0) == lower_is_better else "worse"
+    return found
+
+
+def stability(wers: Sequence[float], sizes: Sequence[float] | None) -> dict[str, float | None]:
+    """The paper's Table II: how much WER varies, and whether it follows the data per cluster."""
+    varies = len(wers) > 1 and np.mean(wers) > 0
+    found = {"cv": float(stats.variation(wers, ddof=1)) if varies else None, "r": None, "p": None}
+    if sizes and len(wers) > 2 and np.ptp(wers) > 0 and np.ptp(sizes) > 0:
+        correlation = stats.pearsonr(sizes, wers)
+        found.update(r=float(correlation.statistic), p=float(correlation.pvalue))
+    return found

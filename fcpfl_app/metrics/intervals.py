@@ -1,0 +1,91 @@
+"""Rates with 95% intervals over speakers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fcpfl_app.base.values import Floats
+from fcpfl_app.metrics.counts import ErrorCounts
+
+WORDS, CHARACTERS = 0, 2  # where each pair of (errors, total) starts among a tally's sums
+
+
+_NO_SPREAD = 1e-6
+
+
+@dataclass(frozen=True)
+class Estimate:
+    by_seed: Floats
+    draws: Floats  # how each resampling moves the mean over seeds
+    speakers: int
+    effective: float  # Kish's count of speakers: fewer, when a few of them say most of the words
+
+    @property
+    def value(self) -> float:
+        return float(self.by_seed.mean())
+
+    @property
+    def speaker_variance(self) -> float:
+        return float(np.square(self.draws).mean()) * self.effective / (self.effective - 1)
+
+    @property
+    def _seed_variance(self) -> float:
+        seeds = len(self.by_seed)
+        return float(self.by_seed.var(ddof=1)) / seeds if seeds > 1 else 0.0
+
+    @property
+    def standard_error(self) -> float:
+        return math.sqrt(self.speaker_variance + self._seed_variance)
+
+    @property
+    def freedom(self) -> float:
+        """Welch and Satterthwaite's degrees of freedom for the two variances together."""
+        return self.standard_error**4 / (
+            self.speaker_variance**2 / (self.effective - 1)
+            + self._seed_variance**2 / max(1, len(self.by_seed) - 1)
+        )
+
+    def interval(self, lowest: float = -math.inf) -> list[float] | None:
+        """Student's t, since percentiles of the draws are too narrow for a few speakers.
+
+        None if the speakers do not differ: an interval of no width would claim certainty.
+        """
+        from scipy import stats  # slow to import, and sites have no use for it
+
+        if self.speakers < 2 or self.standard_error < _NO_SPREAD:
+            return None
+        reach = float(stats.t.ppf(0.975, self.freedom)) * self.standard_error
+        return [max(lowest, self.value - reach), self.value + reach]
+
+
+def rate(repeats: Sequence[ErrorCounts], unit: int = WORDS) -> Estimate:
+    """From one tally per training seed, all of the same speakers."""
+    sums = np.array([tally.sums for tally in repeats])
+    draws = np.mean([tally.draws for tally in repeats], axis=0)
+    total, first = sums[0, unit + 1], repeats[0]
+    rates = sums[:, unit] / total
+    moves = (draws[unit] - rates.mean() * draws[unit + 1]) / total  # the ratio, to first order
+    return Estimate(rates, moves, first.speakers, max(2, first.words**2 / first.squared_words))
+
+
+def describe(repeats: Sequence[ErrorCounts]) -> dict[str, Any]:
+    """Errors and words are summed over seeds, so that WER is always their ratio."""
+    counts = {
+        "errors": sum(tally.errors for tally in repeats),
+        "words": sum(tally.words for tally in repeats),
+        "speakers": repeats[0].speakers,
+        "utterances": repeats[0].utterances,
+    }
+    if not counts["words"]:
+        return {"wer": None, "ci95": None, "cer": None, "cer_ci95": None, **counts}
+    wer, cer = rate(repeats), rate(repeats, CHARACTERS)
+    return {
+        "wer": wer.value,
+        "ci95": wer.interval(0.0),
+        "cer": cer.value,
+        "cer_ci95": cer.interval(0.0),
+        **counts,
+    }

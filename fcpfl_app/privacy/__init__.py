@@ -1,0 +1,1 @@
+"""The speaker minimum, a site's release step and the coordinator's aggregator."""

@@ -1,0 +1,1 @@
+"""Speech recognition on one machine: methods, training, adaptation and the exported model."""

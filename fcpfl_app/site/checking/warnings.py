@@ -1,0 +1,113 @@
+"""What `fcpfl check` points out in rows that training would still use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fcpfl_app.corpus.manifest import SERVER, Row
+from fcpfl_app.site.checking.findings import Findings
+
+_CLIPPED_SHARE = 0.001  # speech that was only scaled to full level has far less
+
+
+@dataclass(frozen=True)
+class Caution:
+    kind: str
+    message: str
+    rows: list[int]
+
+
+def cautions(found: Findings) -> list[Caution]:
+    every = [*_audio(found), *_text(found), *_speakers(found), *_sites(found)]
+    if encoding := found.manifest.guessed_encoding:
+        rows = [row for row in found.manifest.rows if not _cells(row).isascii()]
+        sample = f" A row reads {_cells(rows[0])[:120]!r}." if rows else ""
+        message = f"The file is not UTF-8, and was read as {encoding}.{sample}"
+        every.append(_caution("encoding", f"{message} If that is wrong, save it as UTF-8.", rows))
+    return every
+
+
+def unwritable(found: Findings) -> dict[str, list[int]]:
+    """Each character outside the alphabet, with its rows, used or not."""
+    characters = defaultdict(list)
+    if alphabet := found.alphabet:
+        for row in sorted(_judged(found), key=lambda row: row.number):
+            for character in alphabet.lacks(alphabet.normalise(row.text)):
+                characters[character].append(row.number)
+    return dict(sorted(characters.items()))
+
+
+def _judged(found: Findings) -> list[Row]:
+    return [u.row for u in found.rows.usable] + [e.row for e in found.rows.excluded]
+
+
+def _cells(row: Row) -> str:
+    cells = (row.audio.name, row.speaker, row.text, row.site, *row.others.values())
+    return " ".join(cell for cell in cells if not cell.isascii())
+
+
+def _caution(kind: str, message: str, rows: list[Row]) -> Caution:
+    return Caution(kind, message, sorted(row.number for row in rows))
+
+
+def _audio(found: Findings) -> Iterator[Caution]:
+    if rows := [u.row for u in found.rows.usable if u.clip.clipped > _CLIPPED_SHARE]:
+        message = f"Clipping: over {_CLIPPED_SHARE:.1%} of the samples are at full scale."
+        yield _caution("clipping", f"{message} Record at a lower level.", rows)
+
+
+def _text(found: Findings) -> Iterator[Caution]:
+    if not (alphabet := found.alphabet):
+        return
+    used = [u.row for u in found.rows.usable]
+    for character, numbers in unwritable(found).items():
+        message = (
+            f"{character!r} (U+{ord(character):04X}) is outside the backbone's alphabet. Training "
+            "leaves such rows out, and in dev and test the word counts as an error."
+        )
+        yield Caution("outside the alphabet", message, numbers)
+    numbered = (row for row in used if re.search(r"\d", row.text))
+    if rows := [row for row in numbered if not re.search(r"\d", alphabet.normalise(row.text))]:
+        message = (
+            f"Digits are spelled out, so {rows[0].text[:60]!r} becomes "
+            f"{alphabet.normalise(rows[0].text[:60])!r}. If they were said otherwise, write words."
+        )
+        yield _caution("digits", message, rows)
+    if rows := [row for row in used if re.search(r"\[.*\]|<.*>|\{.*\}", row.text)]:
+        message = "Text in brackets counts as spoken. Remove tags such as [noise]."
+        yield _caution("brackets", message, rows)
+    if rows := [row for row in used if not alphabet.normalise(row.text)]:
+        yield _caution("no text", "With no text, every word heard counts as an error.", rows)
+
+
+def _speakers(found: Findings) -> Iterator[Caution]:
+    spellings: dict[str, dict[str, Row]] = defaultdict(dict)
+    labels: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in (u.row for u in found.rows.usable):
+        plain = re.sub(r"(?<!\d)0+(?=\d)| ", "", row.speaker.lower())
+        spellings[plain].setdefault(row.speaker, row)
+        labels[row.speaker].setdefault(row.label, row)
+    for rows in spellings.values():
+        if len(rows) > 1:
+            message = f"The speakers {list(rows)} count as different people. If not, use one id."
+            yield _caution("similar ids", message, list(rows.values()))
+    for speaker, rows in labels.items():
+        if len(rows) > 1 and found.manifest.task == "screening":
+            message = f"Speaker {speaker!r} has the labels {list(rows)}. Check that they changed."
+            yield _caution("several labels", message, list(rows.values()))
+
+
+def _sites(found: Findings) -> Iterator[Caution]:
+    speakers = defaultdict(set)
+    for row in (u.row for u in found.rows.usable):
+        speakers[row.site, row.split].add(row.speaker)
+    least = found.site.min_speakers if found.site else 1
+    for site in sorted({row.site for row in _judged(found)} - {SERVER}):
+        for split in ("train", "dev", "test"):
+            count = len(speakers[site, split])
+            if 0 < count < least:
+                message = f"{site} withholds its {split} rows: they have under {least} speakers."
+                yield Caution("withheld", message, [])
+            elif not count and split != "dev":
+                yield Caution("empty split", f"{site} has no usable {split} rows.", [])

@@ -1,0 +1,1 @@
+"""Recogniser families and decoders. No other package imports transformers."""

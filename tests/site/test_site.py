@@ -1,0 +1,131 @@
+"""A hospital's policy, its gate and its audit log."""
+
+import csv
+import errno
+import json
+
+import jiwer
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.cli.audit import MEANINGS
+from fcpfl_app.cli.main import app
+from fcpfl_app.protocol import messages
+from fcpfl_app.protocol.messages import Done, Envelope, Reply
+from fcpfl_app.site import audit
+from fcpfl_app.site.policy import read_policy
+from fcpfl_app.site.recognition import handlers
+from tests.builders import rows_of, write_manifest
+from tests.grid import LocalGrid
+from tests.recognition.test_export import errors_of
+
+
+@pytest.fixture
+def alone(study, corpus, tiny, tmp_path):
+    """Runs a study whose one site has these lines in its policy."""
+
+    def start(*lines, run_config=None, **keys):
+        head = [f"manifest = '{corpus}'", f"backbones = ['{tiny}']", "min-speakers = 2"]
+        (tmp_path / "site.toml").write_text("\n".join(["site = 'north'", *head, *lines]))
+        start.grid = LocalGrid([{"policy": str(tmp_path / "site.toml")}], run_config or {})
+        return study(grid=start.grid, min_sites=1, **{"method": "fedavg", "rounds": 1, **keys})
+
+    return start
+
+
+def test_a_site_keeps_its_copy_and_logs_all_that_left(alone, corpus, tmp_path):
+    run = alone(tuning="full", method="fcpfl")
+    (copy,) = (tmp_path / "records/runs").iterdir()
+    entry = run.results["methods"]["fcpfl"]
+    assert json.loads((copy / "results.json").read_text())["methods"] == run.results["methods"]
+    assert (copy / "report.html").exists()
+    assert errors_of(copy / "model", corpus, "north")[0] == entry["errors"]
+    with (copy / "transcripts/fcpfl.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert (
+        jiwer.wer([r["reference"] for r in rows], [r["hypothesis"] for r in rows]) == entry["wer"]
+    )
+    assert not list(run.folder.rglob("transcripts"))
+
+    (summary,) = json.loads(CliRunner().invoke(app, ["audit", str(tmp_path), "--json"]).stdout)[
+        "runs"
+    ]
+    sizes = [messages.size(reply.content) for reply in run.grid.received]
+    assert [sum(s[key] for s in summary["sent"]) for key in ("messages", "bytes")] == [
+        len(sizes),
+        sum(sizes),
+    ]
+    assert "Trained weights" in CliRunner().invoke(app, ["audit", str(tmp_path)]).stdout
+
+    path = tmp_path / "records" / audit.FILE
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([*lines[:3], *lines[4:], '{"format": 1, "ti']))
+    alone(method="pretrained")
+    log = audit.read_log(path)
+    assert (log.broken, log.unreadable) == ([4], [len(lines)])
+    assert "altered at line 4" in str(CliRunner().invoke(app, ["audit", str(path)]).exception)
+
+
+def test_the_summary_can_explain_every_kind_of_reply():
+    assert {kind.__name__ for kind in Reply.__subclasses__()} | {"Presence", "Failure"} == set(
+        MEANINGS
+    )
+
+
+def test_the_run_cannot_override_the_policy(alone, corpus, tmp_path):
+    with pytest.raises(RunError, match="its policy does not allow"):
+        alone("tasks = ['screening']", run_config={"tasks": "asr"})
+    with pytest.raises(RunError, match="its policy does not allow"):
+        alone(run_config={"site-manifest": str(corpus)})
+    write_manifest(tmp_path / "less.csv", [r for r in rows_of(corpus) if r["split"] != "dev"])
+    wishes = {"site-manifest": "less", "manifest": str(corpus), "min-speakers": 99}
+    site = alone("manifests = {less = 'less.csv'}", run_config=wishes).results["protocol"]["sites"][
+        "north"
+    ]
+    assert [amount["utterances"] for amount in site["splits"].values()] == [12, 0, 4]
+
+
+@pytest.mark.parametrize(
+    "smuggle",
+    [
+        lambda p: Envelope(p.body, {0: {**p.models[0], "secret": np.ones(3)}}),
+        lambda p: Envelope(p.body, {**p.models, 7: p.models[0]}),
+        lambda p: Envelope(Done(site="secret")),
+        lambda p: Envelope(p.body.model_copy(update={"loss": "secret"}), p.models),
+    ],
+    ids=["array", "slot", "kind", "type"],
+)
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")
+def test_only_what_a_task_declares_passes_the_gate(alone, monkeypatch, smuggle):
+    train = handlers._train
+    monkeypatch.setattr(handlers, "_train", lambda *arguments: smuggle(train(*arguments)))
+    with pytest.raises(RunError, match="an unexpected error"):
+        alone(warmup_epochs=0)
+    assert json.loads(alone.grid.received[-1].content["body"]["json"]) == {
+        "site": "north",
+        "code": "internal",
+    }
+    assert not alone.grid.received[-1].content.array_records
+
+
+def test_nothing_leaves_when_the_log_cannot_be_written(alone, monkeypatch):
+    record = audit.record
+
+    def until_full(policy, run_id, asked, reply, size):
+        if reply.models:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        record(policy, run_id, asked, reply, size)
+
+    monkeypatch.setattr(audit, "record", until_full)
+    with pytest.raises(RunError, match="could not read or write its disk"):
+        alone(warmup_epochs=0)
+    assert not any(reply.content.array_records for reply in alone.grid.received)
+
+
+@pytest.mark.parametrize("line", ["min-speakers = 0", "min_speakers = 5", "tasks = ['all']"])
+def test_a_mistake_in_the_policy_is_named(tmp_path, line):
+    (tmp_path / "site.toml").write_text(f"site = 'a'\nmanifest = 'm.csv'\n{line}")
+    with pytest.raises(InputError, match=f"site.toml: '{line.split()[0]}' is wrong"):
+        read_policy(tmp_path / "site.toml")

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fcpfl_app.clustering.router import Router
+from fcpfl_app.corpus.clips import Clip
+from fcpfl_app.features.listener import Listener
+from fcpfl_app.recognition import fusion
+from fcpfl_app.speech.alphabet import Alphabet, frames_needed
+from tests.builders import VOCABULARY
+from tests.speech.test_recogniser import WAVES, build, merged, plain_logits, shaken
+
+ALPHABET = Alphabet(VOCABULARY, 0, "|")
+
+
+@given(path=st.lists(st.sampled_from([0, 4, 5, 6, 7]), min_size=1, max_size=30))
+def test_decoding_is_the_tokenizers(tiny, path):
+    expected = transformers.Wav2Vec2CTCTokenizer(tiny / "vocab.json").decode(path)
+    assert ALPHABET.decode(path).split() == expected.split()
+
+
+def test_words_carry_their_frames():
+    words = ALPHABET.words([0, 5, 5, 0, 6, 4, 4, 3, 0, 7, 7])
+    assert [(w.text, w.first_frame, w.last_frame) for w in words] == [("AB", 1, 4), ("C", 9, 10)]
+
+
+@given(st.lists(st.integers(1, 2), min_size=2, max_size=8))
+def test_frames_needed_is_where_the_ctc_loss_turns_finite(target):
+    def loss(frames):
+        logs = torch.zeros(frames, 3).log_softmax(-1)
+        lengths = torch.tensor(frames), torch.tensor(len(target))
+        return torch.nn.functional.ctc_loss(logs, torch.tensor(target), *lengths)
+
+    assert loss(frames_needed(target)).isfinite()
+    assert loss(frames_needed(target) - 1).isinf()
+
+
+def test_equation_7(tiny):
+    listener = Listener(build(tiny), None)
+    models = [{k: v * s for k, v in shaken(listener.recogniser).items()} for s in (1, 0.7, 1.3)]
+    degrees = np.array([[0.5, 0.4, 0.1], [0.05, 0.05, 0.9], [0.33, 0.34, 0.33]])
+    expected_shares = [[5 / 9, 4 / 9, 0], [0, 0, 1], [0, 1, 0]]  # the last is valid nowhere
+    mixture, clips = {}, [Clip.of(wave) for wave in WAVES[:3]]
+    router = Router(threshold=0.4)
+    fusion.add_models(mixture, listener, router, dict(enumerate(models)), clips, degrees)
+    for index, row in enumerate(expected_shares):
+        expected = sum(
+            share * plain_logits(merged(tiny, model), WAVES[index]).softmax(-1).detach().numpy()
+            for share, model in zip(row, models, strict=True)
+        )
+        assert mixture[index] == pytest.approx(expected, abs=1e-4)
+        assert fusion.decode(mixture, listener, 3)[index] == ALPHABET.decode(expected.argmax(1))
+
+
+def test_only_a_long_run_of_blanks_breaks_a_word():
+    path = [5, 0, 0, 5, 0, 0, 0, 6, 6, 6]
+    assert ALPHABET.decode(ALPHABET.break_at_pauses(path, 3)) == "AA B"
