@@ -1,0 +1,322 @@
+"""The results of a speech recognition run. Rates are fractions: 0.25 is 25%."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from fcpfl_app.metrics.results.common import (
+    Comparison,
+    ConfigValue,
+    DataAmount,
+    Frozen,
+    Interval,
+    Results,
+    SiteAmounts,
+    require,
+)
+
+PRETRAINED = "pretrained"
+
+
+class Score(Frozen):
+    """Error rates on a set of test utterances. With several seeds, a rate is their mean.
+
+    Attributes:
+        wer: The word error rate, which is `errors / words`. None if there are no words.
+        ci95: Its 95% interval over speakers and seeds. None if it cannot be estimated.
+        cer: The character error rate. None if there are no words.
+        cer_ci95: Its 95% interval, or None.
+        errors: The words that were replaced, missed or added, summed over seeds.
+        words: The words that were spoken, summed over seeds.
+        speakers: The number of test speakers.
+        utterances: The number of test utterances.
+    """
+
+    wer: float | None
+    ci95: Interval | None
+    cer: float | None
+    cer_ci95: Interval | None
+    errors: int
+    words: int
+    speakers: int
+    utterances: int
+
+
+class RoundScore(Frozen):
+    """One round of training, averaged over seeds.
+
+    Attributes:
+        round: The round's number. Round 0 is the warm-up.
+        loss: The mean training loss, or None if there is none for this round.
+        dev_wer: The WER on the dev split, or None if it was not scored.
+    """
+
+    round: int
+    loss: float | None
+    dev_wer: float | None
+
+
+class FeatureProfile(Frozen):
+    """How one acoustic feature differs between the clusters.
+
+    Attributes:
+        unit: The feature's unit.
+        means: Its mean in each cluster, weighted by membership. None where it is withheld.
+    """
+
+    unit: str
+    means: tuple[float | None, ...]
+
+
+class FeatureEvidence(Frozen):
+    """What feature selection found for one candidate.
+
+    Attributes:
+        information: Its mutual information with the cluster memberships, in nats.
+        frequency: The share of resamplings in which the L1 regression kept it. None if the
+            mutual information filter had already dropped it.
+        importance: How far it moves that regression's logits, or None likewise.
+    """
+
+    information: float
+    frequency: float | None
+    importance: float | None
+
+
+class ClusteringResults(Frozen):
+    """A method's clusters, for its first seed. Counts are of the sites' training utterances.
+
+    Attributes:
+        clusters: The number of clusters.
+        blended: Whether the clusters are adapters inside one model.
+        features: The features that were clustered.
+        fuzzifier: The exponent of fuzzy c-means, or None for hard clusters.
+        threshold: The least membership that puts an utterance in a cluster, or None likewise.
+        members: The utterances in each cluster.
+        mean_members: The mean of `members`.
+        stable: The utterances that are in one cluster.
+        boundary: The utterances that are in several.
+        unused: The utterances that are in none.
+        primary_valid_ratio: All the utterances over the sum of `members`, or None if that is zero.
+        site_weights: Each site's summed memberships in each cluster.
+        profiles: What the clusters sound like, by feature.
+        xie_beni: The Xie-Beni index for each number of clusters that was tried. Lower is better.
+        selection: The evidence on each candidate feature. Empty if nothing was selected.
+    """
+
+    clusters: int
+    blended: bool
+    features: tuple[str, ...]
+    fuzzifier: float | None
+    threshold: float | None
+    members: tuple[int, ...]
+    mean_members: float
+    stable: int
+    boundary: int
+    unused: int
+    primary_valid_ratio: float | None
+    site_weights: Mapping[str, tuple[float, ...]]
+    profiles: Mapping[str, FeatureProfile]
+    xie_beni: Mapping[int, float]
+    selection: Mapping[str, FeatureEvidence]
+
+
+class MethodResults(Score):
+    """One method: its `Score` over all sites, and these additions.
+
+    Attributes:
+        summary: What the method is, in a line.
+        federated: Whether sites learn from one another without pooling their speech.
+        wer_by_seed: The test WER of each seed. An exported model is the first seed's.
+        dev_wer: The dev WER after the last round, or None if it was not scored.
+        sites: The score at each site.
+        groups: The score of each group, as `groups[column][group]`.
+        seconds: The time that training and scoring took, for one seed.
+        bytes_up: What the sites sent, for one seed.
+        bytes_down: What the sites received, for one seed.
+        history: The loss and the dev WER of each round.
+        same_as: The method whose training this one shares, if any.
+        clustering: The clusters, or None for a method without them.
+    """
+
+    wer: float
+    summary: str
+    federated: bool
+    wer_by_seed: tuple[float, ...]
+    dev_wer: float | None
+    sites: Mapping[str, Score]
+    groups: Mapping[str, Mapping[str, Score]]
+    seconds: float
+    bytes_up: int
+    bytes_down: int
+    history: tuple[RoundScore, ...]
+    same_as: str | None = None
+    clustering: ClusteringResults | None = None
+
+
+class SiteGains(Frozen):
+    """Whether each site gained by joining.
+
+    Attributes:
+        method: The method that is tested.
+        reference: What it is tested against: `local` if that was run and the method is
+            federated, and otherwise `pretrained`.
+        sites: The method against the reference, on each site's own test speakers.
+    """
+
+    method: str
+    reference: str
+    sites: Mapping[str, Comparison]
+
+
+class SweepScore(Frozen):
+    """One method at one value of a sweep. The attributes are those of `MethodResults`."""
+
+    wer: float
+    ci95: Interval | None
+    errors: int
+    words: int
+    dev_wer: float | None
+    clustering: ClusteringResults | None = None
+
+
+class SweepPoint(Frozen):
+    """One value of a sweep.
+
+    Attributes:
+        value: The swept key's value.
+        methods: Each method's score. Empty if the value was refused.
+        refused: Why the value gave no clusters, or None if it ran.
+    """
+
+    value: ConfigValue
+    methods: Mapping[str, SweepScore]
+    refused: str | None = None
+
+
+class SweepComparison(Comparison):
+    """A `Comparison` between two of a sweep's models.
+
+    Attributes:
+        value: The swept key's value for the model that is tested.
+        method: That model's method.
+        reference: The method that it is tested against.
+        reference_value: The swept key's value for that one.
+    """
+
+    value: ConfigValue
+    method: str
+    reference: str
+    reference_value: ConfigValue
+
+
+class Stability(Frozen):
+    """How one method's test WER behaves over a sweep. None marks what cannot be estimated.
+
+    Attributes:
+        cv: The coefficient of variation of the WER.
+        r: Pearson's correlation of the WER with the utterances per cluster.
+        p: That correlation's p-value.
+    """
+
+    cv: float | None
+    r: float | None
+    p: float | None
+
+
+class Sweep(Frozen):
+    """A study for each value of one config key.
+
+    Attributes:
+        key: The config key.
+        chosen: The value that the rest of the results and the exported model are for.
+        chosen_on_dev: Whether it had the lowest dev WER. If not, it is the first that ran.
+        same_split: Whether every value was scored on the same test data.
+        points: Each value's scores.
+        comparisons: The paired tests between values, and between methods at one value.
+        stability: How each method's WER varies over the values.
+    """
+
+    key: str
+    chosen: ConfigValue
+    chosen_on_dev: bool
+    same_split: bool
+    points: tuple[SweepPoint, ...]
+    comparisons: tuple[SweepComparison, ...]
+    stability: Mapping[str, Stability]
+
+
+class RecognitionSite(SiteAmounts):
+    """A site's `SiteAmounts`, and one addition.
+
+    Attributes:
+        withheld_groups: The columns by which the site gave no scores.
+    """
+
+    withheld_groups: tuple[str, ...]
+
+
+class RecognitionProtocol(Frozen):
+    """How the run was carried out, and on what.
+
+    Attributes:
+        simulated: Whether the sites were simulated on one machine.
+        split_by: What keeps the train, dev and test splits apart.
+        seen_text_share: The share of test utterances whose text also occurs in training.
+        seen_speaker_share: The share whose speaker does. Real sites count both within their own.
+        coordinator: The coordinator's own training speech.
+        sites: What each site brought.
+        exchanges: How many times the coordinator wrote to the sites and waited for them.
+        scored_sites: The sites that scored every method. Only they are in the totals.
+    """
+
+    simulated: bool
+    split_by: str
+    seen_text_share: float
+    seen_speaker_share: float
+    coordinator: DataAmount
+    sites: Mapping[str, RecognitionSite]
+    exchanges: int
+    scored_sites: tuple[str, ...]
+
+
+class RecognitionResults(Results):
+    """A recognition run's results.json.
+
+    Attributes:
+        task: Always "asr".
+        exported: The method whose model is in the run's `model/` folder.
+        methods: Each method's scores, by name. `pretrained` is the backbone before training.
+        reference: The method that the first table of `comparisons` tests the others against. It
+            is FCPFL when that was run, so it can differ from `exported`.
+        comparisons: `comparisons[a][b]` is method b against method a.
+        site_gains: Whether each site gained, or None if `reference` is `pretrained`.
+        protocol: The split and the amounts of data.
+        sweep: Every value's results, or None if the run swept nothing.
+        synthetic, incidents, config, versions: See `Results`.
+    """
+
+    task: Literal["asr"]
+    exported: str
+    methods: Mapping[str, MethodResults]
+    reference: str
+    comparisons: Mapping[str, Mapping[str, Comparison]]
+    site_gains: SiteGains | None
+    protocol: RecognitionProtocol
+    sweep: Sweep | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        compared = [name for key, table in self.comparisons.items() for name in (key, *table)]
+        gains = [self.site_gains.method, self.site_gains.reference] if self.site_gains else []
+        require([PRETRAINED, self.exported, *compared, *gains], self.methods, "methods")
+        require([self.reference], self.comparisons, "comparisons")
+        require(["backbone", "repeats"], self.config, "config")
+        first = self.methods[PRETRAINED]
+        sites = [*first.sites, *(self.site_gains.sites if self.site_gains else [])]
+        for name, method in self.methods.items():
+            require(sites, method.sites, f"methods.{name}.sites")
+            for column, groups in first.groups.items():
+                require(groups, method.groups.get(column, {}), f"methods.{name}.groups.{column}")
+        return self
