@@ -3,6 +3,8 @@
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
+from fcpfl_app.base.files import cache_root
+from fcpfl_app.base.hashes import stored_hashes
 from fcpfl_app.site.gate import answer
 
 app = ClientApp()
@@ -12,5 +14,6 @@ app = ClientApp()
 @app.train()
 @app.evaluate()
 def handle(message: Message, context: Context) -> Message:
-    content = answer(message.content, context)
+    with stored_hashes(cache_root()):  # a real node starts a new process for every message
+        content = answer(message.content, context)
     return Message(content, reply_to=message)

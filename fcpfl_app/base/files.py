@@ -1,4 +1,4 @@
-"""Atomic writes, versioned JSON, content hashes and the cache's location."""
+"""Atomic writes, versioned JSON and the cache's location."""
 
 import hashlib
 import json
@@ -8,11 +8,11 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.hashes import content_hash as content_hash
 
 
 def cache_root() -> Path:
@@ -24,17 +24,6 @@ def cache_root() -> Path:
 def absolute(path: Path) -> Path:
     """A link to a file stays where it is, since the paths in it are relative to there."""
     return path.expanduser().parent.resolve() / path.name
-
-
-def content_hash(path: Path) -> str:
-    stat = path.stat()
-    return _hash(path, stat.st_ctime_ns, stat.st_size)
-
-
-@lru_cache(maxsize=4096)  # many rows can be segments of one long file
-def _hash(path: Path, changed: int, size: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _beside(path: Path) -> Path:

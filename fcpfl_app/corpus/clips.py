@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fcpfl_app.base.cache import Cache
-from fcpfl_app.base.files import content_hash
+from fcpfl_app.base.hashes import content_hash
 from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.audio.decoding import check_present
