@@ -1,12 +1,17 @@
+import json
+
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from fcpfl_app.metrics import classification
 from fcpfl_app.metrics.comparisons import difference, family, holm, stability
 from fcpfl_app.metrics.counts import pool, resample
 from fcpfl_app.metrics.intervals import describe
+from tests.builders import rows_of, write_manifest
 
 
 def tallied(errors, words, secret=b"", sites=1):
@@ -98,6 +103,84 @@ def test_the_draws_show_the_spread_and_not_the_speakers():
     first, second = (tallied(e, [100] * 4)[0] for e in ([10, 40, 60, 70], [20, 30, 50, 80]))
     assert stats.ks_2samp(first.draws[0], second.draws[0]).pvalue > 0.05
     assert stats.normaltest(first.draws[0]).pvalue > 0.01
+
+
+def test_only_the_secret_gives_a_speakers_errors_back():
+    errors = [10, 40, 60, 70]
+    sent = tallied(errors, [100] * 4, b"the site's")[0].draws[0]
+
+    def solved(guess):
+        """By someone who has the code and the ids, and so can work out each speaker's weights."""
+        weights = [resample({str(n): np.ones(4)}, 1, guess + b"\0").draws[0] for n in range(4)]
+        return np.linalg.lstsq(np.transpose(weights), sent)[0]
+
+    assert solved(b"the site's") == pytest.approx(errors, abs=0.01)
+    for guess in (b"", b"another site's"):
+        assert np.abs(solved(guess)).max() < 15
+
+
+def test_only_the_secret_tells_whom_a_classifier_got_wrong():
+    truth = np.arange(12) % 2
+
+    def draws(wrong, secret):
+        said = np.where(np.arange(12) == wrong, 1 - truth, truth)
+        return classification.tested(truth, [said], np.arange(12), 2, secret, 1).draws
+
+    def matches(guess):
+        return [np.corrcoef(draws(7, b"the site's"), draws(n, guess))[0, 1] for n in range(12)]
+
+    assert np.flatnonzero(np.array(matches(b"the site's")) > 0.5).tolist() == [7]
+    for guess in (b"", b"another site's"):
+        assert max(matches(guess)) < 0.2
+
+
+def with_other_bytes(manifest, folder):
+    """The same ids, file names, text and sound, in files with other bytes."""
+    rows = rows_of(manifest)
+    for row in rows:
+        source = manifest.parent / row["audio"]
+        row["audio"] = source.name
+        soundfile.write(folder / source.name, *soundfile.read(source, dtype="int16"), format="FLAC")
+    return write_manifest(folder / "manifest.csv", rows)
+
+
+def sent_with_draws(run):
+    """Every value that has draws in it, from every reply, in an order that ignores the draws."""
+    found = []
+
+    def note(value):
+        if value.get("draws"):
+            found.append((json.dumps(value | {"draws": None}), np.array(value["draws"])))
+        return value
+
+    for reply in run.grid.received:
+        json.loads(reply.content["body"]["json"], object_hook=note)
+    return sorted(found, key=lambda entry: entry[0])
+
+
+def assert_same_scores_and_unrelated_draws(first, second):
+    ours, theirs = sent_with_draws(first), sent_with_draws(second)
+    assert [scores for scores, _ in ours] == [scores for scores, _ in theirs]
+    varied = [[np.ravel(draws) for _, draws in sent if np.ptp(draws)] for sent in (ours, theirs)]
+    count = len(varied[0])
+    assert count >= 2
+    assert np.abs(np.corrcoef(*varied)[:count, count:]).max() < 0.3
+
+
+def test_a_sites_draws_depend_on_files_that_only_it_has(study, corpus, tmp_path):
+    keys = {"method": "pretrained", "group_by": "sex"}
+    copy = with_other_bytes(corpus, tmp_path)
+    assert_same_scores_and_unrelated_draws(study(corpus, **keys), study(copy, **keys))
+
+
+def test_a_screening_sites_draws_depend_on_files_that_only_it_has(screen, voices, tmp_path):
+    rows = rows_of(voices)[::2]
+    for row in rows[::4]:  # so that some answers are wrong, and the draws vary
+        row["label"] = "ad" if row["label"] == "hc" else "hc"
+    noisy = write_manifest(tmp_path / "noisy.csv", rows)
+    keys = {"models": "xgboost", "paradigms": "local", "test_seeds": 1, "folds": 2}
+    copy = with_other_bytes(noisy, tmp_path)
+    assert_same_scores_and_unrelated_draws(screen(noisy, **keys), screen(copy, **keys))
 
 
 def test_table_ii():
