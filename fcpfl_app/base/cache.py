@@ -60,7 +60,7 @@ class Cache:
 
     def _make_room(self, wanted: int) -> int:
         files = []
-        for path in self._folder.glob("*/*"):  # with any scraps of a killed process
+        for path in self._folder.glob("*/*"):  # with any partial files of a killed process
             with suppress(FileNotFoundError):  # another process may be evicting too
                 stat = path.stat()
                 files.append((stat.st_mtime_ns, stat.st_size, path))

@@ -81,19 +81,19 @@ class MostlyUnusable(InputError):
 
 def check_rows(rows: Iterable[Row], cache: Cache | None, longest: float, rule: Rule) -> CheckedRows:
     """`longest` is in seconds, and `rule` is the task's own. Both lists keep the rows' order."""
-    verdicts = [_judge(row, cache, longest, rule) for row in rows]
+    outcomes = [_check_row(row, cache, longest, rule) for row in rows]
     # Last, so that an unusable copy never costs the usable one its place.
-    for find in (_copies, _split_takes):
-        passed = {i: v for i, v in enumerate(verdicts) if isinstance(v, Utterance)}
+    for find in (_duplicates, _split_takes):
+        passed = {i: v for i, v in enumerate(outcomes) if isinstance(v, Utterance)}
         for index, exclusion in find(passed):
-            verdicts[index] = exclusion
+            outcomes[index] = exclusion
     return CheckedRows(
-        [verdict for verdict in verdicts if isinstance(verdict, Utterance)],
-        [verdict for verdict in verdicts if isinstance(verdict, Exclusion)],
+        [outcome for outcome in outcomes if isinstance(outcome, Utterance)],
+        [outcome for outcome in outcomes if isinstance(outcome, Exclusion)],
     )
 
 
-def _judge(row: Row, cache: Cache | None, longest: float, rule: Rule) -> Utterance | Exclusion:
+def _check_row(row: Row, cache: Cache | None, longest: float, rule: Rule) -> Utterance | Exclusion:
     try:
         utterance = Utterance(row, open_clip(row, cache, longest))
     except AudioError as error:
@@ -113,7 +113,7 @@ def _repeats(
             yield index, utterances[index].row, utterances[first].row
 
 
-def _copies(utterances: dict[int, Utterance]) -> Iterator[tuple[int, Exclusion]]:
+def _duplicates(utterances: dict[int, Utterance]) -> Iterator[tuple[int, Exclusion]]:
     for index, row, kept in _repeats(utterances, lambda u: u.clip.sound):
         same = f"{row.audio} has the same audio as row {kept.number}"
         if row.split == kept.split:

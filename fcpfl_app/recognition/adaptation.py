@@ -127,10 +127,7 @@ def _rows(manifest: Path, spec: AdaptationSpec) -> list[Row]:
     protocol = splits.SplitSpec(
         seed=spec.seed, split_by="speaker", simulated_sites=1, server_share=0
     )
-    return [
-        replace(row, split="train") if row.split == "dev" and not original.split else row
-        for original, row in zip(given, splits.assign(given, protocol), strict=True)
-    ]
+    return splits.assign(given, protocol, with_dev=False)
 
 
 def _trainable(recogniser: Recogniser, model: Weights, seed: int) -> Weights:

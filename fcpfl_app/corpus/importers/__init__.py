@@ -1,1 +1,1 @@
-"""One module per corpus. Each fills a `Harvest`, which `saving` writes as a manifest."""
+"""One module per corpus. Each fills an `ImportResult`, which `saving` writes as a manifest."""

@@ -24,6 +24,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
     "": "",
 }
+_YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")
 _FAILED_FORMULA = re.compile(r"#(N/A|REF!|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)")
 _FILE_NAME = re.compile(r"\w\.(txt|cha|textgrid|lab|trn|trs|eaf|json|docx?)$", re.IGNORECASE)
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
@@ -44,6 +45,7 @@ class Row:
     label: str = ""  # it is among `others` too, so that recognition can be grouped by it
     segments: tuple[tuple[float, float], ...] = ()  # parts to join, in place of start and end
     take: str = ""  # shared by a speaker's rows that record one utterance
+    different_person: bool = False  # from the speakers whose ids are similar
 
     @property
     def where(self) -> str:
@@ -51,7 +53,7 @@ class Row:
 
     @property
     def synthetic(self) -> bool:
-        return self.others.get("synthetic", "").lower() in ("yes", "true", "1")
+        return self.others.get("synthetic", "").lower() in _YES
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,8 @@ def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> 
         )
     if (split := fold(values.get("split", ""))) not in _SPLIT_NAMES:
         raise InputError(f"{where}: split is {split!r}. Write train, dev or test.")
+    if (different := fold(values.get("different_person", ""))) not in (*_YES, *_NO):
+        raise InputError(f"{where}: different_person is {different!r}. Write yes or no.")
     start, end = (times.seconds(where, name, values.get(name, "")) for name in ("start", "end"))
     if end is not None and end <= (start or 0):
         raise InputError(f"{where}: end ({end:g}) is not after start. Correct the times.")
@@ -153,6 +157,7 @@ def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> 
         text=values.get("text", ""),
         label=values.get("label", ""),
         take=values.get("take", ""),
+        different_person=different in _YES,
         site=site,
         split=_SPLIT_NAMES[split],
         start=start,

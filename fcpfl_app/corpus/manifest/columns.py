@@ -11,7 +11,7 @@ from fcpfl_app.corpus.manifest.tables.table import Table
 
 TaskName = Literal["asr", "screening"]
 REQUIRED = {"asr": ("audio", "speaker", "text"), "screening": ("audio", "speaker", "label")}
-KNOWN = (*REQUIRED["asr"], "site", "split", "start", "end", "segments", "take")
+KNOWN = (*REQUIRED["asr"], "site", "split", "start", "end", "segments", "take", "different_person")
 
 # Without case, spaces or punctuation, so that "Speaker ID" and speaker_id are one.
 _OTHER_NAMES = {
@@ -28,6 +28,7 @@ _OTHER_NAMES = {
     "stop stoptime tmax xmax",
     "segments": "",
     "take": "",
+    "different_person": "differentperson",
 }
 _MEANINGS = {name: own for own, others in _OTHER_NAMES.items() for name in (own, *others.split())}
 _OTHER_TIME = re.compile(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fcpfl_app.corpus.manifest import SERVER, Row
+from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.site.checking.findings import Findings
 
 _CLIPPED_SHARE = 0.001  # speech that was only scaled to full level has far less
@@ -84,9 +85,9 @@ def _text(found: Findings) -> Iterator[Caution]:
 def _speakers(found: Findings) -> Iterator[Caution]:
     spellings: dict[str, dict[str, Row]] = defaultdict(dict)
     labels: dict[str, dict[str, Row]] = defaultdict(dict)
+    groups = similar_ids(_judged(found))
     for row in (u.row for u in found.rows.usable):
-        plain = re.sub(r"(?<!\d)0+(?=\d)| ", "", row.speaker.lower())
-        spellings[plain].setdefault(row.speaker, row)
+        spellings[groups[row.speaker]].setdefault(row.speaker, row)
         labels[row.speaker].setdefault(row.label, row)
     for rows in spellings.values():
         if len(rows) > 1:
