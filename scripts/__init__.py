@@ -1,0 +1,1 @@
+"""Scripts that help to repeat the published figures. They are not installed."""
