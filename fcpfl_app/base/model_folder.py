@@ -1,7 +1,7 @@
 """What the exported models of both tasks have in common."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
@@ -10,6 +10,7 @@ from fcpfl_app.base.files import read_versioned
 from fcpfl_app.base.values import Value
 
 FORMAT = 1
+_CARD = "model.json"
 _COMMANDS = {"asr": "transcribe", "screening": "predict"}
 C = TypeVar("C", bound=Value)
 
@@ -18,19 +19,28 @@ def weights_path(folder: Path, slot: int) -> Path:
     return folder / f"model-{slot}.safetensors"
 
 
-def card_of(folder: Path, kind: type[C], task: str) -> C:
-    path = folder / "model.json"
+def _card_content(folder: Path) -> dict[str, Any]:
+    path = folder / _CARD
     if not path.is_file():
         inside = folder / "model"
         cure = f"Give {inside}." if inside.is_dir() else "Give the model folder of a finished run."
         raise InputError(f"{folder} is not an exported model. {cure}")
-    content = read_versioned(path, FORMAT)
+    return read_versioned(path, FORMAT)
+
+
+def task_of(folder: Path) -> Literal["asr", "screening"]:
+    """The task of an exported model. Raises InputError if the folder holds none."""
+    return "screening" if _card_content(folder).get("task") == "screening" else "asr"
+
+
+def card_of(folder: Path, kind: type[C], task: str) -> C:
+    content = _card_content(folder)
     if (found := content.get("task", "asr")) != task and found in _COMMANDS:
         raise InputError(f"{folder} is a model for {found}. Use fcpfl {_COMMANDS[found]}.")
     try:
         return kind.model_validate(content)
     except ValidationError as error:
-        raise InputError(f"{path} is damaged. Restore it from a copy.") from error
+        raise InputError(f"{folder / _CARD} is damaged. Restore it from a copy.") from error
 
 
 MODEL = "model"

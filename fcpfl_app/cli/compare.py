@@ -4,11 +4,18 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.cli.options import ConfigFile, Manifest, Out, Resume, Settings, SuperLink
+from fcpfl_app.cli.options import (
+    ConfigFile,
+    Manifest,
+    Out,
+    Resume,
+    Settings,
+    SuperLink,
+    config_sources,
+)
 
 
 def compare(
-    context: typer.Context,
     out: Out,
     manifest: Manifest = None,
     methods: Annotated[
@@ -20,15 +27,18 @@ def compare(
     superlink: SuperLink = None,
 ) -> None:
     """Train several methods on the same splits, seeds and budget, and compare them."""
-    from fcpfl_app.launch.launcher import configure, launch, need_data
+    from fcpfl_app import api
+    from fcpfl_app.cli import display, progress
+    from fcpfl_app.metrics.results import read_results
 
-    need_data(manifest, superlink)
-    chosen = {} if methods is None else {"methods": methods}
-    # cpfl is not in the paper's table. It is the hard twin that sweeps set beside fcpfl.
-    skipped = ("cpfl", "centralised") if superlink else ("cpfl",)
-    usual = {"methods": ",".join(name for name in context.obj if name not in skipped)}
-    launch(
-        configure(context.obj, manifest, out, config, settings, resume, chosen, usual),
-        context.obj,
-        superlink,
-    )
+    with progress.shown() as show:
+        run = api.compare(
+            manifest,
+            out=out,
+            methods=methods,
+            config=config_sources(config, settings),
+            resume=resume,
+            superlink=superlink,
+            progress=show,
+        )
+    display.show(read_results(run.folder))

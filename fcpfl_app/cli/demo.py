@@ -1,16 +1,14 @@
 """fcpfl demo"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fcpfl_app.cli.options import ConfigFile, Resume, Settings
+from fcpfl_app.cli.options import ConfigFile, Resume, Settings, config_sources
 
 
 def demo(
-    context: typer.Context,
     out: Annotated[
         Path | None, typer.Option(metavar="RUN", help="A new folder, if not one under runs/.")
     ] = None,
@@ -19,16 +17,10 @@ def demo(
     resume: Resume = False,
 ) -> None:
     """Train FCPFL on a small corpus of synthetic speech, which is made on first use."""
-    from fcpfl_app.base.errors import InputError
-    from fcpfl_app.coordinator.run_folder import unused
-    from fcpfl_app.corpus.demo import demo_manifest
-    from fcpfl_app.launch.launcher import configure, launch
+    from fcpfl_app.api import runs
+    from fcpfl_app.cli import display, progress
+    from fcpfl_app.metrics.results import read_results
 
-    if resume and out is None:
-        raise InputError("--resume needs the run's folder. Add --out RUN.")
-    chosen = configure(
-        context.obj, None, out or unused(Path("runs/demo")), config, settings, resume
-    )
-    print("Preparing the demo corpus (synthetic speech)", file=sys.stderr)
-    print(f"Its manifest is {demo_manifest()}", file=sys.stderr)
-    launch(chosen, context.obj)
+    with progress.shown() as show:
+        run = runs.demo(out, config_sources(config, settings), resume, show)
+    display.show(read_results(run.folder))

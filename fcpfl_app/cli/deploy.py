@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.writable import check_writable
 
 app = typer.Typer(no_args_is_help=True, help="Set up and run a federation of real hospitals.")
 Folder = Annotated[Path, typer.Argument(metavar="FEDERATION", help="The coordinator's folder.")]
@@ -62,6 +63,7 @@ def keygen(folder: SiteFolder) -> None:
 
     if not (folder / POLICY).is_file():
         raise InputError(f"{folder} has no {POLICY}. Give the coordinator's starter folder.")
+    check_writable(folder, folder / NODE_KEY, "Use a copy of the folder")
     public = certificates.make_node_key(folder / NODE_KEY)
     print(
         f"Send {public} to the coordinator. Its fingerprint is {certificates.fingerprint(public)}."
@@ -122,7 +124,7 @@ def link(folder: Folder) -> None:
     """Coordinator: run the SuperLink, on loopback."""
     from fcpfl_app.launch import services
 
-    services.link(folder.resolve()).become()
+    services.link(folder.resolve()).exec()
 
 
 @app.command()
@@ -133,7 +135,7 @@ def gateway(
     """Coordinator: run nginx, which passes only hospitals' requests to the SuperLink."""
     from fcpfl_app.launch import services
 
-    services.gateway(folder.resolve(), listen).become()
+    services.gateway(folder.resolve(), listen).exec()
 
 
 @app.command()
@@ -141,7 +143,7 @@ def node(folder: SiteFolder, port: NodePort = 9094) -> None:
     """Hospital: run the node. It connects outward only."""
     from fcpfl_app.launch import services
 
-    services.node(folder.resolve(), port).become()
+    services.node(folder.resolve(), port).exec()
 
 
 @app.command()

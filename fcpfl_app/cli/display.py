@@ -1,8 +1,6 @@
-"""Progress on standard error, and the closing tables on standard output."""
+"""A run's closing tables, on standard output."""
 
-import time
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 from rich import box
@@ -10,46 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fcpfl_app.coordinator.progress import Status, read_status
 from fcpfl_app.report import finding, screening_finding, screening_tables, tables
-
-_REMINDER_SECONDS = 60
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-    )
-
-
-def time_left(status: Status, now: float) -> str:
-    if status.ends_at is None:
-        return "estimating time left"
-    left = status.ends_at - now
-    return f"about {clock(left)} left" if left > 0 else "taking longer than estimated"
-
-
-def follow(folder: Path, running: Callable[[], bool], began: float) -> Status:
-    """Show the run's progress until it ends. Off a terminal, as one line per change."""
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    shown, activity, reminded = 0, "", 0.0
-    with console.status("") as spinner:
-        while True:
-            alive = running()  # before reading, so that the last status is not missed
-            status, now = read_status(folder), time.monotonic()
-            for line in status.lines[shown:]:
-                console.print(line)
-            shown = len(status.lines)
-            if not alive or status.finished:
-                return status
-            line = f"[{clock(now - began)}] {status.activity} ({time_left(status, time.time())})"
-            if console.is_terminal:
-                spinner.update(Text(line))
-            elif status.activity != activity or now - reminded > _REMINDER_SECONDS:
-                console.print(line)
-                activity, reminded = status.activity, now
-            time.sleep(0.5)
 
 
 def _rate(entry: dict[str, Any], interval: bool = False) -> str:

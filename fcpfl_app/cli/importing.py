@@ -55,6 +55,7 @@ def import_(
 ) -> None:
     """Write a manifest for a corpus, and say what was left out and why."""
     from fcpfl_app.base.choices import check_choice
+    from fcpfl_app.base.writable import check_writable
     from fcpfl_app.cli import import_summary
     from fcpfl_app.config.keys import listed
     from fcpfl_app.corpus.importers import chat, saving, selecting
@@ -73,6 +74,7 @@ def import_(
     for path in filter(None, (source, audio)):
         if not path.exists():
             raise InputError(f"{path} does not exist. Correct the path.")
+    check_writable(out.parent, out)
     saving.check_target(out, append=append, overwrite=overwrite)
     if speaker:
         rules = ("file", "prefix", "folder", "tier")

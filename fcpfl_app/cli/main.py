@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from baselines import METHODS
 from fcpfl_app import __version__
 from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.base.writable import explain
 from fcpfl_app.cli import (
     adapt,
     audit,
@@ -54,13 +54,11 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Train speech recognisers and classifiers on patients' speech without sharing it."""
-    context.obj = METHODS
 
 
 def main() -> None:
@@ -71,5 +69,5 @@ def main() -> None:
     try:
         app()
     except (InputError, RunError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {explain(error) if isinstance(error, OSError) else error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -34,6 +34,13 @@ ModelFolder = Annotated[Path, typer.Argument(metavar="RUN/model", help="An expor
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")]
 
 
+def config_sources(file: Path | None, settings: list[str] | None) -> list[Path | dict[str, object]]:
+    """--config and --set, as the API's `config`."""
+    from fcpfl_app.config.layers import parse_setting
+
+    return [*([file] if file else []), dict(map(parse_setting, settings or []))]
+
+
 def each_recording(names: list[str], line: Callable[[str], str]) -> None:
     """One bad file should not cost the rest."""
     failed = False

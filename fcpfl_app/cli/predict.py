@@ -19,19 +19,24 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Give each label's probability from an exported model. For research, not for diagnosis."""
-    from fcpfl_app.base.choices import check_choice
-    from fcpfl_app.screening.export import Predictor
+    from fcpfl_app import api
+    from fcpfl_app.base.model_folder import card_of
+    from fcpfl_app.screening.export import Card
+    from fcpfl_app.screening.names import needs_backbone
 
-    check_choice("device", device, ("auto", "cpu", "cuda"))
-    predictor = Predictor(model, device)
-    synthetic = predictor.card.synthetic
+    if needs_backbone(card_of(model, Card, "screening").features):  # the others do without torch
+        from fcpfl_app.speech import hardware
+
+        hardware.tune_memory()
+    classifier = api.load(model, device=device)
+    synthetic = classifier.synthetic
     print("For research only: this is not a diagnosis.", file=sys.stderr)
     if synthetic:
         print("This model was trained on synthetic speech.", file=sys.stderr)
 
     def line(name: str) -> str:
-        chances = predictor.probabilities(Path(name))
-        label = max(chances, key=chances.__getitem__)
+        prediction = classifier.predict(Path(name))
+        label, chances = prediction.label, prediction.probabilities
         if as_json:
             found = {"label": label, "probabilities": chances, "synthetic_model": synthetic}
             return json.dumps({"audio": name, **found})

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.writable import check_writable
 
 
 def report(run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]) -> None:
@@ -15,6 +16,7 @@ def report(run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder
 
     if not (run / RESULTS).is_file():
         raise InputError(f"{run} has no {RESULTS}. Give the folder of a run that has finished.")
+    check_writable(run, cure="Use a copy of the folder")
     try:
         print(write_report(run, read_results(run)))
     except (KeyError, TypeError) as error:

@@ -1,12 +1,17 @@
 """fcpfl screen"""
 
-import typer
-
-from fcpfl_app.cli.options import ConfigFile, Manifest, Out, Resume, Settings, SuperLink
+from fcpfl_app.cli.options import (
+    ConfigFile,
+    Manifest,
+    Out,
+    Resume,
+    Settings,
+    SuperLink,
+    config_sources,
+)
 
 
 def screen(
-    context: typer.Context,
     out: Out,
     manifest: Manifest = None,
     config: ConfigFile = None,
@@ -15,8 +20,17 @@ def screen(
     superlink: SuperLink = None,
 ) -> None:
     """Classify recordings by label, with centralised, local, federated and personalised models."""
-    from fcpfl_app.launch.launcher import configure, launch, need_data
+    from fcpfl_app import api
+    from fcpfl_app.cli import display, progress
+    from fcpfl_app.metrics.results import read_results
 
-    need_data(manifest, superlink)
-    chosen = configure(context.obj, manifest, out, config, settings, resume, {"task": "screening"})
-    launch(chosen, context.obj, superlink)
+    with progress.shown() as show:
+        run = api.screen(
+            manifest,
+            out=out,
+            config=config_sources(config, settings),
+            resume=resume,
+            superlink=superlink,
+            progress=show,
+        )
+    display.show(read_results(run.folder))

@@ -4,11 +4,18 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.cli.options import ConfigFile, Manifest, Out, Resume, Settings, SuperLink
+from fcpfl_app.cli.options import (
+    ConfigFile,
+    Manifest,
+    Out,
+    Resume,
+    Settings,
+    SuperLink,
+    config_sources,
+)
 
 
 def train(
-    context: typer.Context,
     out: Out,
     manifest: Manifest = None,
     method: Annotated[
@@ -20,12 +27,18 @@ def train(
     superlink: SuperLink = None,
 ) -> None:
     """Train a recogniser on real sites, or on a manifest whose sites are simulated here."""
-    from fcpfl_app.launch.launcher import configure, launch, need_data
+    from fcpfl_app import api
+    from fcpfl_app.cli import display, progress
+    from fcpfl_app.metrics.results import read_results
 
-    need_data(manifest, superlink)
-    chosen = {} if method is None else {"method": method, "methods": ""}
-    launch(
-        configure(context.obj, manifest, out, config, settings, resume, chosen),
-        context.obj,
-        superlink,
-    )
+    with progress.shown() as show:
+        run = api.train(
+            manifest,
+            out=out,
+            method=method,
+            config=config_sources(config, settings),
+            resume=resume,
+            superlink=superlink,
+            progress=show,
+        )
+    display.show(read_results(run.folder))

@@ -25,19 +25,19 @@ def transcribe(
     ] = None,
 ) -> None:
     """Transcribe recordings with an exported model."""
-    from fcpfl_app.base.choices import check_choice
+    from fcpfl_app import api
     from fcpfl_app.recognition.export import read_card
 
-    check_choice("device", device, ("auto", "cpu", "cuda"))
-    synthetic = read_card(model).synthetic
-    from fcpfl_app.recognition.transcriber import Transcriber  # slow, so after the quick checks
+    synthetic = read_card(model).synthetic  # it also refuses a classifier
+    from fcpfl_app.speech import hardware  # it imports torch, so after the quick check
 
-    transcriber = Transcriber(model, device, site)
+    hardware.tune_memory()
+    recogniser = api.load(model, device=device, site=site)
     if synthetic:
         print("This model was trained on synthetic speech.", file=sys.stderr)
 
     def line(name: str) -> str:
-        transcript = transcriber.transcribe(Path(name))
+        transcript = recogniser.transcribe(Path(name))
         if as_json:
             return json.dumps({"audio": name, **asdict(transcript), "synthetic_model": synthetic})
         return f"{name}\t{transcript.text}" if len(audio) > 1 else transcript.text

@@ -6,7 +6,7 @@ import platform
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from fcpfl_app import __version__
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import read_versioned, write_atomically, write_versioned
+from fcpfl_app.base.writable import check_writable
 from fcpfl_app.config import layers as configuration
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import progress
@@ -38,10 +39,17 @@ def unused(stem: Path) -> Path:
     return next(path for name in names if not (path := stem.with_name(name)).exists())
 
 
+def check_place(folder: Path) -> None:
+    """Before anything in it is looked at, since even that may be forbidden."""
+    with suppress(OSError):  # the next check names the cause
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Choose a new folder for the run.")
+    check_writable(folder)
+
+
 def check(folder: Path, config: Config) -> Config:
     """Refuse what would lose or mix up work. A resumed run keeps the methods that it has."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Choose a new folder for the run.")
+    check_place(folder)
     if not (folder / CONFIG).exists():
         names = {path.name for path in folder.glob("*") if not path.match(".*.part")}
         if names - {APP_LOCK, LAUNCHER_LOCK, LOG, progress.FILE, _FEDERATION}:

@@ -10,6 +10,7 @@ import tomli_w
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, shipped
+from fcpfl_app.base.writable import check_writable
 from fcpfl_app.config.layers import defaults
 from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, Federation, read_federation
 from fcpfl_app.corpus.manifest import SERVER
@@ -21,6 +22,7 @@ from fcpfl_app.speech.backbone import copy_backbone
 
 @contextmanager
 def _new(folder: Path) -> Iterator[Path]:
+    check_writable(folder.parent, folder)
     if folder.exists():
         raise InputError(f"{folder} exists. Choose a new folder.")
     with atomic_folder(folder) as new:

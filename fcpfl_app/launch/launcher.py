@@ -4,68 +4,25 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fcpfl_app.base.errors import NO_GPU, InputError, RunError
-from fcpfl_app.base.files import absolute
-from fcpfl_app.cli import display
+from fcpfl_app.base.writable import check_cache
 from fcpfl_app.config.keys import Config
-from fcpfl_app.config.layers import parse_setting, points, read_layer, resolve
-from fcpfl_app.config.presets import Layer
+from fcpfl_app.config.layers import points
 from fcpfl_app.coordinator import progress, run_folder
 from fcpfl_app.coordinator.recognition import inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
 from fcpfl_app.launch import remote
-from fcpfl_app.launch.simulation import resources, simulation
-from fcpfl_app.metrics.results import read_results
+from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
+from fcpfl_app.launch.simulation import Poll, resources, simulation
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.screening.names import needs_backbone
 
-_NO_ROOM_BYTES = 1e6
-
-
-def need_data(manifest: Path | None, superlink: str | None) -> None:
-    if manifest is None and superlink is None:
-        raise InputError("Give a MANIFEST to simulate its sites, or --superlink for real ones.")
-
-
-def configure(
-    catalogue: Catalogue,
-    manifest: Path | None,
-    out: Path,
-    file: Path | None,
-    settings: list[str] | None,
-    resume: bool,
-    chosen: Layer | None = None,
-    usual: Layer | None = None,
-) -> Config:
-    """`chosen` keys come from the command's own options, and `usual` ones are its defaults."""
-    out = out.resolve()
-    layers: list[Layer] = []
-    if resume and (out / run_folder.CONFIG).exists():
-        layers.append(read_layer(out / run_folder.CONFIG))
-    elif resume:
-        print(f"{out} holds no run to resume, so a new one starts there.", file=sys.stderr)
-    if file is not None:
-        layers.append(read_layer(file))
-    layers.append(dict(map(parse_setting, settings or [])))
-    places = {
-        "manifest": str(absolute(manifest)) if manifest else "",
-        "out": str(out),
-        "task": "asr",
-    }
-    config = resolve([*layers, {**places, "resume": resume, **(chosen or {})}], catalogue)
-    if usual and not config.methods:
-        config = resolve([config.values(), usual], catalogue)
-    return run_folder.check(out, config.model_copy(update={"backbone": located(config.backbone)}))
-
-
-def located(backbone: str) -> str:
-    """Flower's processes have another working folder and home, so a path must be absolute."""
-    folder = Path(backbone).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else backbone
+_FULL_DISK_BYTES = 1e6
+_POLL_SECONDS, _REPEAT_SECONDS = 0.5, 5
+_RESUME = "Add --resume to carry on with the same settings, or choose a new --out for others."
 
 
 def _check(config: Config, catalogue: Catalogue, simulated: bool) -> int:
@@ -75,40 +32,62 @@ def _check(config: Config, catalogue: Catalogue, simulated: bool) -> int:
     return len(inputs.load(config, catalogue, simulated=simulated).site_names)
 
 
-def launch(config: Config, catalogue: Catalogue, superlink: str | None = None) -> None:
-    began, folder = time.monotonic(), Path(config.out)
+def launch(
+    config: Config, catalogue: Catalogue, superlink: str | None, report: ProgressCallback
+) -> None:
+    """Returns once the run has finished. Any exception, the callback's too, stops the run."""
+    folder = Path(config.out)
     link = remote.connection(superlink) if superlink else None
-    print("Checking the settings and the data", file=sys.stderr)
+    report(ProgressEvent("note", "Checking the settings and the data"))
+    if link is None or config.task == "asr":
+        check_cache()
     configs = [point for _, point in points(config, catalogue)]
     sites = max(_check(point, catalogue, link is None) for point in configs)
-    flower: AbstractContextManager[Callable[[], bool]]
+    flower: AbstractContextManager[Poll]
     if link:
         flower = remote.running(config, link)
     else:
         neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
         gpus = max(map(_gpus, {point.device for point in configs})) if neural else 0
         flower = simulation(config, resources(sites, gpus, config.task == "screening"))
-    advice = "Add --resume to carry on with the same settings, or choose a new --out for others."
     try:
         with run_folder.locked(folder, run_folder.LAUNCHER_LOCK):
             with run_folder.locked(folder):  # a plain `flwr run` holds only this one
                 (folder / progress.FILE).unlink(missing_ok=True)
-            with flower as alive:
-                status = display.follow(folder, alive, began)
+            with flower as poll:
+                status, ending = _follow(folder, poll, report)
     except KeyboardInterrupt:
-        print(f"Stopped. {advice}", file=sys.stderr)
+        report(ProgressEvent("note", f"Stopped. {_RESUME}"))
         raise
+    # `flwr run` exits 0 when the ServerApp fails, so only the app's own word counts.
+    if status.finished:
+        return
     if status.error and status.bad_input:
         raise InputError(status.error)
-    # `flwr run` exits 0 when the ServerApp fails, so only the app's own word counts.
-    if not status.finished:
-        full = shutil.disk_usage(folder).free < _NO_ROOM_BYTES
-        unexplained = (
-            run_folder.DISK_FULL if full else "Flower stopped before the run had finished."
-        )
-        reason = status.error or unexplained
-        raise RunError(f"{reason} See {folder / run_folder.LOG}. {advice}")
-    display.show(read_results(folder))
+    full = shutil.disk_usage(folder).free < _FULL_DISK_BYTES
+    if reason := status.error or (run_folder.DISK_FULL if full else None):
+        raise RunError(f"{reason} See {folder / run_folder.LOG}. {_RESUME}")
+    raise RunError(f"{ending} The details are in {folder / run_folder.LOG}.")
+
+
+def _follow(
+    folder: Path, poll: Poll, report: ProgressCallback
+) -> tuple[progress.Status, str | None]:
+    """Report progress until the run ends. It returns the last status, and how Flower ended."""
+    told, activity, told_at = 0, "", 0.0
+    while True:
+        ending = poll()  # before reading, so that the last status is not missed
+        status = progress.read_status(folder)
+        for line in status.lines[told:]:
+            report(ProgressEvent("note", line))
+        told = len(status.lines)
+        if ending or status.finished:
+            return status, ending
+        if status.activity != activity or time.monotonic() - told_at > _REPEAT_SECONDS:
+            left = None if status.ends_at is None else max(0.0, status.ends_at - time.time())
+            report(ProgressEvent("step", status.activity, left))
+            activity, told_at = status.activity, time.monotonic()
+        time.sleep(_POLL_SECONDS)
 
 
 def _gpus(device: str) -> int:

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +20,15 @@ from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator.register import LINK_AUTHORITY, read_federation
 from fcpfl_app.coordinator.run_folder import LOG
-from fcpfl_app.launch.environment import quiet
-from fcpfl_app.launch.simulation import lay_out_app
+from fcpfl_app.launch.environment import flower_environment
+from fcpfl_app.launch.simulation import STOPPED, Poll, copy_app
 
 Link = dict[str, Any]  # a connection, as Flower's config.toml has it
 _PROBE_SECONDS = 5
+_SUPERLINK_DIED = (
+    "Flower's server (the SuperLink) has stopped, so start it again with fcpfl deploy link, and "
+    "repeat this command, with --resume if it is a run."
+)
 
 
 def _listening(link: Link) -> bool:
@@ -69,10 +73,11 @@ def connection(name: str) -> Link:
 
 
 @dataclass(frozen=True)
-class Flower:
+class FlowerCli:
     """The `flwr` command, with one connection."""
 
     home: Path
+    link: Link
 
     def ask(self, *arguments: str) -> dict[str, Any]:
         done = subprocess.run(
@@ -80,11 +85,13 @@ class Flower:
             capture_output=True,
             text=True,
             cwd=self.home,
-            env=quiet(self.home),
+            env=flower_environment(self.home),
         )
         with suppress(ValueError):
             if (answer := json.loads(done.stdout)).get("success"):
                 return dict(answer)
+        if not _listening(self.link):
+            raise RunError(_SUPERLINK_DIED)
         said = " ".join((done.stdout + done.stderr).split())[-400:]
         raise RunError(f"The SuperLink refused `flwr {arguments[0]}`: {said}")
 
@@ -96,7 +103,7 @@ class Flower:
                 stdout=file,
                 stderr=file,
                 cwd=self.home,
-                env=quiet(self.home) | {"PYTHONUNBUFFERED": "1"},
+                env=flower_environment(self.home) | {"PYTHONUNBUFFERED": "1"},
             )
 
     def active(self, run: str) -> bool:
@@ -104,40 +111,43 @@ class Flower:
 
 
 @contextmanager
-def flower(link: Link) -> Iterator[Flower]:
+def flower(link: Link) -> Iterator[FlowerCli]:
     with tempfile.TemporaryDirectory(prefix="fcpfl-") as name:
         content = tomli_w.dumps({"superlink": {"default": "own", "own": link}})
         (Path(name) / "config.toml").write_text(content, encoding="utf-8")
-        yield Flower(Path(name))
+        yield FlowerCli(Path(name), link)
 
 
 @contextmanager
-def running(config: Config, link: Link) -> Iterator[Callable[[], bool]]:
-    """Yields whether the run is still going. Ctrl-C stops the run, and leaves the sites up."""
+def running(config: Config, link: Link) -> Iterator[Poll]:
+    """Runs the app. Ctrl-C, or any other exception, stops the run and leaves the sites up."""
     with flower(link) as cli:
         app, keys, log = cli.home / "app", cli.home / "run.toml", Path(config.out) / LOG
-        lay_out_app(app)
+        copy_app(app)
         keys.write_text(tomli_w.dumps(config.values()), encoding="utf-8")
         run = str(cli.ask("run", str(app), "--run-config", str(keys))["run-id"])
         stream, probed = cli.stream(run, log), time.monotonic()
 
-        def alive() -> bool:
+        def poll() -> str | None:
             nonlocal stream, probed
             if stream.poll() is None and time.monotonic() - probed < _PROBE_SECONDS:
-                return True
+                return None
             probed = time.monotonic()
-            if not _listening(link) or (stream.poll() is not None and not cli.active(run)):
-                return False
-            if stream.poll() is not None:  # the log's connection broke, and the run did not
-                stream = cli.stream(run, log)
-            return True
+            if not _listening(link):
+                return _SUPERLINK_DIED
+            if stream.poll() is not None:
+                if not cli.active(run):
+                    return STOPPED
+                stream = cli.stream(run, log)  # the log's connection broke, and the run did not
+            return None
 
         try:
-            yield alive
+            yield poll
             with suppress(subprocess.TimeoutExpired):  # for the log's last lines
                 stream.wait(_PROBE_SECONDS)
-        except KeyboardInterrupt:
-            cli.ask("stop", run)
+        except BaseException:
+            if _listening(link):
+                cli.ask("stop", run)
             raise
         finally:
             stream.kill()

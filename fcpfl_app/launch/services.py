@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import ssl
+import sys
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,9 @@ import tomli_w
 
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.files import shipped, write_atomically
+from fcpfl_app.base.writable import check_cache, check_writable
 from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, VARIABLE, read_federation
-from fcpfl_app.launch.environment import quiet
+from fcpfl_app.launch.environment import flower_environment
 from fcpfl_app.site.policy import NODE_KEY, POLICY, read_policy
 
 
@@ -23,7 +25,7 @@ class Service:
     command: list[str]
     environment: dict[str, str]
 
-    def become(self) -> NoReturn:
+    def exec(self) -> NoReturn:
         """In place of this process, so that signals reach it."""
         os.execvpe(self.command[0], self.command, self.environment)
 
@@ -38,7 +40,7 @@ def link(folder: Path) -> Service:
         *("--database", str(folder / "state.db"), "--enable-supernode-auth"),
         "--disable-runtime-dependency-installation",
     ]
-    return Service(command, quiet(folder / "flower") | {VARIABLE: str(folder)})
+    return Service(command, flower_environment(folder / "flower") | {VARIABLE: str(folder)})
 
 
 def gateway(folder: Path, listen: str) -> Service:
@@ -66,17 +68,20 @@ def node(folder: Path, port: int) -> Service:
     for manifest in (policy.manifest, *policy.manifests.values()):
         if not manifest.is_file():
             raise InputError(f"{manifest} does not exist. Correct it in {folder / POLICY}.")
+    check_writable(policy.records, cure=f"Set records in {folder / POLICY} to another folder")
+    check_cache()
     policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
     # From a file, since Flower's parser of key=value pairs cannot take every path.
     settings = policy.records / "node-config.toml"
     write_atomically(settings, tomli_w.dumps({"policy": str(folder / POLICY)}))
     command = [
-        *("flower-supernode", "--superlink", policy.superlink),
+        *(sys.executable, "-P", "-m", "fcpfl_app.launch.supernode"),
+        *("--superlink", policy.superlink),
         *("--root-certificates", str(folder / AUTHORITY)),
         *("--auth-supernode-private-key", str(folder / NODE_KEY)),
         *("--node-config", str(settings), "--host", "127.0.0.1", "--port", str(port)),
     ]
-    environment = quiet(policy.records / "flower")
+    environment = flower_environment(policy.records / "flower")
     # A hospital may reach the coordinator only through its proxy.
     if proxy := os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY"):
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")

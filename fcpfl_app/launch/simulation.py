@@ -17,8 +17,25 @@ import fcpfl_app
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.layers import pyproject_path
 from fcpfl_app.coordinator.run_folder import LOG
-from fcpfl_app.launch.environment import quiet
+from fcpfl_app.launch import supervisor
+from fcpfl_app.launch.environment import flower_environment
 
+# None while Flower is running. After that, the cause and the cure if the run did not finish.
+Poll = Callable[[], str | None]
+STOPPED = (
+    "Flower stopped before the run had finished, as it does when one of its processes is killed or "
+    "runs out of memory, so add --resume to carry on from the last checkpoint."
+)
+_ENDINGS = {
+    supervisor.SUPERLINK_DIED: (
+        "Flower's server (the SuperLink) died before the run had finished, so check that memory "
+        "has not run out, and add --resume to carry on from the last checkpoint."
+    ),
+    supervisor.SUPERLINK_NOT_STARTED: (
+        "Flower's server (the SuperLink) did not start, so try again, and reinstall fcpfl if it "
+        "still fails."
+    ),
+}
 _LONGEST_TEMP_PATH = 20  # Ray's socket paths start with it, and may not pass 103 bytes
 
 
@@ -30,7 +47,7 @@ def environment(work: Path) -> dict[str, str]:
     # Without this file Ray asks cloud metadata services where it runs. It has no switch for that.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
-        **quiet(work / "flwr"),
+        **flower_environment(work / "flwr"),
         "HOME": str(home),
         "RAY_TMPDIR": str(work),
         # These would otherwise follow HOME.
@@ -39,7 +56,7 @@ def environment(work: Path) -> dict[str, str]:
     }
 
 
-def lay_out_app(folder: Path) -> None:
+def copy_app(folder: Path) -> None:
     """An installed package has no pyproject.toml beside it, and Flower needs one."""
     root = Path(fcpfl_app.__file__).parent.parent
     for package in ("fcpfl_app", "baselines"):
@@ -69,20 +86,20 @@ def free_port() -> int:
 
 
 @contextmanager
-def simulation(config: Config, federation: str) -> Iterator[Callable[[], bool]]:
-    """Yields whether the run is still going. On leaving, nothing of it remains."""
+def simulation(config: Config, federation: str) -> Iterator[Poll]:
+    """Runs the app. On leaving, none of its processes or temporary files remain."""
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
     with tempfile.TemporaryDirectory(prefix="fc", dir=None if short else "/tmp") as name:
         work, port = Path(name), free_port()
-        lay_out_app(work / "app")
+        copy_app(work / "app")
         (work / "run.toml").write_text(tomli_w.dumps(config.values()), encoding="utf-8")
         (work / "flwr").mkdir()
         link = {"default": "own", "own": {"address": f"127.0.0.1:{port}", "insecure": True}}
         (work / "flwr" / "config.toml").write_text(tomli_w.dumps({"superlink": link}))
-        supervisor = [sys.executable, "-m", "fcpfl_app.launch.supervisor"]
+        command = [sys.executable, "-m", supervisor.__name__]
         with (Path(config.out) / LOG).open("ab") as log:
             process = subprocess.Popen(
-                [*supervisor, str(work), str(port), federation],
+                [*command, str(work), str(port), federation],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -92,6 +109,10 @@ def simulation(config: Config, federation: str) -> Iterator[Callable[[], bool]]:
             )
         with process:  # closes its input, which tells it to clean up, and waits for that
             try:
-                yield lambda: process.poll() is None
+                yield (
+                    lambda: (
+                        None if (code := process.poll()) is None else _ENDINGS.get(code, STOPPED)
+                    )
+                )
             finally:
                 process.communicate()

@@ -6,7 +6,7 @@ from typing import Literal
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, write_versioned
 from fcpfl_app.base.model_folder import FORMAT, card_of
-from fcpfl_app.base.values import Value, Weights
+from fcpfl_app.base.values import Floats, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
@@ -50,17 +50,21 @@ class Predictor:
         if needs_backbone(self.card.features):
             if not (folder / "backbone").is_dir():
                 raise InputError(f"{folder / 'backbone'} is missing. Copy the whole model folder.")
-            backbone = backbones.find(str(folder / "backbone"))
+            backbone = backbones.find(str(folder.absolute() / "backbone"))  # loaded on first use
         self._extractor = extraction.Extractor(None, backbone, device)
 
     def probabilities(self, path: Path) -> dict[str, float]:
-        limit = audio.MAX_RECORDING_SECONDS
-        clip, card = Clip.of(audio.read(path, longest=limit)), self.card
+        wave = audio.read(path, longest=audio.MAX_RECORDING_SECONDS)
+        return self.probabilities_of(wave, str(path))
+
+    def probabilities_of(self, wave: Floats, name: str) -> dict[str, float]:
+        """From 16 kHz mono samples. `name` is what an error calls them."""
+        clip, card = Clip.of(wave), self.card
         if problem := unmeasurable(clip, None):
-            raise InputError(f"{path} {problem[1]}")
+            raise InputError(f"{name} {problem[1]}")
         try:
             values = scaling.apply(self._scaler, self._extractor.vector(clip, card.features)[None])
         except InputError as error:
-            raise InputError(f"{path} cannot be measured. {error}") from error
+            raise InputError(f"{name} cannot be measured. {error}") from error
         margins = LEARNERS[card.settings.model].margins(self._model, values, len(card.labels))
         return dict(zip(card.labels, softmax(margins)[0].tolist(), strict=True))

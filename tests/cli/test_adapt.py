@@ -1,13 +1,11 @@
 import json
 
 import pytest
-import typer
 from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
-from baselines import METHODS
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.cli.adapt import adapt
+from fcpfl_app.cli.main import app
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 from tests.cli.running import flags
@@ -17,10 +15,8 @@ KEYS = {"device": "cpu", "precision": "fp32", "learning-rate": 0.01, "local-epoc
 
 
 def run(model, manifest, out, *more):
-    app = typer.Typer()
-    app.command()(adapt)
-    arguments = [model, manifest, "--out", out, *flags(KEYS), *more]
-    done = CliRunner().invoke(app, list(map(str, arguments)), obj=METHODS, catch_exceptions=False)
+    arguments = ["adapt", model, manifest, "--out", out, *flags(KEYS), *more]
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return json.loads((out / "adaptation.json").read_text()), done.stdout
 

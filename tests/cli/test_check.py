@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from baselines import METHODS
+from fcpfl_app import check
 from fcpfl_app.config.layers import resolve
 from fcpfl_app.coordinator.recognition import inputs
 from tests.cli.in_process import fcpfl
@@ -62,6 +63,27 @@ def test_the_task_follows_the_columns_or_the_option(ward):
     write(ward, ward.read_text().replace("sentence", "remarks"))
     assert report(ward)["excluded"] == found["excluded"]
     assert "no 'text' column" in refusal("check", ward, "--task", "asr")
+
+
+def test_it_takes_the_keys_that_the_run_would_take(ward, tmp_path):
+    expected = report(ward, "--task", "screening")
+    assert report(ward, "--task", "screening", "--set", "folds=3") == expected
+    assert "folds has no effect when task is 'asr'" in refusal("check", ward, "--set", "folds=3")
+    write(ward, ward.read_text().replace("sentence", "remarks"))  # so the columns say screening
+    file = write(tmp_path / "keys.toml", 'preset = "paper"\nfolds = 3')
+    for options in (["--set", "folds=3"], ["--set", "preset=paper"], ["--config", file]):
+        assert report(ward, *options)["excluded"] == expected["excluded"]
+    assert "folds is 1" in refusal("check", ward, "--set", "folds=1")
+    assert "no effect when task is 'screening'" in refusal("check", ward, "--set", "rounds=3")
+
+
+def test_the_function_gives_the_commands_figures_and_its_progress(ward):
+    events = []
+    result = check(ward, site="north", split_by="utterance", progress=events.append)
+    printed = report(ward, "--site", "north", "--set", "split-by=utterance")
+    assert (result.usable, result.sites["north"].hours) == (8, printed["sites"]["north"]["hours"])
+    assert [row.reason for row in result.excluded] == [e["reason"] for e in printed["excluded"]]
+    assert [event.share for event in events] == [done / 14 for done in range(15)]
 
 
 def test_every_speaker_in_two_splits_is_listed_with_the_rest_of_the_report(ward):

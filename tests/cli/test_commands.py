@@ -5,24 +5,27 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from baselines import METHODS
-from fcpfl_app.cli.main import app
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.config.layers import defaults, points
 from fcpfl_app.launch import launcher
 from fcpfl_app.launch.simulation import resources
+from tests.cli.in_process import fcpfl
 
 
 @pytest.fixture
 def asked(monkeypatch, tmp_path):
     def invoke(command, *options):
         launched = []
-        monkeypatch.setattr(
-            launcher, "launch", lambda config, _, superlink: launched.append(config)
-        )
-        arguments = [command, "m.csv", "--out", str(tmp_path), *options]
-        assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+
+        def launch(config, *_):
+            launched.append(config)
+            raise InputError("far enough")
+
+        monkeypatch.setattr(launcher, "launch", launch)
+        done = fcpfl(command, *["m.csv"] * (command != "demo"), "--out", tmp_path, *options)
+        assert done.stderr.endswith("Error: far enough\n")
         return launched[0]
 
     return invoke
@@ -62,16 +65,30 @@ def test_sweeps_choose_the_methods_that_their_key_is_about(asked):
     assert [len(config.feature_names or ()) for _, config in each] == [1] * 11 + [0]
 
 
+def test_only_the_method_option_replaces_the_methods_and_the_command_decides_the_task(asked):
+    both = ("--set", "methods=local,fedavg", "--set", "task=screening")
+    assert asked("train", *both, "--set", "method=local").method_names == ("local", "fedavg")
+    alone = asked("train", *both, "--method", "local")
+    assert (alone.method_names, alone.task) == (("local",), "asr")
+
+
+def test_the_demo_trains_on_its_own_corpus(asked, monkeypatch):
+    monkeypatch.setattr("fcpfl_app.api.runs.demo_manifest", lambda: "made.csv")
+    config = asked("demo", "--set", "rounds=3")
+    assert (config.manifest, config.rounds, config.method_names) == ("", 3, ("fcpfl",))
+
+
 def test_a_wheel_carries_the_defaults_and_lays_out_the_app(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
     subprocess.run([*pip, tmp_path, Path(__file__).parents[2]], check=True)
     script = (
         "from pathlib import Path; from fcpfl_app.config import layers as config; "
         "from fcpfl_app.launch import "
-        "simulation; simulation.lay_out_app(Path('app')); print(config.pyproject_path()); "
+        "simulation; simulation.copy_app(Path('app')); print(config.pyproject_path()); "
         "print(config.defaults())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert (tmp_path / "fcpfl_app/py.typed").is_file()
     assert output.splitlines() == [str(tmp_path / "fcpfl_app/pyproject.toml"), str(defaults())]
     assert {path.name for path in (tmp_path / "app").iterdir()} == {
         "baselines",

@@ -90,14 +90,14 @@ class Rig:
         lines = command("deploy", "sites", self.folder).splitlines()
         return {line.split("\t")[0] for line in lines if line.endswith("\tonline")}
 
-    def family(self, name):
+    def tree(self, name):
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(self.processes[name].pid)
             return [process, *process.children(recursive=True)]
         return []
 
     def kill(self, name):
-        for process in self.family(name):
+        for process in self.tree(name):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.processes.pop(name).wait()

@@ -73,7 +73,7 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
 
     assert rig.healthy("node", rig.root / "north", "--port", rig.ports["north"])
     peers = set()
-    for process in (process for name in rig.processes for process in rig.family(name)):
+    for process in (process for name in rig.processes for process in rig.tree(name)):
         with suppress(psutil.NoSuchProcess):
             peers |= {
                 end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end
@@ -97,6 +97,8 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
         return rig.log("link").count("No SuperNode found with the given public key")
 
     assert (rig.processes["west"].poll() in (None, 0), refusals()) == (False, 1)
+    assert "refused this node, so have them register its node.pub" in rig.log("west")
+    assert "Exit Code: 305" not in rig.log("west")
     assert rig.online() == {"north", "south"}
     command("deploy", "revoke", rig.folder, "south")
     rig.kill("south")

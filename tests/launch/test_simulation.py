@@ -1,22 +1,28 @@
 """The real app through Flower's simulation, started by the launcher."""
 
 import json
+import os
 import re
 import signal
 import subprocess
+import sys
 import time
 import zipfile
 from io import BytesIO
+from pathlib import Path
 
 import psutil
 import pytest
 from flwr.cli.build import build_fab_from_disk
 
+from fcpfl_app import load
 from fcpfl_app.launch import simulation
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 from tests.cli.running import FCPFL, fcpfl, flags
 from tests.conftest import Finished
+
+EXAMPLE = Path(__file__).parents[2] / "examples/python_api.py"
 
 
 def start(manifest, out, keys, *options):
@@ -33,68 +39,76 @@ def start(manifest, out, keys, *options):
 
 def watch(process, until=lambda: False):
     """Every descendant seen, and every address that one of them was connected to."""
-    family, peers, deadline = set(), set(), time.monotonic() + 300
+    tree, peers, deadline = set(), set(), time.monotonic() + 300
     while process.poll() is None and not until():
         assert time.monotonic() < deadline
         try:
             for child in psutil.Process(process.pid).children(recursive=True):
-                family.add(child)
+                tree.add(child)
                 peers |= {link.raddr.ip for link in child.net_connections() if link.raddr}
         except (psutil.NoSuchProcess, psutil.AccessDenied):
             continue
         time.sleep(0.5)
-    return family, peers
+    return tree, peers
 
 
-def alive(family):
-    return [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+def alive(tree):
+    return [p for p in tree if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.mark.xdist_group("flower")
-def test_ctrl_c_then_resume_gives_the_in_process_result(corpus, quick, study, tmp_path):
+def test_ctrl_c_then_the_example_resumes_to_the_in_process_result(corpus, quick, study, tmp_path):
     out, keys = tmp_path / "a run", {**quick, "rounds": 9}
     process = start(corpus, out, keys)
-    family, peers = watch(process, lambda: any(out.glob("checkpoints/fcpfl/*/round-[1-8]")))
+    tree, peers = watch(process, lambda: any(out.glob("checkpoints/fcpfl/*/round-[1-8]")))
     process.send_signal(signal.SIGINT)
     _, progress = process.communicate()
     assert process.returncode == 130, progress
     assert "--resume" in progress
     assert "Traceback" not in progress
-    assert len(family) > 5
-    assert not alive(family)
+    assert len(tree) > 5
+    assert not alive(tree)
     assert peers
     assert peers <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
-    done = fcpfl("train", corpus, "--out", out, "--resume")
-    assert done.returncode == 0, done.stderr
-    assert "resuming after round" in done.stderr
-    assert re.search(r"about \d+:\d\d left", progress + done.stderr)
+    assert re.search(r"\[\d+:\d\d\] Starting Flower \(estimating time left\)", progress)
+
+    # As in a notebook, neither the script's folder nor PATH leads to Flower's commands.
+    recording = rows_of(corpus)[-1]["audio"]
+    command = [sys.executable, EXAMPLE, corpus, out, recording]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=900, env=os.environ | {"PATH": os.defpath}
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "resuming after round" in done.stdout
     run, expected = Finished(out, None), study(rounds=9)
     assert distance(run.models(), expected.models()) == pytest.approx(0, abs=1e-3)
-    for site, entry in run.results["methods"]["fcpfl"]["sites"].items():
-        (line,) = [line for line in done.stdout.splitlines() if site in line]
-        assert f"{entry['wer']:.3f}" in line
+    assert f"fcpfl made {run.results['methods']['fcpfl']['errors']} errors" in done.stdout
+    assert done.stdout.endswith(f"heard: {load(out / 'model').transcribe(recording).text}\n")
 
 
 @pytest.mark.xdist_group("flower")
 def test_a_killed_launcher_leaves_no_process(corpus, quick, tmp_path):
     process = start(corpus, tmp_path, {**quick, "rounds": 500})
-    family, _ = watch(process, lambda: (tmp_path / "config.toml").exists())
+    tree, _ = watch(process, lambda: (tmp_path / "config.toml").exists())
     process.kill()
     process.communicate()
-    psutil.wait_procs(family, timeout=20)
-    assert len(family) > 5
-    assert not alive(family)
+    psutil.wait_procs(tree, timeout=20)
+    assert len(tree) > 5
+    assert not alive(tree)
 
 
 @pytest.mark.xdist_group("flower")
-def test_a_failed_run_exits_with_1(corpus, quick, tmp_path):
-    process = start(corpus, tmp_path, {**quick, "learning-rate": 1e30})
-    family, _ = watch(process)
-    table, progress = process.communicate()
+def test_a_killed_superlink_is_named_with_the_cure(corpus, quick, tmp_path):
+    process = start(corpus, tmp_path, {**quick, "rounds": 500})
+    tree, _ = watch(process, lambda: (tmp_path / "progress.json").exists())
+    (link,) = [child for child in alive(tree) if child.name().startswith("flower-superlin")]
+    link.kill()
+    table, progress = process.communicate(timeout=120)
     assert (process.returncode, table) == (1, "")
-    assert "Error: Training diverged" in progress
-    assert not alive(family)
+    assert re.search(r"\nError: Flower's server .* died .* add --resume .*\n$", progress)
+    assert "Traceback" not in progress
+    assert not alive(tree)
 
 
 def test_transcribe_prints_a_line_per_file_and_goes_past_a_bad_one(plain, corpus):
@@ -130,7 +144,7 @@ def test_flower_starts_with_every_outbound_call_off(tmp_path, monkeypatch):
 
 
 def test_the_bundle_carries_code_and_no_stray_file(tmp_path):
-    simulation.lay_out_app(tmp_path)
+    simulation.copy_app(tmp_path)
     code = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.py")}
     write_manifest(tmp_path / "patients.json", [{"name": "someone"}])
     (tmp_path / "fcpfl_app/results.json").write_text("{}")

@@ -1,7 +1,7 @@
 """Recordings as 16 kHz mono float32, whole or in pieces."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -120,15 +120,20 @@ def pieces(path: Path) -> Iterator[Floats]:
     """The whole recording in bounded memory: as it is if short, else cut at its quietest points."""
     if duration(path) <= MAX_UTTERANCE_SECONDS:
         yield read(path)
-        return
+    else:
+        yield from cut(wave for _, wave in _stream(path, [(None, None)], np.inf))
+
+
+def cut(waves: Iterable[Floats]) -> Iterator[Floats]:
+    """Consecutive stretches of a long recording, cut afresh at its quietest points."""
     shortest, longest = (seconds * RATE for seconds in _PIECE_SECONDS)
     held: Floats = np.zeros(0, np.float32)
-    for _, wave in _stream(path, [(None, None)], np.inf):
+    for wave in waves:
         held = np.concatenate([held, wave])
         while len(held) > longest + shortest:
-            cut = shortest + _quietest(held[shortest:longest])
-            yield held[:cut]
-            held = held[cut:]
+            end = shortest + _quietest(held[shortest:longest])
+            yield held[:end]
+            held = held[end:]
     yield held
 
 

@@ -1,23 +1,25 @@
 """A manifest judged by training's own rules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from rich.console import Console
-from rich.progress import track
-
+from fcpfl_app.base.choices import check_choice
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.config.keys import Config, listed
+from fcpfl_app.config.layers import resolve
+from fcpfl_app.config.presets import Layer
+from fcpfl_app.config.specs import split_spec
 from fcpfl_app.corpus import checks, groups, manifest, splits
 from fcpfl_app.corpus.manifest import Manifest, Row, TaskName, fold
 from fcpfl_app.corpus.usable import CheckedRows, MostlyUnusable
 from fcpfl_app.recognition import usable as recognition
+from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.speech import backbone as backbones
 from fcpfl_app.speech.alphabet import Alphabet
 
-_READING = "Reading the audio"
+OnShare = Callable[[float | None], object]  # takes the share of the audio that is read, if known
 
 
 @dataclass(frozen=True)
@@ -35,20 +37,26 @@ class Findings:
     problems: list[str]  # why training would refuse
 
 
-def examine(path: Path, task: str | None, config: Config, site: Site | None) -> Findings:
+def examine(
+    path: Path, layers: Sequence[Layer], catalogue: Catalogue, site: Site | None, on_share: OnShare
+) -> Findings:
+    task = next((str(layer["task"]) for layer in reversed(layers) if "task" in layer), None)
+    if task is not None:
+        check_choice("task", task, ("asr", "screening"))
     found = manifest.read(path, cast(TaskName | None, task))
-    rows, least = (_own(found.rows, site.name), site.min_speakers) if site else (found.rows, 1)
-    protocol = splits.SplitSpec(
-        **{key: getattr(config, key) for key in splits.SplitSpec.model_fields}
+    # Only now is the task known, which decides the keys that apply and what a preset means.
+    config = resolve([*layers, {"task": found.task}], catalogue)
+    rows, min_speakers = (
+        (_own(found.rows, site.name), site.min_speakers) if site else (found.rows, 1)
     )
-    alphabet = None
+    spec, alphabet = split_spec(config), None
     if found.task == "asr":
         backbone = _backbone(config.backbone)
-        rows, problems = _assigned(lambda: splits.assign(rows, protocol, least))
-        checked = recognition.usable_rows(_tracked(rows), None, backbone)
+        rows, problems = _assigned(lambda: splits.assign(rows, spec, min_speakers))
+        checked = recognition.usable_rows(_tracked(rows, on_share), None, backbone)
         alphabet, refused = backbone.alphabet, checked.mostly_unusable
     else:
-        checked, problems, refused = _screened(rows, protocol, least)
+        checked, problems, refused = _screened(rows, spec, min_speakers, on_share)
     if refused:
         problems.append(f"{len(checked.excluded)} of its {len(rows)} rows are unusable.")
     if not problems:
@@ -75,17 +83,17 @@ def _check_study(
 
 
 def _screened(
-    rows: list[Row], protocol: splits.SplitSpec, least: int
+    rows: list[Row], spec: splits.SplitSpec, min_speakers: int, on_share: OnShare
 ) -> tuple[CheckedRows, list[str], bool]:
     from fcpfl_app.screening import usable as screening  # it imports scipy
 
-    placed, problems = _assigned(lambda: screening.assigned(rows, protocol, least))
+    placed, problems = _assigned(lambda: screening.assigned(rows, spec, min_speakers))
     if problems:
-        checked = screening.usable_rows(_tracked(placed), None)
+        checked = screening.usable_rows(_tracked(placed, on_share), None)
         return checked, problems, checked.mostly_unusable
+    on_share(None)
     try:
-        with Console(stderr=True).status(_READING):
-            return screening.prepared(rows, protocol, None, least), [], False
+        return screening.prepared(rows, spec, None, min_speakers), [], False
     except MostlyUnusable as error:
         return error.rows, [], True
 
@@ -120,8 +128,10 @@ def _assigned(assign: Callable[[], list[Row]]) -> tuple[list[Row], list[str]]:
         return error.rows, error.messages
 
 
-def _tracked(rows: list[Row]) -> Iterable[Row]:
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        return rows
-    return track(rows, _READING, console=console, transient=True)
+def _tracked(rows: list[Row], on_share: OnShare) -> Iterator[Row]:
+    every = max(1, len(rows) // 100)
+    for done, row in enumerate(rows):
+        if done % every == 0:
+            on_share(done / len(rows))
+        yield row
+    on_share(1.0)

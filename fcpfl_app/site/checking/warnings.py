@@ -13,30 +13,38 @@ _CLIPPED_SHARE = 0.001  # speech that was only scaled to full level has far less
 
 
 @dataclass(frozen=True)
-class Caution:
+class CheckWarning:
+    """Something doubtful in rows that training would still use.
+
+    Attributes:
+        kind: The kind of doubt, such as "clipping".
+        message: What was found, and the cure.
+        rows: The numbers of the rows, as a spreadsheet counts.
+    """
+
     kind: str
     message: str
-    rows: list[int]
+    rows: tuple[int, ...]
 
 
-def cautions(found: Findings) -> list[Caution]:
+def find(found: Findings) -> list[CheckWarning]:
     every = [*_audio(found), *_text(found), *_speakers(found), *_sites(found)]
     if encoding := found.manifest.guessed_encoding:
         rows = [row for row in found.manifest.rows if not _cells(row).isascii()]
         sample = f" A row reads {_cells(rows[0])[:120]!r}." if rows else ""
         message = f"The file is not UTF-8, and was read as {encoding}.{sample}"
-        every.append(_caution("encoding", f"{message} If that is wrong, save it as UTF-8.", rows))
+        every.append(_warning("encoding", f"{message} If that is wrong, save it as UTF-8.", rows))
     return every
 
 
-def unwritable(found: Findings) -> dict[str, list[int]]:
+def outside_alphabet(found: Findings) -> dict[str, tuple[int, ...]]:
     """Each character outside the alphabet, with its rows, used or not."""
     characters = defaultdict(list)
     if alphabet := found.alphabet:
         for row in sorted(_judged(found), key=lambda row: row.number):
             for character in alphabet.lacks(alphabet.normalise(row.text)):
                 characters[character].append(row.number)
-    return dict(sorted(characters.items()))
+    return {character: tuple(rows) for character, rows in sorted(characters.items())}
 
 
 def _judged(found: Findings) -> list[Row]:
@@ -48,41 +56,41 @@ def _cells(row: Row) -> str:
     return " ".join(cell for cell in cells if not cell.isascii())
 
 
-def _caution(kind: str, message: str, rows: list[Row]) -> Caution:
-    return Caution(kind, message, sorted(row.number for row in rows))
+def _warning(kind: str, message: str, rows: list[Row]) -> CheckWarning:
+    return CheckWarning(kind, message, tuple(sorted(row.number for row in rows)))
 
 
-def _audio(found: Findings) -> Iterator[Caution]:
+def _audio(found: Findings) -> Iterator[CheckWarning]:
     if rows := [u.row for u in found.rows.usable if u.clip.clipped > _CLIPPED_SHARE]:
         message = f"Clipping: over {_CLIPPED_SHARE:.1%} of the samples are at full scale."
-        yield _caution("clipping", f"{message} Record at a lower level.", rows)
+        yield _warning("clipping", f"{message} Record at a lower level.", rows)
 
 
-def _text(found: Findings) -> Iterator[Caution]:
+def _text(found: Findings) -> Iterator[CheckWarning]:
     if not (alphabet := found.alphabet):
         return
     used = [u.row for u in found.rows.usable]
-    for character, numbers in unwritable(found).items():
+    for character, numbers in outside_alphabet(found).items():
         message = (
             f"{character!r} (U+{ord(character):04X}) is outside the backbone's alphabet. Training "
             "leaves such rows out, and in dev and test the word counts as an error."
         )
-        yield Caution("outside the alphabet", message, numbers)
+        yield CheckWarning("outside the alphabet", message, numbers)
     numbered = (row for row in used if re.search(r"\d", row.text))
     if rows := [row for row in numbered if not re.search(r"\d", alphabet.normalise(row.text))]:
         message = (
             f"Digits are spelled out, so {rows[0].text[:60]!r} becomes "
             f"{alphabet.normalise(rows[0].text[:60])!r}. If they were said otherwise, write words."
         )
-        yield _caution("digits", message, rows)
+        yield _warning("digits", message, rows)
     if rows := [row for row in used if re.search(r"\[.*\]|<.*>|\{.*\}", row.text)]:
         message = "Text in brackets counts as spoken. Remove tags such as [noise]."
-        yield _caution("brackets", message, rows)
+        yield _warning("brackets", message, rows)
     if rows := [row for row in used if not alphabet.normalise(row.text)]:
-        yield _caution("no text", "With no text, every word heard counts as an error.", rows)
+        yield _warning("no text", "With no text, every word heard counts as an error.", rows)
 
 
-def _speakers(found: Findings) -> Iterator[Caution]:
+def _speakers(found: Findings) -> Iterator[CheckWarning]:
     spellings: dict[str, dict[str, Row]] = defaultdict(dict)
     labels: dict[str, dict[str, Row]] = defaultdict(dict)
     groups = similar_ids(_judged(found))
@@ -92,23 +100,25 @@ def _speakers(found: Findings) -> Iterator[Caution]:
     for rows in spellings.values():
         if len(rows) > 1:
             message = f"The speakers {list(rows)} count as different people. If not, use one id."
-            yield _caution("similar ids", message, list(rows.values()))
+            yield _warning("similar ids", message, list(rows.values()))
     for speaker, rows in labels.items():
         if len(rows) > 1 and found.manifest.task == "screening":
             message = f"Speaker {speaker!r} has the labels {list(rows)}. Check that they changed."
-            yield _caution("several labels", message, list(rows.values()))
+            yield _warning("several labels", message, list(rows.values()))
 
 
-def _sites(found: Findings) -> Iterator[Caution]:
+def _sites(found: Findings) -> Iterator[CheckWarning]:
     speakers = defaultdict(set)
     for row in (u.row for u in found.rows.usable):
         speakers[row.site, row.split].add(row.speaker)
-    least = found.site.min_speakers if found.site else 1
+    min_speakers = found.site.min_speakers if found.site else 1
     for site in sorted({row.site for row in _judged(found)} - {SERVER}):
         for split in ("train", "dev", "test"):
             count = len(speakers[site, split])
-            if 0 < count < least:
-                message = f"{site} withholds its {split} rows: they have under {least} speakers."
-                yield Caution("withheld", message, [])
+            if 0 < count < min_speakers:
+                message = (
+                    f"{site} withholds its {split} rows: they have under {min_speakers} speakers."
+                )
+                yield CheckWarning("withheld", message, ())
             elif not count and split != "dev":
-                yield Caution("empty split", f"{site} has no usable {split} rows.", [])
+                yield CheckWarning("empty split", f"{site} has no usable {split} rows.", ())

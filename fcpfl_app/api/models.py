@@ -1,0 +1,174 @@
+"""Using an exported model on new recordings."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, cast
+
+from numpy.typing import ArrayLike
+
+from fcpfl_app.api.arguments import PathLike, as_path
+from fcpfl_app.api.boundary import public_call
+from fcpfl_app.base.choices import check_choice
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.model_folder import task_of
+from fcpfl_app.corpus.audio import samples as in_memory
+
+if TYPE_CHECKING:
+    from fcpfl_app.recognition.transcriber import Transcriber
+    from fcpfl_app.screening.export import Predictor
+
+
+@dataclass(frozen=True)
+class Segment:
+    """One piece of a recording, which was transcribed on its own.
+
+    Attributes:
+        start: Where it begins, in seconds.
+        end: Where it ends, in seconds.
+        text: Its words.
+        memberships: One number for each of the model's clusters. They sum to 1.
+    """
+
+    start: float
+    end: float
+    text: str
+    memberships: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """What a recogniser heard in one recording.
+
+    Attributes:
+        text: The words.
+        memberships: The segments' memberships, averaged by duration.
+        segments: The pieces, in order. A recording of up to 60 seconds is one piece.
+    """
+
+    text: str
+    memberships: tuple[float, ...]
+    segments: tuple[Segment, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a classifier made of one recording. It is for research, and is not a diagnosis.
+
+    Attributes:
+        label: The likeliest label.
+        probabilities: Each label's probability. They sum to 1.
+    """
+
+    label: str
+    probabilities: Mapping[str, float]
+
+
+class Model:
+    """An exported recogniser or classifier, as `load` gives it. Threads may share one.
+
+    Attributes:
+        folder: Where it was loaded from.
+        task: "asr" for a recogniser, and "screening" for a classifier.
+        synthetic: Whether it was trained on any synthetic speech.
+    """
+
+    def __init__(self, folder: Path, loaded: "Transcriber | Predictor") -> None:
+        self.folder, self.synthetic = folder, loaded.card.synthetic
+        self.task: Literal["asr", "screening"] = task_of(folder)
+        self._loaded = loaded
+
+    def __repr__(self) -> str:
+        return f"Model(folder={str(self.folder)!r}, task={self.task!r})"
+
+    def transcribe(self, audio: PathLike | ArrayLike, rate: float | None = None) -> Transcript:
+        """Transcribe one recording of any length.
+
+        Args:
+            audio: An audio file, or samples as integers or as floats from -1 to 1. Samples may
+                have a second axis for channels, before or after the axis of time.
+            rate: The samples' rate in hertz. Leave it out for a file.
+
+        Returns:
+            The text, with the cluster memberships and the segments.
+
+        Raises:
+            InputError: The audio is unusable, or this model is a classifier.
+            RunError: The model failed, for example for want of memory.
+        """
+        with public_call():
+            if self.task != "asr":
+                raise InputError(f"{self.folder} is a classifier. Use predict.")
+            transcriber = cast("Transcriber", self._loaded)
+            if (path := _file(audio, rate)) is not None:
+                heard = transcriber.transcribe(path)
+            else:
+                heard = transcriber.transcribe_pieces(*in_memory.pieces(audio, rate))
+            segments = (
+                Segment(s.start, s.end, s.text, tuple(s.memberships)) for s in heard.segments
+            )
+            return Transcript(heard.text, tuple(heard.memberships), tuple(segments))
+
+    def predict(self, audio: PathLike | ArrayLike, rate: float | None = None) -> Prediction:
+        """Classify one recording of one voice, which lasts from half a second to an hour.
+
+        Args:
+            audio: An audio file or samples, as for `transcribe`.
+            rate: The samples' rate in hertz. Leave it out for a file.
+
+        Returns:
+            The likeliest label, and every label's probability.
+
+        Raises:
+            InputError: The audio is unusable or holds no voice, or this model is a recogniser.
+            RunError: The model failed, for example for want of memory.
+        """
+        with public_call():
+            if self.task != "screening":
+                raise InputError(f"{self.folder} is a recogniser. Use transcribe.")
+            predictor = cast("Predictor", self._loaded)
+            if (path := _file(audio, rate)) is not None:
+                chances = predictor.probabilities(path)
+            else:
+                chances = predictor.probabilities_of(in_memory.read(audio, rate), "The recording")
+            return Prediction(max(chances, key=chances.__getitem__), chances)
+
+
+def _file(audio: object, rate: float | None) -> Path | None:
+    if not isinstance(audio, str | os.PathLike):
+        return None
+    if rate is not None:
+        raise InputError(f"{audio} is a file, which holds its own rate. Leave rate out.")
+    return as_path(audio, "audio")
+
+
+def load(model: PathLike, *, device: str = "auto", site: str | None = None) -> Model:
+    """Load an exported recogniser or classifier.
+
+    Args:
+        model: The model's folder, such as "runs/a/model".
+        device: "auto", "cpu" or "cuda".
+        site: Whose recogniser to load, if the method gives each site its own.
+
+    Returns:
+        The model. A recogniser can `transcribe`, and a classifier can `predict`.
+
+    Raises:
+        InputError: The folder is not a whole exported model, `site` is needed or unknown, or the
+            device is not there.
+        RunError: Loading failed, for example for want of memory.
+    """
+    with public_call():
+        check_choice("device", str(device), ("auto", "cpu", "cuda"))
+        folder = as_path(model, "model")
+        # Each is slow to import, and a classifier may do without torch.
+        if task_of(folder) == "screening":
+            from fcpfl_app.screening.export import Predictor
+
+            if site is not None:
+                raise InputError(f"{folder} is one classifier for all sites. Leave site out.")
+            return Model(folder, Predictor(folder, str(device)))
+        from fcpfl_app.recognition.transcriber import Transcriber
+
+        return Model(folder, Transcriber(folder, str(device), site))
