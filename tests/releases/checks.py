@@ -42,7 +42,8 @@ def differences(now, then, path=""):
 
 def assert_same(now, then):
     assert then
-    assert not list(differences(now, then))
+    found = sorted(differences(now, then))
+    assert not found, "\n".join([f"{len(found)} values differ from the release's:", *found[:20]])
 
 
 def assert_same_weights(model, earlier):
@@ -65,4 +66,5 @@ def assert_still_writes(folder, pinned):
     found = stored.contents(folder)
     lost = {name: set(fields) - found.get(name, set()) for name, fields in pinned.items()}
     assert pinned
-    assert not {name: fields for name, fields in lost.items() if fields}
+    lost = {name: sorted(fields) for name, fields in lost.items() if fields}
+    assert not lost, f"{folder} lacks these fields or columns: {lost}"
