@@ -29,7 +29,6 @@ def compare(
     """Train several methods on the same splits, seeds and budget, and compare them."""
     from fcpfl_app import api
     from fcpfl_app.cli import display, progress
-    from fcpfl_app.metrics.results import read_results
 
     with progress.shown() as show:
         run = api.compare(
@@ -41,4 +40,4 @@ def compare(
             superlink=superlink,
             progress=show,
         )
-    display.show(read_results(run.folder))
+    display.show(run.results)

@@ -19,8 +19,7 @@ def demo(
     """Train FCPFL on a small corpus of synthetic speech, which is made on first use."""
     from fcpfl_app.api import runs
     from fcpfl_app.cli import display, progress
-    from fcpfl_app.metrics.results import read_results
 
     with progress.shown() as show:
         run = runs.demo(out, config_sources(config, settings), resume, show)
-    display.show(read_results(run.folder))
+    display.show(run.results)

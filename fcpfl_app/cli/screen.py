@@ -22,7 +22,6 @@ def screen(
     """Classify recordings by label, with centralised, local, federated and personalised models."""
     from fcpfl_app import api
     from fcpfl_app.cli import display, progress
-    from fcpfl_app.metrics.results import read_results
 
     with progress.shown() as show:
         run = api.screen(
@@ -33,4 +32,4 @@ def screen(
             superlink=superlink,
             progress=show,
         )
-    display.show(read_results(run.folder))
+    display.show(run.results)

@@ -30,7 +30,6 @@ def sweep(
     """Train at each value of one config key. Clusters and features get hard beside soft."""
     from fcpfl_app import api
     from fcpfl_app.cli import display, progress
-    from fcpfl_app.metrics.results import read_results
 
     with progress.shown() as show:
         run = api.sweep(
@@ -43,4 +42,4 @@ def sweep(
             superlink=superlink,
             progress=show,
         )
-    display.show(read_results(run.folder))
+    display.show(run.results)

@@ -29,7 +29,6 @@ def train(
     """Train a recogniser on real sites, or on a manifest whose sites are simulated here."""
     from fcpfl_app import api
     from fcpfl_app.cli import display, progress
-    from fcpfl_app.metrics.results import read_results
 
     with progress.shown() as show:
         run = api.train(
@@ -41,4 +40,4 @@ def train(
             superlink=superlink,
             progress=show,
         )
-    display.show(read_results(run.folder))
+    display.show(run.results)

@@ -15,7 +15,7 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
-from fcpfl_app.metrics.results import RESULTS, RESULTS_FORMAT
+from fcpfl_app.metrics.results import RESULTS, RESULTS_FORMAT, parse_results
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.report.page import summary, write_report
 
@@ -48,7 +48,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
             with suppress(OSError):  # on a full disk, the launcher works out the cause itself
                 progress.update(error=_explain(error), bad_input=isinstance(error, InputError))
             raise
-        for line in summary(found):
+        for line in summary(parse_results(found)):
             progress.say(line)
         progress.say(f"report.html, results.json and the model are in {folder}")
         progress.update(finished=True)
@@ -57,7 +57,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
 def _write(folder: Path, found: dict[str, Any]) -> None:
     found["incidents"] = run_folder.incidents(folder)
     write_versioned(folder / RESULTS, RESULTS_FORMAT, found)
-    write_report(folder, found)
+    write_report(folder, parse_results(found))
 
 
 def _study(

@@ -1,37 +1,51 @@
-"""report.html: one file that needs no network and runs no script."""
+"""report.html, one file that needs no network and runs no script, and its tables as CSV."""
 
 from pathlib import Path
 
-from fcpfl_app.base.files import atomic_folder, write_atomically
-from fcpfl_app.report import recognition, screening, screening_finding
-from fcpfl_app.report.style import CSS
-from fcpfl_app.report.table import Record, Table
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+from fcpfl_app.base.files import atomic_folder, file_name, write_atomically
+from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
+from fcpfl_app.report import recognition, screening, shared_tables
+from fcpfl_app.report.formats import listed, percent
+from fcpfl_app.report.recognition import charts as recognition_charts
+from fcpfl_app.report.recognition.cluster_tables import profiled
+from fcpfl_app.report.screening import charts as screening_charts
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters.update(listed=listed, percent=percent, profiled=profiled)
 
 
-def write_report(folder: Path, results: Record) -> Path:
-    parts = list((screening if results["task"] == "screening" else recognition).sections(results))
-    body = "\n".join(part if isinstance(part, str) else part.html() for part in parts)
-    title = "fcpfl report" + " (synthetic speech)" * results["synthetic"]
-    page = (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f'<link rel="icon" href="data:,"><title>{title}</title><style>{CSS}</style></head>\n'
-        f"<body><main>\n{body}\n</main></body></html>\n"
+def write_report(folder: Path, results: RecognitionResults | ScreeningResults) -> Path:
+    """Write `report.html` and `tables/` into `folder`, and return the page's path."""
+    if isinstance(results, ScreeningResults):
+        template, finding = "screening/page.jinja.md", screening.describe(results)
+        own, charts = screening.every_table(results), screening_charts.draw(results)
+    else:
+        template, finding = "recognition/page.jinja.md", recognition.describe(results)
+        own, charts = recognition.every_table(results), recognition_charts.draw(results)
+    tables = {table.name: table for table in (*own, *shared_tables.every_table(results))}
+    page = _TEMPLATES.get_template(template).render(
+        results=results, finding=finding, tables=tables, charts=charts
     )
     with atomic_folder(folder / "tables") as new:  # so that no table of an earlier report stays
-        for part in parts:
-            if isinstance(part, Table):
-                write_atomically(new / f"{part.name}.csv", part.csv())
+        for name, table in tables.items():
+            write_atomically(new / f"{file_name(name)}.csv", table.csv())
     write_atomically(folder / "report.html", page)
     return folder / "report.html"
 
 
-def summary(results: Record) -> list[str]:
-    """For the log."""
-    if results["task"] == "screening":
-        return [screening_finding.headline(results)]
-    speech = " on synthetic speech" if results["synthetic"] else ""
-    return [f"{name}: test WER {m['wer']:.3f}{speech}" for name, m in results["methods"].items()]
+def summary(results: RecognitionResults | ScreeningResults) -> list[str]:
+    """The closing lines of the log."""
+    if isinstance(results, ScreeningResults):
+        return [screening.describe(results).text]
+    speech = " on synthetic speech" if results.synthetic else ""
+    scores = [f"{name}: test WER {m.wer:.3f}{speech}" for name, m in results.methods.items()]
+    return [*scores, recognition.describe(results).text]

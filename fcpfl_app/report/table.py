@@ -4,35 +4,25 @@ import csv
 import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
-Record = Mapping[str, Any]
-NOTHING = "\u2013"
+from pydantic import BaseModel
+
+from fcpfl_app.report.formats import NOTHING, percent, points
+
+Record = Mapping[str, Any]  # one row, as the CSV file has it
+Column = Callable[[Record], str]
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
-    columns: Mapping[str, Callable[[Record], str]]
+    columns: Mapping[str, Column]
     records: Sequence[Record]
 
     @property
     def cells(self) -> list[list[str]]:
         return [[show(record) for show in self.columns.values()] for record in self.records]
-
-    def html(self) -> str:
-        head = "".join(f'<th scope="col">{escape(title)}</th>' for title in self.columns)
-        body = "".join(
-            f'<tr><th scope="row">{escape(first)}</th>'
-            + "".join(f"<td>{escape(cell)}</td>" for cell in rest)
-            + "</tr>"
-            for first, *rest in self.cells
-        )
-        return (
-            f'<div class="scroll" tabindex="0"><table id="{escape(self.name)}">'
-            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
-        )
 
     def csv(self) -> str:
         flat = [_flatten(record) for record in self.records]
@@ -41,6 +31,11 @@ class Table:
         rows: list[Sequence[object]] = [keys, *([record.get(k) for k in keys] for record in flat)]
         csv.writer(text).writerows(map(_inert, row) for row in rows)
         return "\ufeff" + text.getvalue()  # without the mark, Excel misreads accents
+
+
+def as_record(part: BaseModel, *first: str) -> dict[str, Any]:
+    """A part of the results as a row, with the keys `first` as its leading columns."""
+    return dict.fromkeys(first) | part.model_dump(mode="json", exclude_unset=True)
 
 
 def _flatten(record: Record) -> dict[str, Any]:
@@ -61,19 +56,11 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if risky else cell
 
 
-def field(key: str, form: str = "") -> Callable[[Record], str]:
+def field(key: str, form: str = "") -> Column:
     return lambda record: NOTHING if record.get(key) is None else format(record[key], form)
 
 
-def percent(value: float | None) -> str:
-    return NOTHING if value is None else f"{100 * value:.1f}%"
-
-
-def points(value: float) -> str:
-    return f"{100 * value:+.1f}".replace("-", "\u2212")
-
-
-def rate(key: str = "wer", interval: str = "ci95") -> Callable[[Record], str]:
+def rate(key: str = "wer", interval: str = "ci95") -> Column:
     def show(record: Record) -> str:
         bounds = record.get(interval)
         reach = f" ({100 * bounds[0]:.1f}\u2013{100 * bounds[1]:.1f})" if bounds else ""
@@ -88,7 +75,7 @@ def gap(record: Record) -> str:
     return points(record["difference"]) + reach
 
 
-def p_value(key: str) -> Callable[[Record], str]:
+def p_value(key: str) -> Column:
     def show(record: Record) -> str:
         return (
             "<0.001"
@@ -97,3 +84,6 @@ def p_value(key: str) -> Callable[[Record], str]:
         )
 
     return show
+
+
+DIFFERENCE = {"Difference in points (95% interval)": gap, "Adjusted p": p_value("p_adjusted")}

@@ -12,7 +12,7 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.metrics.counts import Scored, count
-from fcpfl_app.metrics.results import RESULTS
+from fcpfl_app.metrics.results import RESULTS, parse_results
 from fcpfl_app.protocol.messages import Deliver
 from fcpfl_app.recognition import export
 from fcpfl_app.report.table import Table
@@ -42,7 +42,7 @@ def keep_results(folder: Path, text: str) -> None:
     from fcpfl_app.report.page import write_report
 
     write_atomically(folder / RESULTS, text)
-    write_report(folder, json.loads(text))
+    write_report(folder, parse_results(json.loads(text)))
 
 
 def keep_recogniser(

@@ -90,6 +90,7 @@ def test_a_wheel_carries_the_defaults_and_lays_out_the_app(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert (tmp_path / "fcpfl_app/py.typed").is_file()
     assert output.splitlines() == [str(tmp_path / "fcpfl_app/pyproject.toml"), str(defaults())]
+    assert (tmp_path / "app/fcpfl_app/report/recognition/page.jinja.md").is_file()
     assert {path.name for path in (tmp_path / "app").iterdir()} == {
         "baselines",
         "fcpfl_app",

@@ -145,8 +145,10 @@ def test_flower_starts_with_every_outbound_call_off(tmp_path, monkeypatch):
 
 def test_the_bundle_carries_code_and_no_stray_file(tmp_path):
     simulation.copy_app(tmp_path)
-    code = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.py")}
+    files = [*tmp_path.rglob("*.py"), *tmp_path.rglob("*.jinja.md")]
+    code = {str(path.relative_to(tmp_path)) for path in files}
     write_manifest(tmp_path / "patients.json", [{"name": "someone"}])
-    (tmp_path / "fcpfl_app/results.json").write_text("{}")
+    for stray in ("fcpfl_app/results.json", "fcpfl_app/report/notes.md", "letter.jinja.md"):
+        (tmp_path / stray).write_text("{}")
     packed = set(zipfile.ZipFile(BytesIO(build_fab_from_disk(tmp_path))).namelist())
     assert packed == code | {"pyproject.toml", ".info/CONTENT"}

@@ -1,11 +1,19 @@
 import csv
+import json
 import shutil
+import subprocess
+import sys
+import zipfile
+from io import BytesIO
 
 import pytest
+from flwr.cli.build import build_fab_from_disk
 from playwright.sync_api import sync_playwright
 
 from baselines import METHODS
-from fcpfl_app.report import finding
+from fcpfl_app.launch.simulation import copy_app
+from fcpfl_app.metrics.results import parse_results
+from fcpfl_app.report.page import write_report
 from tests.builders import rows_of, write_manifest
 from tests.cli.running import fcpfl
 
@@ -119,16 +127,33 @@ def test_each_kind_of_sweep_gets_its_figure(study, visit, keys, words):
     assert page.locator("#stability").count() == 1
 
 
-def test_the_finding_says_so_when_fcpfl_loses():
-    verdicts = {"pretrained": "better", "local": "better", "fedavg": "no clear difference"}
-    results = {
-        "reference": "fcpfl",
-        "synthetic": False,
-        "methods": {"fcpfl": {"wer": 0.6, "speakers": 9}, "pretrained": {"wer": 0.5}},
-        "comparisons": {"fcpfl": {name: {"verdict": v} for name, v in verdicts.items()}},
-    }
-    assert finding.headline(results).endswith("against 50.0 before training: clearly worse.")
-    assert finding.details(results) == [
-        "It made clearly more errors than local.",
-        "There is no clear difference between it and fedavg.",
-    ]
+def test_the_page_has_every_table_that_is_written_as_csv(compared, visit):
+    shown = visit(compared.folder).locator("table").evaluate_all("all => all.map(t => t.id)")
+    assert sorted(shown) == sorted(path.stem for path in (compared.folder / "tables").iterdir())
+
+
+def test_a_name_in_the_results_cannot_become_markup_or_leave_the_folder(plain, visit, tmp_path):
+    name = '/../../"><i onclick="x">{{7*7}}'
+    text = (plain.folder / "results.json").read_text().replace('"fcpfl"', json.dumps(name))
+    write_report(tmp_path / "run", parse_results(json.loads(text)))
+    page = visit(tmp_path / "run")
+    assert page.locator("i, [onclick]").count() == 0
+    assert name in page.inner_text("h1")
+    assert name in page.locator("figure [role=img]").first.get_attribute("aria-label")
+    assert name in page.locator("figcaption").first.inner_text()
+    assert {path.parent for path in tmp_path.rglob("*.csv")} == {tmp_path / "run/tables"}
+
+
+def test_an_unpacked_bundle_renders_the_report(compared, tmp_path):
+    copy_app(tmp_path / "app")
+    zipfile.ZipFile(BytesIO(build_fab_from_disk(tmp_path / "app"))).extractall(tmp_path / "fab")
+    code = (
+        "import sys; from pathlib import Path; from fcpfl_app.report import page; "
+        "from fcpfl_app.metrics.results import load_results; "
+        "page.write_report(Path('out'), load_results(sys.argv[1])); print(page.__file__)"
+    )
+    command = [sys.executable, "-c", code, compared.folder]
+    source = subprocess.check_output(command, cwd=tmp_path / "fab", text=True)
+    assert source.startswith(str(tmp_path / "fab"))
+    written = (tmp_path / "fab/out/report.html").read_text()
+    assert written == (compared.folder / "report.html").read_text()

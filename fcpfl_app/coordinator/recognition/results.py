@@ -59,9 +59,11 @@ def assemble(
     main: str,
     sites: Cohort,
 ) -> dict[str, Any]:
+    stays = outcomes[main].method.sharing == "site" and not sites.simulated
     return {
         "task": "asr",
         "exported": main,
+        "kept_at_sites": main if stays else None,
         "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
         **_comparisons(outcomes, main),
         "protocol": _protocol(config, inputs, census, sites.simulated)
@@ -75,7 +77,7 @@ def _comparisons(outcomes: Mapping[str, Outcome], main: str) -> dict[str, Any]:
     fuzzy = [method.name for method in (FCPFL_PLUS, FCPFL) if method.name in outcomes]
     reference = fuzzy[0] if fuzzy and main not in fuzzy else main
     alone = next((n for n, o in outcomes.items() if o.method.sharing == "site"), None)
-    against = {name: _against(outcomes, name) for name in filter(None, [reference, alone])}
+    against = {name: _against(outcomes, name) for name in filter(None, [reference, alone, main])}
     gains = None
     if reference != PRETRAINED.name:
         basis = alone if alone and outcomes[reference].method.joins else PRETRAINED.name

@@ -50,7 +50,12 @@ def assemble(
     complete = {n: by_site for n, by_site in found.baselines.items() if set(common) <= set(by_site)}
     best: dict[Paradigm, BySite] = {paradigm: marks[arm] for paradigm, arm in found.chosen.items()}
     main = next(name for name in (*_JOINING, "local", "centralised") if name in best)
-    others = {str(name): m for name, m in best.items() if name != main} | complete
+    exported = found.shared.paradigm if found.shared else main
+
+    def against_others(paradigm: Paradigm) -> dict[str, dict[str, Any]]:
+        others = {str(name): m for name, m in best.items() if name != paradigm} | complete
+        return _tested({n: paired(mean(best[paradigm]), mean(m)) for n, m in others.items()})
+
     gains = {
         name: {s: paired(mean(best[name], [s]), mean(best["local"], [s])) for s in common}
         for name in _JOINING
@@ -74,7 +79,8 @@ def assemble(
         "baselines_overall": {name: describe(mean(m)) for name, m in complete.items()},
         "chosen": {paradigm: arm._asdict() for paradigm, arm in found.chosen.items()},
         "reference": main,
-        "comparisons": _tested({n: paired(mean(best[main]), mean(m)) for n, m in others.items()}),
+        "comparisons": against_others(main),
+        "exported_comparisons": against_others(exported) if exported != main else {},
         "against_local": [
             dict(zip(Arm._fields, name.split("/"), strict=True)) | entry
             for name, entry in _tested(twins).items()

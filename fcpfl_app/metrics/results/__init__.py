@@ -24,16 +24,11 @@ __all__ = [
     "ScreeningResults",
     "load_results",
     "parse_results",
-    "read_results",
 ]
 
 _EITHER: TypeAdapter[RecognitionResults | ScreeningResults] = TypeAdapter(
     Annotated[RecognitionResults | ScreeningResults, Field(discriminator="task")]
 )
-
-
-def read_results(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / RESULTS, RESULTS_FORMAT)
 
 
 def parse_results(content: Mapping[str, Any]) -> RecognitionResults | ScreeningResults:

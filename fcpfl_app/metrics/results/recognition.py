@@ -287,10 +287,13 @@ class RecognitionResults(Results):
     Attributes:
         task: Always "asr".
         exported: The method whose model is in the run's `model/` folder.
+        kept_at_sites: The same name if that method's models stayed at the real sites that trained
+            them, so that `model/` holds no weights. Otherwise None.
         methods: Each method's scores, by name. `pretrained` is the backbone before training.
         reference: The method that the first table of `comparisons` tests the others against. It
             is FCPFL when that was run, so it can differ from `exported`.
-        comparisons: `comparisons[a][b]` is method b against method a.
+        comparisons: `comparisons[a][b]` is method b against method a. There is a table for
+            `reference`, for `local` if it was run, and, but in older results, for `exported`.
         site_gains: Whether each site gained, or None if `reference` is `pretrained`.
         protocol: The split and the amounts of data.
         sweep: Every value's results, or None if the run swept nothing.
@@ -299,6 +302,7 @@ class RecognitionResults(Results):
 
     task: Literal["asr"]
     exported: str
+    kept_at_sites: str | None = None
     methods: Mapping[str, MethodResults]
     reference: str
     comparisons: Mapping[str, Mapping[str, Comparison]]

@@ -208,6 +208,7 @@ class ScreeningResults(Results):
         joined = [*self.site_gains, "local"] if self.site_gains else []
         models = [arm.paradigm for arm in (self.exported, self.kept_at_sites) if arm]
         require([self.reference, *joined, *models], self.chosen, "chosen")
+        require(self.chosen, [self.reference, *self.comparisons], "comparisons")
         others = {*self.comparisons, *self.exported_comparisons} - set(self.chosen)
         require(sorted(others), self.baselines_overall, "baselines_overall")
         require(["backbone", "folds", "test-seeds", "trials"], self.config, "config")
@@ -215,4 +216,9 @@ class ScreeningResults(Results):
             require([paradigm], [r.paradigm for r in self.overall if r.arm == arm], "overall")
             sites = [row.site for row in self.results if row.arm == arm]
             require(self.protocol.averaged_sites, sites, f"results for {paradigm}")
+        for gains in self.site_gains.values():
+            require(gains, self.protocol.averaged_sites, "protocol.averaged_sites")
+        for matrix in filter(None, (row.confusion for row in self.results)):
+            if {len(matrix), *map(len, matrix)} != {len(self.labels)}:
+                raise ValueError("a confusion matrix does not fit the labels")
         return self

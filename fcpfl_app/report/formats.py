@@ -1,0 +1,17 @@
+"""Numbers and names as a reader sees them."""
+
+from collections.abc import Sequence
+
+NOTHING = "\u2013"
+
+
+def listed(names: Sequence[str], joint: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def percent(value: float | None) -> str:
+    return NOTHING if value is None else f"{100 * value:.1f}%"
+
+
+def points(value: float) -> str:
+    return f"{100 * value:+.1f}".replace("-", "\u2212")

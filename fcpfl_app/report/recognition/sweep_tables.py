@@ -1,0 +1,67 @@
+"""The tables of a sweep."""
+
+from collections.abc import Iterator
+
+from fcpfl_app.metrics.results.recognition import Sweep
+from fcpfl_app.report.formats import percent
+from fcpfl_app.report.table import DIFFERENCE, Record, Table, as_record, field, p_value, rate
+
+
+def every_table(sweep: Sweep) -> Iterator[Table]:
+    yield scores(sweep)
+    if sweep.comparisons:
+        yield _comparisons(sweep)
+    yield _stability(sweep)
+
+
+def scores(sweep: Sweep) -> Table:
+    records: list[Record] = []
+    for point in sweep.points:
+        if point.refused:
+            records.append({"value": point.value, "method": "refused"})
+        for name, method in point.methods.items():
+            shape = as_record(method.clustering) if method.clustering else {}
+            records.append(
+                {"value": point.value, "method": name, **as_record(method)}
+                | {
+                    key: shape.get(key)
+                    for key in ("clusters", "mean_members", "primary_valid_ratio", "threshold")
+                }
+                | {"features": "+".join(shape.get("features", []))}
+            )
+    columns = {
+        sweep.key: field("value"),
+        "Method": field("method"),
+        "Dev WER": lambda r: percent(r.get("dev_wer")),
+        "Test WER (95% interval)": rate(),
+        "Utterances per cluster": field("mean_members", ".0f"),
+        "Primary/valid": field("primary_valid_ratio", ".2f"),
+    }
+    for key, title in (("clusters", "Clusters found"), ("features", "Features used")):
+        varies = len({record.get(key) for record in records} - {None, ""}) > 1
+        if varies and (key, sweep.key) != ("clusters", "clusters"):
+            columns[title] = field(key)
+    return Table("sweep", columns, records)
+
+
+def _comparisons(sweep: Sweep) -> Table:
+    labels = ("value", "method", "reference", "reference_value")
+    columns = {
+        "Method": lambda r: f"{r['method']} at {r['value']}",
+        "Against": lambda r: f"{r['reference']} at {r['reference_value']}",
+        "Verdict": field("verdict"),
+        **DIFFERENCE,
+        "Effect size": field("effect_size", "+.2f"),
+    }
+    return Table("sweep-tests", columns, [as_record(c, *labels) for c in sweep.comparisons])
+
+
+def _stability(sweep: Sweep) -> Table:
+    records = [{"method": name, **as_record(entry)} for name, entry in sweep.stability.items()]
+    columns = {
+        "Method": field("method"),
+        "Coefficient of variation": field("cv", ".4f"),
+        "Correlation r": field("r", "+.3f"),
+        "p": p_value("p"),
+    }
+    return Table("stability", columns, records)

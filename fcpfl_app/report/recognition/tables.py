@@ -1,0 +1,156 @@
+"""A recognition report's tables."""
+
+from collections.abc import Iterator
+
+from fcpfl_app.metrics.results.recognition import PRETRAINED, RecognitionResults, SiteGains
+from fcpfl_app.report.formats import percent
+from fcpfl_app.report.recognition import cluster_tables, sweep_tables
+from fcpfl_app.report.table import DIFFERENCE, Record, Table, as_record, field, rate
+
+_SCORES = {"WER (95% interval)": rate(), "CER (95% interval)": rate("cer", "cer_ci95")}
+_TEST = {**DIFFERENCE, "Effect size": field("effect_size", "+.2f")}
+
+
+def every_table(results: RecognitionResults) -> Iterator[Table]:
+    """The tables that these results allow. The template places each by its name."""
+    if results.sweep:
+        yield from sweep_tables.every_table(results.sweep)
+    yield _methods(results)
+    yield from (_against(results, name) for name, table in results.comparisons.items() if table)
+    if results.site_gains:
+        yield _site_gains(results, results.site_gains)
+    yield from cluster_tables.every_table(results)
+    yield _cost(results)
+    yield from (t for t in (_sites(results), _groups(results), _rounds(results)) if t.records)
+    yield _data(results)
+
+
+def _named(record: Record) -> str:
+    twin = f" (= {record['same_as']})" if record.get("same_as") else ""
+    return f"{record['method']}{twin}"
+
+
+def _methods(results: RecognitionResults) -> Table:
+    records = [
+        {"method": name, **as_record(method, "summary", "federated")}
+        for name, method in results.methods.items()
+    ]
+    columns = {"Method": _named, **_SCORES}
+    if results.config["repeats"] != 1:
+        columns["WER by seed"] = lambda r: ", ".join(map(percent, r["wer_by_seed"]))
+    return Table("methods", {**columns, "What it is": field("summary")}, records)
+
+
+def _against(results: RecognitionResults, reference: str) -> Table:
+    records = [
+        {"method": name, "reference": reference, **as_record(entry)}
+        for name, entry in results.comparisons[reference].items()
+    ]
+    columns = {"Method": _named, f"Against {reference}": field("verdict"), **_TEST}
+    return Table(f"against-{reference}", columns, records)
+
+
+def _site_gains(results: RecognitionResults, gains: SiteGains) -> Table:
+    method, reference = results.methods[gains.method].sites, results.methods[gains.reference].sites
+    records = [
+        {
+            "site": site,
+            "method": gains.method,
+            "reference": gains.reference,
+            "speakers": method[site].speakers,
+            "reference_wer": reference[site].wer,
+            "method_wer": method[site].wer,
+            **as_record(entry),
+        }
+        for site, entry in gains.sites.items()
+    ]
+    columns = {
+        "Site": field("site"),
+        "Verdict": field("verdict"),
+        gains.reference: lambda r: percent(r["reference_wer"]),
+        gains.method: lambda r: percent(r["method_wer"]),
+        **_TEST,
+        "Speakers": field("speakers"),
+    }
+    return Table("site-gains", columns, records)
+
+
+def _sites(results: RecognitionResults) -> Table:
+    records = [
+        {"site": site, "method": name, **as_record(method.sites[site])}
+        for site in results.methods[PRETRAINED].sites
+        for name, method in results.methods.items()
+    ]
+    columns = {
+        "Site": field("site"),
+        "Method": field("method"),
+        **_SCORES,
+        "Speakers": field("speakers"),
+    }
+    return Table("sites", columns, records)
+
+
+def _groups(results: RecognitionResults) -> Table:
+    records = [
+        {"column": column, "group": group, "method": name} | as_record(method.groups[column][group])
+        for column, found in results.methods[PRETRAINED].groups.items()
+        for group in found
+        for name, method in results.methods.items()
+    ]
+    columns = {
+        "Group": lambda r: f"{r['column']}: {r['group']}",
+        "Method": field("method"),
+        **_SCORES,
+        "Speakers": field("speakers"),
+    }
+    return Table("groups", columns, records)
+
+
+def _rounds(results: RecognitionResults) -> Table:
+    records = [
+        {"method": name, **as_record(entry)}
+        for name, method in results.methods.items()
+        for entry in method.history
+    ]
+    columns = {
+        "Method": field("method"),
+        "Round": field("round"),
+        "Dev WER": lambda r: percent(r["dev_wer"]),
+        "Training loss": field("loss", ".1f"),
+    }
+    return Table("rounds", columns, records)
+
+
+def _cost(results: RecognitionResults) -> Table:
+    records = [
+        {"method": name, "seconds": m.seconds}
+        | ({"mb_up": m.bytes_up / 1e6, "mb_down": m.bytes_down / 1e6} if m.federated else {})
+        for name, m in results.methods.items()
+        if m.history and not m.same_as
+    ]
+    columns = {
+        "Method": field("method"),
+        "Minutes": lambda r: f"{r['seconds'] / 60:.1f}",
+        "MB from sites": field("mb_up", ".1f"),
+        "MB to sites": field("mb_down", ".1f"),
+    }
+    return Table("cost", columns, records)
+
+
+def _data(results: RecognitionResults) -> Table:
+    protocol = results.protocol
+    records = [{"holder": "coordinator", "split": "train", **as_record(protocol.coordinator)}]
+    for name, site in protocol.sites.items():
+        for split, amount in site.splits.items():
+            notes = [f"{n} left out: {why}" for why, n in site.left_out.items() if split == "train"]
+            notes += ["withheld: too few speakers"] * (split in site.withheld)
+            records.append(
+                {"holder": name, "split": split, **as_record(amount), "note": "; ".join(notes)}
+            )
+    columns = {
+        **{key.title(): field(key) for key in ("holder", "split", "speakers", "utterances")},
+        "Minutes": lambda r: f"{r['seconds'] / 60:.1f}",
+    }
+    if any(record.get("note") for record in records):
+        columns["Note"] = field("note")
+    return Table("data", columns, records)

@@ -1,0 +1,135 @@
+"""What a screening run found about the model that it exported, and those that the sites keep."""
+
+from collections.abc import Iterator, Mapping
+
+from fcpfl_app.metrics.results import ClassifierScore, Comparison, ScreeningResults
+from fcpfl_app.metrics.results.common import Verdict
+from fcpfl_app.metrics.results.screening import ArmScore
+from fcpfl_app.report.finding import (
+    OPPOSITE,
+    SYNTHETIC,
+    Finding,
+    absences,
+    on_speakers,
+    paragraphs,
+    verdict_sentences,
+)
+from fcpfl_app.report.formats import listed
+
+BASELINES = {"majority": "the commonest label", "age-sex": "age and sex alone"}
+
+
+def best(results: ScreeningResults, paradigm: str) -> ArmScore:
+    return next(row for row in results.overall if row.arm == results.chosen[paradigm])
+
+
+def describe(results: ScreeningResults) -> Finding:
+    exported, cautions = results.exported, list(_cautions(results))
+    if exported and exported.paradigm != "personalised":
+        row = best(results, exported.paradigm)
+        headline = _scored(results, row, f"the exported model, {row.paradigm} {row.model},")
+        return Finding(
+            headline, paragraphs(_about_exported(results, row), _about_kept(results)), cautions
+        )
+    # Only the sites' own models were scored.
+    row = best(results, results.reference)
+    opening, cure = "No model was exported.", []
+    if exported:
+        opening = "The exported model was not scored."
+        cure = [
+            f"The exported model is only the shared part of personalised {row.model}, before any "
+            "site's own training. To export a model that has a score, add federated to paradigms."
+        ]
+    subject = f"the {row.paradigm} {row.model} that each site keeps"
+    details = [*_against(results, _verdicts(results.comparisons)), *_seeds(row, "that is kept")]
+    return Finding(
+        f"{opening} {_scored(results, row, subject)}", paragraphs(details, cure), cautions
+    )
+
+
+def _macro_f1(score: ClassifierScore) -> str:
+    reach = " ({:.2f} to {:.2f})".format(*score.ci95) if score.ci95 else ""
+    return f"{score.macro_f1:.2f}{reach}"
+
+
+def _scored(results: ScreeningResults, row: ArmScore, subject: str) -> str:
+    return (
+        f"{on_speakers(row.speakers, results.synthetic)}, {subject} scored a macro-F1 of "
+        f"{_macro_f1(row)} at telling {listed(results.labels)} apart."
+    )
+
+
+def _verdicts(table: Mapping[str, Comparison]) -> dict[str, Verdict]:
+    return {name: entry.verdict for name, entry in table.items()}
+
+
+def _named(results: ScreeningResults, name: str) -> str:
+    if name in results.chosen:
+        return f"{name} training ({best(results, name).macro_f1:.2f})"
+    return f"{BASELINES.get(name, name)} ({results.baselines_overall[name].macro_f1:.2f})"
+
+
+def _against(results: ScreeningResults, verdicts: Mapping[str, Verdict]) -> list[str]:
+    return verdict_sentences(
+        {_named(results, name): verdict for name, verdict in verdicts.items()},
+        better="It was clearly better than {}.",
+        worse="It was clearly worse than {}.",
+    )
+
+
+def _seeds(row: ArmScore, fate: str) -> list[str]:
+    if len(by_seed := row.macro_f1_by_seed) == 1:
+        return []
+    return [
+        f"The scores are means over {len(by_seed)} training seeds. The first seed is the one "
+        f"{fate}, and it scored {by_seed[0]:.2f}."
+    ]
+
+
+def _about_exported(results: ScreeningResults, row: ArmScore) -> list[str]:
+    if row.paradigm == results.reference:
+        verdicts = _verdicts(results.comparisons)
+    elif results.exported_comparisons:
+        verdicts = _verdicts(results.exported_comparisons)
+    else:  # older results tested it against the reference alone
+        verdicts = {results.reference: OPPOSITE[results.comparisons[row.paradigm].verdict]}
+    sentences = _against(results, verdicts)
+    if names := [_named(results, n) for n in results.baselines_overall if n not in verdicts]:
+        sentences.append(
+            f"It was not tested against {listed(names, 'or')}. Resume the run to test it."
+        )
+    return [*sentences, *_seeds(row, "that is exported")]
+
+
+def _about_kept(results: ScreeningResults) -> list[str]:
+    if not (kept := results.kept_at_sites):
+        return []
+    row = best(results, kept.paradigm)
+    sentences = [
+        f"Each site also keeps its own {row.paradigm} {row.model}, which is not exported. That "
+        f"model scored {_macro_f1(row)}."
+    ]
+    if kept.paradigm == results.reference:
+        told = results.exported and results.exported.paradigm  # in the paragraph before
+        verdicts = {name: c.verdict for name, c in results.comparisons.items() if name != told}
+        sentences += _against(results, verdicts)
+    return sentences
+
+
+def _cautions(results: ScreeningResults) -> Iterator[str]:
+    yield "fcpfl is a research tool, not a diagnostic device."
+    if results.synthetic:
+        yield SYNTHETIC
+    if "age-sex" not in results.baselines_overall:
+        yield "Not every site gives ages, so the score may reflect age and not illness."
+    if names := sorted({row.site for row in results.results if row.one_label}):
+        yield (
+            f"The test speakers at {listed(names)} all have one label. A constant answer scores "
+            "1.00 there, which inflates the mean."
+        )
+    if names := sorted({row.site for row in results.results if row.thin}):
+        yield (
+            f"At {listed(names)} a label has only a few test speakers, so intervals there may be "
+            "too narrow."
+        )
+    yield from absences(results, results.protocol.averaged_sites)
