@@ -43,7 +43,7 @@ def check(
         if type(minimum) is not int or minimum < 1:
             raise InputError(f"min_speakers is {minimum!r}, but must be a whole number, 1 or more.")
         layers = [*as_layers(config, keys), {} if task is None else {"task": task}]
-        found = findings.examine(
+        found = findings.check_manifest(
             as_path(manifest, "manifest"),
             layers,
             METHODS,

@@ -26,7 +26,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
     folder = Path(config.out or run_folder.unused(Path("runs/flwr"))).resolve()
     config = run_folder.check(folder, config.model_copy(update={"out": str(folder)}))
     with run_folder.locked(folder):
-        run_folder.clear_scraps(folder)
+        run_folder.remove_partial_files(folder)
         progress = Progress(folder)
         try:
             progress.update(activity="Waiting for the sites")

@@ -119,7 +119,7 @@ def begin(
     write_versioned(folder / "assignment.json", _ASSIGNMENT_FORMAT, {"rows": rows})
 
 
-def clear_scraps(folder: Path) -> None:
+def remove_partial_files(folder: Path) -> None:
     """What a killed run was in the middle of writing."""
     for path in folder.glob(".*.part"):
         if path.is_dir():

@@ -37,7 +37,7 @@ class Findings:
     problems: list[str]  # why training would refuse
 
 
-def examine(
+def check_manifest(
     path: Path, layers: Sequence[Layer], catalogue: Catalogue, site: Site | None, on_share: OnShare
 ) -> Findings:
     task = next((str(layer["task"]) for layer in reversed(layers) if "task" in layer), None)
@@ -47,16 +47,16 @@ def examine(
     # Only now is the task known, which decides the keys that apply and what a preset means.
     config = resolve([*layers, {"task": found.task}], catalogue)
     rows, min_speakers = (
-        (_own(found.rows, site.name), site.min_speakers) if site else (found.rows, 1)
+        (_rows_of_site(found.rows, site.name), site.min_speakers) if site else (found.rows, 1)
     )
     spec, alphabet = split_spec(config), None
     if found.task == "asr":
         backbone = _backbone(config.backbone)
         rows, problems = _assigned(lambda: splits.assign(rows, spec, min_speakers))
-        checked = recognition.usable_rows(_tracked(rows, on_share), None, backbone)
+        checked = recognition.usable_rows(_with_progress(rows, on_share), None, backbone)
         alphabet, refused = backbone.alphabet, checked.mostly_unusable
     else:
-        checked, problems, refused = _screened(rows, spec, min_speakers, on_share)
+        checked, problems, refused = _screening_rows(rows, spec, min_speakers, on_share)
     if refused:
         problems.append(f"{len(checked.excluded)} of its {len(rows)} rows are unusable.")
     if not problems:
@@ -82,14 +82,14 @@ def _check_study(
         checks.check_coordinator(checked)
 
 
-def _screened(
+def _screening_rows(
     rows: list[Row], spec: splits.SplitSpec, min_speakers: int, on_share: OnShare
 ) -> tuple[CheckedRows, list[str], bool]:
     from fcpfl_app.screening import usable as screening  # it imports scipy
 
     placed, problems = _assigned(lambda: screening.assigned(rows, spec, min_speakers))
     if problems:
-        checked = screening.usable_rows(_tracked(placed, on_share), None)
+        checked = screening.usable_rows(_with_progress(placed, on_share), None)
         return checked, problems, checked.mostly_unusable
     on_share(None)
     try:
@@ -112,7 +112,7 @@ def _backbone(name: str) -> backbones.Backbone:
         ) from error
 
 
-def _own(rows: list[Row], site: str) -> list[Row]:
+def _rows_of_site(rows: list[Row], site: str) -> list[Row]:
     if own := [replace(row, site=site) for row in rows if fold(row.site) in ("", fold(site))]:
         return own
     there = ", ".join(sorted({row.site for row in rows}))
@@ -128,7 +128,7 @@ def _assigned(assign: Callable[[], list[Row]]) -> tuple[list[Row], list[str]]:
         return error.rows, error.messages
 
 
-def _tracked(rows: list[Row], on_share: OnShare) -> Iterator[Row]:
+def _with_progress(rows: list[Row], on_share: OnShare) -> Iterator[Row]:
     every = max(1, len(rows) // 100)
     for done, row in enumerate(rows):
         if done % every == 0:

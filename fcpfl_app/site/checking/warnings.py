@@ -41,13 +41,13 @@ def outside_alphabet(found: Findings) -> dict[str, tuple[int, ...]]:
     """Each character outside the alphabet, with its rows, used or not."""
     characters = defaultdict(list)
     if alphabet := found.alphabet:
-        for row in sorted(_judged(found), key=lambda row: row.number):
+        for row in sorted(_all_rows(found), key=lambda row: row.number):
             for character in alphabet.lacks(alphabet.normalise(row.text)):
                 characters[character].append(row.number)
     return {character: tuple(rows) for character, rows in sorted(characters.items())}
 
 
-def _judged(found: Findings) -> list[Row]:
+def _all_rows(found: Findings) -> list[Row]:
     return [u.row for u in found.rows.usable] + [e.row for e in found.rows.excluded]
 
 
@@ -93,7 +93,7 @@ def _text(found: Findings) -> Iterator[CheckWarning]:
 def _speakers(found: Findings) -> Iterator[CheckWarning]:
     spellings: dict[str, dict[str, Row]] = defaultdict(dict)
     labels: dict[str, dict[str, Row]] = defaultdict(dict)
-    groups = similar_ids(_judged(found))
+    groups = similar_ids(_all_rows(found))
     for row in (u.row for u in found.rows.usable):
         spellings[groups[row.speaker]].setdefault(row.speaker, row)
         labels[row.speaker].setdefault(row.label, row)
@@ -112,7 +112,7 @@ def _sites(found: Findings) -> Iterator[CheckWarning]:
     for row in (u.row for u in found.rows.usable):
         speakers[row.site, row.split].add(row.speaker)
     min_speakers = found.site.min_speakers if found.site else 1
-    for site in sorted({row.site for row in _judged(found)} - {SERVER}):
+    for site in sorted({row.site for row in _all_rows(found)} - {SERVER}):
         for split in ("train", "dev", "test"):
             count = len(speakers[site, split])
             if 0 < count < min_speakers:
