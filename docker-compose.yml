@@ -1,4 +1,5 @@
-# The coordinator, and two hospitals for a trial on one machine. docs/deploying.md has the steps.
+# The coordinator, and two hospitals for a trial on one machine. The steps are in
+# docs/how-to/run-a-federation.md.
 # A real coordinator starts only its own part: docker compose up -d gateway superlink
 x-common: &common
   image: fcpfl

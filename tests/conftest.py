@@ -25,7 +25,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_data():
     if not (folder := os.environ.get("FCPFL_TEST_DATA")):
-        pytest.skip("needs real speech: set FCPFL_TEST_DATA (see docs/development.md)")
+        pytest.skip("needs real speech: set FCPFL_TEST_DATA (docs/reference/development.md)")
     return Path(folder)
 
 

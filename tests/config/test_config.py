@@ -64,7 +64,7 @@ def test_a_threshold_above_a_half_warns():
 
 
 def test_the_docs_list_every_key_with_its_default():
-    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/configuration.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| `(.*?)` \|", page, re.MULTILINE)
     assert {key: tomllib.loads(f"v = {value}")["v"] for key, value in rows} == defaults()
     assert configured("task=screening").values() | configured().values() == defaults()
