@@ -19,7 +19,7 @@ def _macro_f1(results: ScreeningResults) -> Figure:
     axes = figure.subplots()
     for row, (name, score) in enumerate(scores.items()):
         colour, marker = (COLOURS[0], "o") if name in results.chosen else (GREY, "s")
-        whisker(axes, row, score.macro_f1, score.ci95, color=colour, marker=marker)
+        whisker(axes, row, score.macro_f1, score.ci95, color=colour, marker=marker, clip_on=False)
     label_rows(axes, list(scores))
     axes.set(xlabel="Test macro-F1 (%)", xlim=(0, 100))
     return figure
