@@ -18,6 +18,8 @@ from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.manifest import read_manifest
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.launch.environment import SWITCHES
+from fcpfl_app.privacy.minimum import NO_MINIMUM
+from fcpfl_app.privacy.release import weighted
 from fcpfl_app.screening import boosting, forest, scaling, usable
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.extraction import Extractor
@@ -51,8 +53,11 @@ def sites_of(manifest: Path, seed: int) -> list[Site]:
 def correct(sites: list[Site]) -> tuple[int, list[Floats]]:
     trees, model = boosting.Boosting(), forest.empty()
     for _ in range(ROUNDS):
-        updates = [trees.train(model, train, SETTINGS, 1, 0, 1) for train, _ in sites]
-        model = trees.merge(model, updates, [len(train.labels) for train, _ in sites])
+        updates = [
+            weighted(trees.train(model, train, SETTINGS, 1, 0, NO_MINIMUM), len(train.labels))
+            for train, _ in sites
+        ]
+        model = trees.merge(model, updates)
     return len(model["size"]), [trees.margins(model, t.values, t.classes) for _, t in sites]
 
 

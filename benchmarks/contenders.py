@@ -15,15 +15,20 @@ from benchmarks.isolation import peak_bytes
 from benchmarks.speech import Speech, fitted_router, seconds
 from benchmarks.tables import CLUSTERS
 from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.parts import Part
 from fcpfl_app.base.values import Weights
-from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.features.listener import Listener
-from fcpfl_app.protocol import messages
-from fcpfl_app.recognition import fusion, training
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import Envelope
+from fcpfl_app.protocol.recognition import TrainReply
+from fcpfl_app.recognition import scoring, training
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.recognition.routing import memberships
 from fcpfl_app.speech import adapters, hardware
-from fcpfl_app.speech.recogniser import Recogniser, load_network
+from fcpfl_app.speech.decoding import GREEDY
+from fcpfl_app.speech.loading import load_network
+from fcpfl_app.speech.runner import Runner
 
 ADAPTED = ["q_proj", "k_proj", "v_proj", "out_proj", "intermediate_dense", "output_dense"]
 Figures = dict[str, Any]
@@ -105,32 +110,32 @@ def product(speech: Speech, epochs: float, clusters: int = 0) -> Figures:
     `cached_seconds` is what each further pass costs. `audio` includes the silence that is trimmed.
     """
     plan, utterances = speech.plan, speech.first(epochs)
-    recogniser = Recogniser(speech.found.backbone, plan.setting.model, "auto")
+    recogniser = speech.found.backbone.load(plan.spec.model, "auto")
     recipe = plan.recipe.model_copy(update={"epochs": math.ceil(epochs)})
-    start, router, clips = recogniser.initial_weights(0), Router(), [u.clip for u in utterances]
+    start, layout, clips = recogniser.initial_weights(0), Layout(), [u.clip for u in utterances]
     with tempfile.TemporaryDirectory() as folder:
-        listener, began = Listener(recogniser, Cache(Path(folder), 20)), clock()
+        runner, began = Runner(recogniser, Cache(Path(folder), 20)), clock()
         for clip in clips:
-            listener.lowered(clip)
+            runner.frozen_states(clip)
         if clusters:
-            router = fitted_router(listener, utterances, "blended", clusters)
+            router = fitted_router(runner, utterances, "blended", clusters)
+            layout = Layout(router=router, owners=("shared", "cluster"))
             start = adapters.with_clusters(start, clusters, 0)
-        by_cluster = router.training_weights(listener.memberships(router, clips))
-        ones, gates = router.for_model(by_cluster, 0)
-        examples = training.examples_of(listener, utterances, ones, recipe.trim_silence, gates)
+        by_cluster = layout.training_weights(memberships(runner, layout.router, clips))
+        ones, mix = layout.for_network(by_cluster, 0)
+        examples = training.examples_of(runner, utterances, ones, recipe.trim_silence, mix)
         cached = clock()
         weights = training.train(recogniser, start, examples, recipe, 0).weights
         ended = clock()
     figures = {"seconds": ended - began, "cached_seconds": ended - cached, **peak_memory()}
-    mixture: fusion.Mixture = {}
-    listener, clips = Listener(recogniser, speech.found.cache), [u.clip for u in speech.dev]
-    degrees = listener.memberships(router, clips)
-    fusion.add_models(mixture, listener, router, {0: weights}, clips, degrees)
+    texts = scoring.hypotheses(
+        Runner(recogniser, speech.found.cache), layout, lambda _: weights, speech.dev
+    )
     return figures | {
         "audio": seconds(utterances) * recipe.epochs,
         "trimmed": 1 - sum(example.seconds for example in examples) / seconds(utterances),
         "bytes": _packed([weights] * (1 if clusters else CLUSTERS)),
-        "wer": speech.dev_wer(fusion.decode(mixture, listener, len(clips))),
+        "wer": speech.dev_wer(texts),
     }
 
 
@@ -145,7 +150,7 @@ def network(speech: Speech) -> Any:
 def with_lora(model: Any, speech: Speech) -> Any:
     import peft
 
-    rank = speech.plan.setting.model.lora_rank
+    rank = speech.plan.spec.model.lora_rank
     config = peft.LoraConfig(
         r=rank, lora_alpha=rank, target_modules=ADAPTED, modules_to_save=["lm_head"]
     )
@@ -161,7 +166,7 @@ class Collator:
 
     def example(self, utterance: Utterance) -> dict[str, Any]:
         values = self.extractor(utterance.clip.read(), sampling_rate=RATE).input_values[0]
-        labels = self._speech.found.backbone.alphabet.encode(self._speech.text(utterance))
+        labels = self._speech.found.backbone.encode(self._speech.text(utterance))
         return {"input_values": values, "labels": torch.tensor(labels)}
 
     def __call__(self, examples: Sequence[dict[str, Any]]) -> dict[str, torch.Tensor]:
@@ -177,9 +182,9 @@ def posteriors(model: Any, collate: Collator, utterance: Utterance) -> torch.Ten
 
 
 def _score(model: Any, speech: Speech) -> float:
-    collate, alphabet = Collator(speech), speech.found.backbone.alphabet
-    paths = (posteriors(model, collate, u).argmax(-1).tolist() for u in speech.dev)
-    return speech.dev_wer([alphabet.decode(path) for path in paths])
+    collate, backbone = Collator(speech), speech.found.backbone
+    heard = (posteriors(model, collate, u).cpu().numpy() for u in speech.dev)
+    return speech.dev_wer([GREEDY(frames, backbone).text for frames in heard])
 
 
 def _size(tensors: dict[str, torch.Tensor]) -> int:
@@ -187,7 +192,5 @@ def _size(tensors: dict[str, torch.Tensor]) -> int:
 
 
 def _packed(models: list[Weights]) -> int:
-    envelope = messages.Envelope(
-        messages.Update(site="a", loss=0, weight=1), dict(enumerate(models))
-    )
-    return messages.size(messages.pack(envelope))
+    parts = {Part("cluster", number): weights for number, weights in enumerate(models)}
+    return wire.size(wire.pack(Envelope(TrainReply(site="a", loss=0, weight=1), parts)))

@@ -16,15 +16,15 @@ from benchmarks import contenders
 from benchmarks.speech import Speech, fitted_router, seconds
 from benchmarks.tables import CLUSTERS
 from fcpfl_app.base.values import Weights
-from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.features import acoustic
-from fcpfl_app.features.listener import Listener
 from fcpfl_app.recognition import export
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.recognition.routing import memberships
 from fcpfl_app.recognition.transcriber import Transcriber
 from fcpfl_app.speech import adapters
-from fcpfl_app.speech.recogniser import Recogniser
+from fcpfl_app.speech.runner import Runner
 
 _FILES = 40
 # fcpfl selects its features for each study. These are its choice on the accented corpus.
@@ -60,27 +60,25 @@ def transcription(speech: Speech) -> dict[str, float]:
 def _ways(
     speech: Speech, utterances: list[Utterance], folder: Path
 ) -> dict[str, Callable[[Utterance], Any]]:
-    recogniser = Recogniser(speech.found.backbone, speech.plan.setting.model, "auto")
-    listener = Listener(recogniser, speech.found.cache)
+    recogniser = speech.found.backbone.load(speech.plan.spec.model, "auto")
+    runner = Runner(recogniser, speech.found.cache)
     start = recogniser.initial_weights(0)
-    fuzzy = fitted_router(listener, utterances, "fuzzy", CLUSTERS, _SELECTED)
+    fuzzy = fitted_router(runner, utterances, "fuzzy", CLUSTERS, _SELECTED)
+    mixed = fitted_router(runner, utterances, "blended", CLUSTERS)
     blend = adapters.with_clusters(start, CLUSTERS, 0)
     exported = {
-        "one model": (Router(), [start]),
-        "fcpfl": (fuzzy, [start] * CLUSTERS),
-        "fcpfl-plus": (fitted_router(listener, utterances, "blended", CLUSTERS), [blend]),
+        "one model": (Layout(), [start]),
+        "fcpfl": (Layout(router=fuzzy, owners=("cluster",)), [start] * CLUSTERS),
+        "fcpfl-plus": (Layout(router=mixed, owners=("shared", "cluster")), [blend]),
     }
     ways: dict[str, Callable[[Utterance], Any]] = {}
-    for way, (router, models) in exported.items():
-        slots = list(range(router.models))
-        card = export.Card(
-            method=way, synthetic=False, model=recogniser.spec, router=router, slots=slots
-        )
+    for way, (layout, models) in exported.items():
+        card = export.Card.of(way, False, recogniser.spec, layout)
         export.export(folder / way, card, speech.found.backbone, map(_stirred, models))
         ways[way] = partial(_transcribe, Transcriber(folder / way), folder / "new.wav")
     whole, collate = contenders.network(speech), contenders.Collator(speech)
     adapted = contenders.with_lora(copy.deepcopy(whole), speech)
-    shares = fuzzy.fusion_weights(listener.memberships(fuzzy, [u.clip for u in utterances]))
+    shares = fuzzy.fusion_weights(memberships(runner, fuzzy, [u.clip for u in utterances]))
     passes = {id(u): np.count_nonzero(row) for u, row in zip(utterances, shares, strict=True)}
 
     def fused(model: Any, utterance: Utterance) -> None:

@@ -12,11 +12,12 @@ from fcpfl_app.clustering.router import Router
 from fcpfl_app.config.layers import resolve
 from fcpfl_app.config.presets import Layer
 from fcpfl_app.coordinator.recognition import inputs
-from fcpfl_app.coordinator.recognition.plans import plan_for
-from fcpfl_app.coordinator.recognition.strategy import Plan
+from fcpfl_app.coordinator.recognition.plans import Plan, plan_for
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.features.listener import Listener
+from fcpfl_app.features.extraction import extract
 from fcpfl_app.recognition.routing import feature_catalogue
+from fcpfl_app.speech import hardware
+from fcpfl_app.speech.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Speech:
 
 
 def load(keys: Layer) -> Speech:
+    hardware.tune_process()
     config = resolve([keys], METHODS)
     found = inputs.load(config, METHODS, simulated=True)
     own, dev = found.own, [u for u in found.utterances if u.row.split == "dev"]
@@ -47,7 +49,7 @@ def load(keys: Layer) -> Speech:
 
 
 def fitted_router(
-    listener: Listener,
+    runner: Runner,
     utterances: Sequence[Utterance],
     kind: fitting.Kind,
     clusters: int,
@@ -62,8 +64,8 @@ def fitted_router(
         seed=0,
     )
     clips = [utterance.clip for utterance in utterances]
-    catalogue = feature_catalogue(listener.recogniser.backbone.config)
-    found = listener.features(clips, fitting.features_needed(settings, [kind], catalogue))
+    catalogue = feature_catalogue(runner.recogniser.backbone)
+    found = extract(runner, clips, fitting.features_needed(settings, [kind], catalogue))
     ask = exchanges.own(found, [utterance.row.speaker for utterance in utterances])
     return fitting.fit(ask, settings, [kind], catalogue)[kind].router
 

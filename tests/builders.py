@@ -10,6 +10,7 @@ import transformers
 
 RATE = 16_000
 VOCABULARY = {t: i for i, t in enumerate(["<pad>", "<s>", "</s>", "<unk>", "|", *"ABCDE'"])}
+ARCHITECTURES = ("wav2vec2", "data2vec-audio", "hubert", "wavlm")
 COLUMNS = ["audio", "speaker", "text", "site", "split", "sex", "age"]
 
 

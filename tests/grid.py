@@ -7,7 +7,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.task_identity import TaskIdentity
 
 from fcpfl_app.client_app import app
-from fcpfl_app.protocol.messages import unpack
+from fcpfl_app.protocol.wire import unpack
 
 
 class LocalGrid(Grid):

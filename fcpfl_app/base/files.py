@@ -6,13 +6,15 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.hashes import content_hash as content_hash
+
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def cache_root() -> Path:
@@ -69,12 +71,17 @@ def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:
     write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
-def read_versioned(path: Path, version: int) -> dict[str, Any]:
+def read_versioned(
+    path: Path, version: int, migrations: Mapping[int, Migration] = {}
+) -> dict[str, Any]:
+    """`migrations` turn the content of older formats into that of `version`."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read ({error}). Restore it from a copy.") from error
     found = content.pop("format", None) if isinstance(content, dict) else None
+    if isinstance(found, int) and found in migrations:
+        return migrations[found](content)
     if found != version:
         raise InputError(
             f"{path} has format {found}, and this fcpfl reads format {version}. "

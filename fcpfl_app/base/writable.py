@@ -41,6 +41,12 @@ def check_writable(
         ) from error
 
 
+def check_new(folder: Path) -> None:
+    """Raises InputError if anything is there."""
+    if os.path.lexists(folder):
+        raise InputError(f"{folder} already exists. Choose a new folder.")
+
+
 def check_cache() -> None:
     """Raises InputError if the cache cannot be written."""
     check_writable(cache_root() / "arrays", cache_root(), "Set FCPFL_CACHE to another folder")

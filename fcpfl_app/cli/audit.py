@@ -12,22 +12,6 @@ from fcpfl_app.base.errors import RunError
 if TYPE_CHECKING:
     from fcpfl_app.site.audit import Entry
 
-MEANINGS = {
-    "Presence": "The site's name",
-    "Census": "Counts of utterances, speakers and rows left out, and one hash of all the data",
-    "Roster": "Counts of recordings, speakers per label and rows left out, and one hash",
-    "Sums": "Sums of speech features, from which the clusters are found",
-    "Usage": "Summed memberships and utterance counts per cluster",
-    "Update": "Trained weights of the recogniser, and the summed loss",
-    "Scores": "Summed errors and words, and their spread over speakers",
-    "Measured": "Progress, then sums and sums of products of the features",
-    "Fitted": "Trees or network weights, and how many recordings trained them",
-    "Examined": "Scores, their spread over people, confusion matrices and feature importances",
-    "Compared": "The same scores for the baselines",
-    "Done": "An acknowledgement",
-    "Failure": "An error code, without the error's text",
-}
-
 
 def audit(
     folder: Annotated[
@@ -68,6 +52,8 @@ def audit(
 
 
 def _summary(entries: "list[Entry]") -> dict[str, Any]:
+    from fcpfl_app.protocol.catalogue import DISCLOSES
+
     sizes = defaultdict(list)
     for entry in entries:
         sizes[entry.sent].append(entry.bytes)
@@ -78,7 +64,7 @@ def _summary(entries: "list[Entry]") -> dict[str, Any]:
         "last": entries[-1].time,
         "min_speakers": min(entry.min_speakers for entry in entries),
         "sent": [
-            {"kind": k, "meaning": MEANINGS.get(k, k), "messages": len(each), "bytes": sum(each)}
+            {"kind": k, "meaning": DISCLOSES.get(k, k), "messages": len(each), "bytes": sum(each)}
             for k, each in sizes.items()
         ],
     }

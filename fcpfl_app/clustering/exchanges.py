@@ -10,6 +10,7 @@ from fcpfl_app.base.errors import RunError
 from fcpfl_app.base.values import Features, Floats
 from fcpfl_app.clustering.answers import answer
 from fcpfl_app.clustering.queries import Arrays, Query, QueryBatch, conforms
+from fcpfl_app.privacy.minimum import NO_MINIMUM
 
 K = TypeVar("K", bound=str)
 T = TypeVar("T")
@@ -20,11 +21,11 @@ Ask = Callable[[QueryBatch, Arrays], Arrays]  # one exchange, giving the answers
 
 def own(features: Features, speakers: Sequence[str]) -> Ask:
     """For a coordinator that holds the features. Nothing leaves it, so nothing is withheld."""
-    return lambda question, given: answer(question, given, features, speakers, 1)
+    return lambda batch, given: answer(batch, given, features, speakers, NO_MINIMUM)
 
 
-def request(part: Query, **given: Floats) -> Algorithm[Arrays]:
-    (sums,) = yield [(part, given)]
+def request(query: Query, **given: Floats) -> Algorithm[Arrays]:
+    (sums,) = yield [(query, given)]
     return sums
 
 
@@ -48,7 +49,7 @@ def together(algorithms: Mapping[K, Algorithm[T]]) -> Algorithm[dict[K, T]]:
     return {name: results[name] for name in algorithms}
 
 
-def hold(algorithm: Algorithm[T], ask: Ask) -> T:
+def run(algorithm: Algorithm[T], ask: Ask) -> T:
     try:
         requests = next(algorithm)
         while True:
@@ -59,12 +60,12 @@ def hold(algorithm: Algorithm[T], ask: Ask) -> T:
 
 
 def _exchange(requests: list[Request], ask: Ask) -> list[Arrays]:
-    question = QueryBatch(parts=[part for part, _ in requests])
+    batch = QueryBatch(queries=[query for query, _ in requests])
     given = {f"{n}.{k}": v for n, (_, arrays) in enumerate(requests) for k, v in arrays.items()}
-    sums = ask(question, given)
-    if not conforms(sums, question.wanted):
+    sums = ask(batch, given)
+    if not conforms(sums, batch.wanted):
         raise RunError(
             "The sums that came back for clustering are not those that were asked for. "
             "Check that every site runs the same release of fcpfl."
         )
-    return [{k: sums[f"{n}.{k}"] for k in part.wanted} for n, part in enumerate(question.parts)]
+    return [{k: sums[f"{n}.{k}"] for k in query.wanted} for n, query in enumerate(batch.queries)]

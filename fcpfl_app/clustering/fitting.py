@@ -8,7 +8,7 @@ import numpy as np
 
 from fcpfl_app.base.values import Floats, Value
 from fcpfl_app.clustering import fuzzy, selection
-from fcpfl_app.clustering.exchanges import Algorithm, Ask, hold, request, together
+from fcpfl_app.clustering.exchanges import Algorithm, Ask, request, run, together
 from fcpfl_app.clustering.queries import ProfileQuery
 from fcpfl_app.clustering.router import Clustering, ClusteringError, Evidence, Router
 from fcpfl_app.clustering.scaling import Scale, measure
@@ -74,7 +74,7 @@ def fit(
     ask: Ask, settings: Settings, kinds: Collection[Kind], catalogue: FeatureCatalogue
 ) -> dict[Kind, Clustering]:
     """The routers of these kinds, in at most `MOST_EXCHANGES` calls. None sways another."""
-    return hold(_fit(settings, sorted(set(kinds)), catalogue), ask)
+    return run(_fit(settings, sorted(set(kinds)), catalogue), ask)
 
 
 def _fit(
@@ -133,8 +133,7 @@ def _router(scales: list[Scale], partition: fuzzy.Partition, kind: Kind) -> Rout
     blocks = [scale.block for scale in scales]
     if kind == "selected":
         return Router(blocks=blocks, centres=partition.hard_centres.tolist())
-    centres, blended = partition.centres.tolist(), kind == "blended"
-    return Router(blocks=blocks, centres=centres, fuzzifier=partition.fuzzifier, blended=blended)
+    return Router(blocks=blocks, centres=partition.centres.tolist(), fuzzifier=partition.fuzzifier)
 
 
 def _choose(settings: Settings, catalogue: FeatureCatalogue) -> Algorithm[_Chosen]:

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fcpfl_app.base.values import Floats, Value
-from fcpfl_app.clustering.router import Router
+from fcpfl_app.base.values import Count, Floats, Items, Share, Text, Value
+from fcpfl_app.clustering.router import Fuzzifier, Router
 from fcpfl_app.clustering.space import Block
+from fcpfl_app.privacy import aggregation
 
 Arrays = dict[str, Floats]
 Shapes = dict[str, tuple[int, ...]]
-Count = Annotated[int, Field(ge=1)]
 BINS = 20  # of a standardised value, equally likely under a normal distribution
 
 
@@ -27,7 +27,7 @@ class MomentsQuery(_Query):
     """The first two moments of one feature, in its own units."""
 
     kind: Literal["moments"] = "moments"
-    feature: str
+    feature: Text
     width: Count
     products: bool  # of every pair of columns, for principal components
 
@@ -47,15 +47,15 @@ class Group(Value):
 
     candidates: Count
     clusters: Count
-    fuzzifier: Annotated[float, Field(gt=1)] | None
+    fuzzifier: Fuzzifier | None
 
 
 class CentresQuery(_Query):
     """The numerator and denominator of Eq. 3, and Eq. 1, for many candidates at once."""
 
     kind: Literal["step"] = "step"
-    blocks: list[Block]
-    groups: list[Group]
+    blocks: Items[Block]
+    groups: Items[Group]
 
     @property
     def features(self) -> list[str]:
@@ -94,7 +94,7 @@ class GradientQuery(_Routed):
     """Eq. 9's derivatives at given coefficients, whose last column is the intercept."""
 
     kind: Literal["slope"] = "slope"
-    predictors: list[str]
+    predictors: Items[Text]
 
     @property
     def given(self) -> Shapes:
@@ -112,7 +112,7 @@ class MembershipHistogramQuery(_Routed):
     """How many memberships lie below the first edge, between edges, and at or above the last."""
 
     kind: Literal["degrees"] = "degrees"
-    edges: list[float]
+    edges: Items[Share]
 
     @property
     def wanted(self) -> Shapes:
@@ -123,7 +123,7 @@ class ProfileQuery(_Routed):
     """Membership-weighted sums of one-value features, in their own units."""
 
     kind: Literal["profile"] = "profile"
-    described: list[str]
+    described: Items[Text]
 
     @property
     def features(self) -> list[str]:
@@ -147,28 +147,31 @@ Query = Annotated[
 
 
 class QueryBatch(Value):
-    """All that is asked in one exchange. An array's name starts with its part's number."""
+    """All that is asked in one exchange. An array's name starts with its query's number."""
 
-    parts: list[Query]
+    queries: Items[Query]
 
     @property
     def features(self) -> list[str]:
         """Those that a party needs in order to answer."""
-        return sorted({name for part in self.parts for name in part.features})
+        return sorted({name for query in self.queries for name in query.features})
 
     @property
     def given(self) -> Shapes:
-        """The names and shapes of the arrays that come with the question."""
-        return {f"{n}.{k}": s for n, part in enumerate(self.parts) for k, s in part.given.items()}
+        """The names and shapes of the arrays that come with the queries."""
+        return {
+            f"{n}.{k}": s for n, query in enumerate(self.queries) for k, s in query.given.items()
+        }
 
     @property
     def wanted(self) -> Shapes:
         """The names and shapes of the arrays in an answer."""
-        return {f"{n}.{k}": s for n, part in enumerate(self.parts) for k, s in part.wanted.items()}
+        return {
+            f"{n}.{k}": s for n, query in enumerate(self.queries) for k, s in query.wanted.items()
+        }
 
 
 def conforms(arrays: Mapping[str, Floats], shapes: Shapes) -> bool:
     """Whether these are exactly the arrays named, of finite 64-bit floats."""
-    return {name: array.shape for name, array in arrays.items()} == shapes and all(
-        array.dtype == np.float64 and np.isfinite(array).all() for array in arrays.values()
-    )
+    exact = all(array.dtype == np.float64 for array in arrays.values())
+    return exact and aggregation.conforms(dict(arrays), shapes)

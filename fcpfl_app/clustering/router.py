@@ -1,10 +1,15 @@
 """A router maps utterances to an N x c matrix that is all ones, one-hot or fuzzy."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.values import Features, Floats, Value
+from fcpfl_app.base.values import Features, Floats, Items, Share, Value
 from fcpfl_app.clustering.space import Block, place
+
+Fuzzifier = Annotated[float, Field(gt=1)]
 
 
 class ClusteringError(InputError):
@@ -32,19 +37,14 @@ def memberships(points: Floats, centres: Floats, fuzzifier: float | None) -> Flo
 class Router(Value):
     """With no arguments, it sends everything to one model."""
 
-    blocks: list[Block] = []
-    centres: list[list[float]] = [[]]
-    fuzzifier: float | None = None
-    threshold: float = 0.5
-    blended: bool = False  # whether the clusters are adapters in one model
+    blocks: Items[Block] = []
+    centres: Items[Items[float]] = [[]]
+    fuzzifier: Fuzzifier | None = None
+    threshold: Share = 0.5
 
     @property
     def clusters(self) -> int:
         return len(self.centres)
-
-    @property
-    def models(self) -> int:
-        return 1 if self.blended else self.clusters
 
     @property
     def features(self) -> list[str]:
@@ -55,25 +55,15 @@ class Router(Value):
             return np.ones((count, self.clusters))
         return memberships(place(self.blocks, features), np.array(self.centres), self.fuzzifier)
 
-    def training_weights(self, degrees: Floats) -> Floats:
-        """Eq. 5. A blend trains its adapters in the shares in which it will use them."""
-        return self.fusion_weights(degrees) if self.blended else self._valid(degrees)
-
-    def _valid(self, degrees: Floats) -> Floats:
+    def valid(self, degrees: Floats) -> Floats:
         return np.where(degrees >= self.threshold, degrees, 0.0)
 
     def fusion_weights(self, degrees: Floats) -> Floats:
         """Eq. 7's renormalised weights. An utterance that is valid nowhere takes its best."""
-        weights = self._valid(degrees)
+        weights = self.valid(degrees)
         nowhere = np.flatnonzero(weights.sum(axis=1) == 0)
         weights[nowhere, degrees[nowhere].argmax(axis=1)] = 1.0
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-    def for_model(self, weights: Floats, model: int) -> tuple[Floats, Floats]:
-        """From weights by cluster: each utterance's in that model, and in its cluster adapters."""
-        if self.blended:
-            return np.ones(len(weights)), weights
-        return weights[:, model], weights[:, :0]
 
 
 class Evidence(Value):

@@ -71,10 +71,10 @@ def regress(
     labels: Router, predictors: list[str], penalty: float, utterances: int
 ) -> Algorithm[Quadratic]:
     """Eq. 9, with an intercept, by proximal Newton steps. `minima` takes the last of them."""
-    part, clusters = GradientQuery(router=labels, predictors=predictors), labels.clusters
-    coefficients = np.zeros(part.given["coefficients"])
+    query, clusters = GradientQuery(router=labels, predictors=predictors), labels.clusters
+    coefficients = np.zeros(query.given["coefficients"])
     for step in range(NEWTON_STEPS):
-        sums = yield from request(part, coefficients=coefficients)
+        sums = yield from request(query, coefficients=coefficients)
         if not step:  # at zero, every utterance weighs the same in the curvature
             moments = sums["curvature"][0] * clusters**2 / utterances
         gradient = sums["gradient"].ravel() / utterances

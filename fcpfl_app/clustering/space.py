@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcpfl_app.base.values import Features, Floats, Value
+from fcpfl_app.base.values import Features, Floats, Items, Positive, Text, Value
 
 _LIMIT = 4.0  # in standard deviations: one odd recording must not claim a cluster
 
@@ -12,10 +12,10 @@ _LIMIT = 4.0  # in standard deviations: one odd recording must not claim a clust
 class Block(Value):
     """One feature, of one or several values."""
 
-    name: str
-    mean: list[float]
-    components: list[list[float]] | None = None
-    deviation: list[float] | None = None
+    name: Text
+    mean: Items[float]
+    components: Items[Items[float]] | None = None
+    deviation: Items[Positive] | None = None
 
     @property
     def width(self) -> int:

@@ -116,6 +116,10 @@ class Config(BaseModel):
         return None if self.features == "auto" else listed(self.features.replace("+", ","))
 
     @property
+    def sites_to_start(self) -> int:
+        return max(self.min_sites, 1 if self.quorum == "auto" else self.quorum)
+
+    @property
     def warnings(self) -> list[str]:
         if self.membership_threshold != "auto" and self.membership_threshold > 0.5:
             return [

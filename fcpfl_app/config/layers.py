@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from fcpfl_app.base.choices import check_choice, hint
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.values import LARGEST
 from fcpfl_app.config.keys import (
     FORMAT,
     Config,
@@ -23,6 +24,9 @@ from fcpfl_app.features.names import ELEVEN
 from fcpfl_app.recognition.method import Catalogue
 
 _FIELDS = {field.alias: field for field in Config.model_fields.values()}
+
+
+_SENT_COUNTS = {"local-epochs", "warmup-epochs", "lora-rank", "simulated-sites", "folds"}
 
 
 def pyproject_path() -> Path:
@@ -57,6 +61,9 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
             check_choice(key, str(values[key]), get_args(_FIELDS[key].annotation))
         raise InputError(f"{key} is {values[key]!r}, but must be {wanted}.") from None
     for key, value in values.items():
+        # No request may hold a larger count, and nothing sensible is lost.
+        if key in _SENT_COUNTS and isinstance(value, int) and value > LARGEST:
+            raise InputError(f"{key} is {value}, but must be {LARGEST} at most.")
         if value != defaults()[key] and not applies(key, task):
             raise InputError(f"{key} has no effect when task is {task!r}. Leave it out.")
     _ = config.feature_set_names, config.model_names, config.paradigm_names  # each checks itself

@@ -2,23 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from flwr.app import Message, MessageType
+from flwr.serverapp import Grid
 
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
-from fcpfl_app.coordinator.recognition.checkpoints import Meter
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import POOLED, Envelope, Failure, Reply, Score, Task, Train
+from fcpfl_app.coordinator.waves import in_waves, site_of
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import POOLED, Envelope, Failure, FailureCode, Reply, Request
+from fcpfl_app.protocol.recognition import EvaluateRequest, TrainRequest
 
 _LIFETIME_SECONDS = 14 * 24 * 3600  # Flower's 12 hours are less than a long round on a CPU
-_TYPES: dict[type, str] = {Train: MessageType.TRAIN, Score: MessageType.EVALUATE}
-_FAILURES = {
+_TYPES: dict[type, str] = {TrainRequest: MessageType.TRAIN, EvaluateRequest: MessageType.EVALUATE}
+_FAILURES: dict[FailureCode, str] = {
     "input": "its manifest, audio or node config cannot be used",
     "policy": "its policy does not allow this task or manifest",
     "backbone": "it does not have the coordinator's backbone, or does not allow it",
@@ -26,39 +27,46 @@ _FAILURES = {
     "diverged": "training diverged, so lower learning-rate",
     "memory": "it ran out of memory, so shorten its longest utterances or raise frozen-layers",
     "disk": "it could not read or write its disk",
+    "parts": "it has lost its own model of an earlier round, so restore its records or start anew",
+    "protocol": "it could not read the request, so check that both run the same release",
     "internal": "an unexpected error occurred",
 }
+_INVALID = "Site {!r} sent a reply that is not valid."
+
 R = TypeVar("R", bound=Reply)
 Check = Callable[[Envelope[R]], str | None]  # what is wrong with a reply, if anything
+Meter = tuple[float, int, int]  # the clock, and the bytes up and down
 
 
 class Cohort:
-    def __init__(self, roll: NodeDirectory, config: Config, simulated_names: Sequence[str]) -> None:
-        self.grid, self.simulated = roll.grid, bool(roll.simulated)
-        self.names = sorted(simulated_names if self.simulated else roll.real)  # the members
+    def __init__(
+        self, nodes: NodeDirectory, config: Config, simulated_names: Sequence[str]
+    ) -> None:
+        self.grid, self.simulated = nodes.grid, bool(nodes.simulated)
+        self.names = sorted(simulated_names if self.simulated else nodes.real)  # the members
         self.bytes_up = self.bytes_down = self.exchanges = 0
-        self._roll, self._config = roll, config
-        self._timeout = None if self.simulated else config.round_timeout
-        folder = roll.progress.folder
+        self._directory, self._config = nodes, config
+        self.timeout = _LIFETIME_SECONDS if self.simulated else config.round_timeout
+        folder = nodes.progress.folder
         self._run = str(folder) if self.simulated else run_folder.name_at_sites(folder)
         self.sidelined: set[str] = set()  # members that cannot train for now
         self._away: set[str] = set()
-        self._failed: set[str] | None = None  # in earlier waves
+        self._failed: set[str] | None = None  # in the waves of the exchange that is going on
         self._fingerprints: dict[str, str] = {}
         self._most = len({*self.names, *run_folder.members(folder)})
         # Simulated sites share the nodes that there are, so any federation size gives one result.
         self._shared = {
-            name: roll.simulated[index % len(roll.simulated)]
+            name: nodes.simulated[index % len(nodes.simulated)]
             for index, name in enumerate([*self.names, POOLED] if self.simulated else [])
         }
 
     @property
     def _nodes(self) -> dict[str, int]:
-        return self._shared or self._roll.real
+        return self._shared or self._directory.real
 
     def present(self) -> list[str]:
         """The members that are connected."""
-        self._roll.refresh()
+        self._directory.refresh()
         away = set(self.names) - set(self._nodes)
         gone, self._away = away - self._away, away
         self._carry_on({name: f"Site {name!r} is not connected." for name in sorted(gone)})
@@ -70,79 +78,90 @@ class Cohort:
         self.names = sorted(self._fingerprints)
         self._most = max(self._most, len(self.names))
         if not self.simulated:
-            run_folder.add_members(self._roll.progress.folder, self.names)
+            run_folder.add_members(self._directory.progress.folder, self.names)
 
     def newcomers(self) -> list[str]:
-        self._roll.refresh()
-        return sorted(set(self._roll.real) - set(self.names))
+        self._directory.refresh()
+        return sorted(set(self._directory.real) - set(self.names))
 
     def meter(self) -> Meter:
         return time.monotonic(), self.bytes_up, self.bytes_down
 
     def note(self, site: str, text: str) -> None:
         """For the log, and for the report's readers."""
-        progress = self._roll.progress
+        progress = self._directory.progress
         run_folder.add_incident(progress.folder, site, progress.activity, text)
         progress.say(text)
 
-    def address(self, envelope: Envelope[Task]) -> Message:
+    def reachable(self) -> set[str]:
+        """The members that are connected, and in a simulation all of them pooled."""
+        return {*self.present(), *[POOLED] * self.simulated}
+
+    def address(self, envelope: Envelope[Request]) -> Message:
         site, known = envelope.body.site, self._fingerprints
         fingerprint = "".join(known.values()) if site == POOLED else known.get(site, "")
-        task = envelope.body.model_copy(update={"run": self._run, "fingerprint": fingerprint})
-        content = messages.pack(Envelope(task, envelope.models))
-        self.bytes_down += messages.size(content)
-        kind = _TYPES.get(type(task), MessageType.QUERY)
-        return Message(
-            content, self._nodes[task.site], kind, ttl=self._timeout or _LIFETIME_SECONDS
-        )
+        request = envelope.body.model_copy(update={"run": self._run, "fingerprint": fingerprint})
+        kind = _TYPES.get(type(request), MessageType.QUERY)
+        content = wire.pack(Envelope(request, envelope.parts))
+        return Message(content, self._nodes[site], kind, ttl=self.timeout)
 
-    def send(self, outgoing: list[Message]) -> Iterable[Message]:
-        self.exchanges += bool(outgoing)
-        return self.grid.send_and_receive(outgoing, timeout=self._timeout) if outgoing else []
+    def send(
+        self, messages: Iterable[Message], grid: Grid, timeout: float | None
+    ) -> Iterator[Message]:
+        """The replies, in the messages' order so that their arrival changes nothing.
 
-    def collect(
-        self,
-        replies: Iterable[Message],
-        asked: Iterable[str],
-        kind: type[R],
-        check: Check[R] = lambda envelope: None,
-    ) -> dict[str, Envelope[R]]:
-        """The sound replies, sorted by name so that arrival order changes nothing."""
-        answers, names = {}, sorted(asked)
+        A wave is sent only when the replies to the one before have been taken. A site that has
+        failed is not asked again, since a hung one would cost a timeout each time.
+        """
+        self._failed = failed = set[str]()
+        try:
+            for wave in in_waves(messages):
+                asked = [site for site in wave if site not in failed]
+                self.exchanges += bool(asked)
+                self.bytes_down += sum(wire.size(wave[site].content) for site in asked)
+                outgoing = [wave[site] for site in asked]
+                replies = grid.send_and_receive(outgoing, timeout=timeout) if asked else []
+                del outgoing
+                wave.clear()
+                answers = self._answers(replies, asked)
+                del replies
+                yield from (answers.pop(site) for site in asked if site in answers)
+        finally:
+            self._failed = None
+
+    def _answers(self, replies: Iterable[Message], asked: list[str]) -> dict[str, Message]:
+        answers = {}
         problems = {
             name: f"No answer came from {name!r}: the node stopped, lost its connection, ran out "
             "of memory or passed round-timeout."
-            for name in names
+            for name in sorted(asked)
         }
         for reply in replies:
-            senders = [n for n in names if self._nodes.get(n) == reply.metadata.src_node_id]
+            senders = [n for n in problems if self._nodes.get(n) == reply.metadata.src_node_id]
             if reply.has_error() or not senders:  # Flower's own report of a dead node
                 continue
-            self.bytes_up += messages.size(reply.content)
-            envelope = messages.opened(reply)
-            body = envelope.body if envelope else None
-            if not (envelope and isinstance(body, kind | Failure) and body.site in senders):
-                problems[senders[0]] = f"Site {senders[0]!r} sent a reply that is not valid."
-            elif isinstance(body, Failure):
-                problems[body.site] = (
-                    f"Site {body.site!r} failed: {_FAILURES[body.code]}. "
-                    "The details are in the site's own log."
-                )
-            elif fault := check(answer := Envelope(body, envelope.models)):
-                problems[body.site] = f"Site {body.site!r} sent {fault}, which was rejected."
+            self.bytes_up += wire.size(reply.content)
+            if (site := site_of(reply)) not in senders:
+                problems[senders[0]] = _INVALID.format(senders[0])
+            elif wire.header(reply.content, "kind") == Failure.wire_name:
+                problems[site] = _explain(site, reply)
             else:
-                answers[body.site] = answer
+                answers[site] = reply
         self._carry_on({name: text for name, text in problems.items() if name not in answers})
-        return dict(sorted(answers.items()))
+        return answers
 
-    @contextmanager
-    def in_waves(self) -> Iterator[Set[str]]:
-        """Exchanges that count as one for the quorum. Gives the sites that have failed so far."""
-        self._failed = set()
-        try:
-            yield self._failed
-        finally:
-            self._failed = None
+    def read(
+        self, replies: Iterable[Message], kind: type[R], check: Check[R] = lambda envelope: None
+    ) -> Iterator[Envelope[R]]:
+        """The replies that are sound. Any other counts as its site's failure."""
+        for reply in replies:
+            site, envelope = site_of(reply), wire.opened(reply)
+            if not (envelope and isinstance(envelope.body, kind) and envelope.body.site == site):
+                self._carry_on({site: _INVALID.format(site)})
+            elif fault := check(answer := Envelope(envelope.body, envelope.parts)):
+                self._carry_on({site: f"Site {site!r} sent {fault}, which was rejected."})
+            else:
+                yield answer
 
     def _carry_on(self, problems: dict[str, str]) -> None:
         failed = set() if self._failed is None else self._failed
@@ -161,18 +180,26 @@ class Cohort:
 
     def exchange(
         self,
-        envelopes: Sequence[Envelope[Task]],
+        envelopes: Iterable[Envelope[Request]],
         kind: type[R],
         check: Check[R] = lambda envelope: None,
     ) -> dict[str, Envelope[R]]:
-        """Tasks for sites that are not connected are dropped."""
+        """Each site's last sound reply, by name. Sites that are not connected are not asked."""
         self.present()
-        sent = [envelope for envelope in envelopes if envelope.body.site in self._nodes]
-        replies = self.send([self.address(envelope) for envelope in sent])
-        return self.collect(replies, [envelope.body.site for envelope in sent], kind, check)
+        messages = (self.address(e) for e in envelopes if e.body.site in self._nodes)
+        replies = self.read(self.send(messages, self.grid, self.timeout), kind, check)
+        return dict(sorted({reply.body.site: reply for reply in replies}.items()))
 
     def ask(
-        self, tasks: Sequence[Task], kind: type[R], check: Check[R] = lambda envelope: None
+        self, requests: Sequence[Request], kind: type[R], check: Check[R] = lambda envelope: None
     ) -> dict[str, R]:
-        envelopes = self.exchange([Envelope(task) for task in tasks], kind, check)
-        return {name: envelope.body for name, envelope in envelopes.items()}
+        replies = self.exchange(map(Envelope, requests), kind, check)
+        return {name: reply.body for name, reply in replies.items()}
+
+
+def _explain(site: str, reply: Message) -> str:
+    envelope = wire.opened(reply)
+    if not (envelope and isinstance(envelope.body, Failure)):
+        return _INVALID.format(site)
+    reason = _FAILURES[envelope.body.code]
+    return f"Site {site!r} failed: {reason}. The details are in the site's own log."

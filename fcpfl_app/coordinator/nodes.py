@@ -11,8 +11,8 @@ from fcpfl_app.base.errors import RunError
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.coordinator.register import registered_names
 from fcpfl_app.corpus.manifest import SERVER
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Envelope, Hello, Presence
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import Envelope, GreetingReply, GreetingRequest
 
 _PATIENCE_SECONDS = 600
 _GRACE_SECONDS = 120  # nodes take about a minute to find a restarted SuperLink
@@ -24,16 +24,16 @@ class NodeDirectory:
         self.grid, self.progress = grid, progress
         self.real: dict[str, int] = {}  # those that are connected now
         self.simulated: list[int] = []  # by partition
-        self._greeted: dict[int, Presence | None] = {}  # None for a node that was refused
+        self._greeted: dict[int, GreetingReply | None] = {}  # None for a node that was refused
         self._retry_at: dict[int, float] = {}
 
-    def call(self, min_sites: int, expected: Collection[str]) -> None:
+    def wait_for(self, min_sites: int, expected: Collection[str]) -> None:
         """Wait for all simulated nodes or `min_sites` real ones, and a while for the expected."""
         began = time.monotonic()
         while True:
             present, waited = self._greet(), time.monotonic() - began
             wanted = max((p.partitions or min_sites for p in present.values()), default=min_sites)
-            complete = set(expected) <= {presence.site for presence in present.values()}
+            complete = set(expected) <= {greeting.site for greeting in present.values()}
             if len(present) >= wanted and (complete or waited > _GRACE_SECONDS):
                 break
             if waited > (_GRACE_SECONDS if len(self._greeted) >= wanted else _PATIENCE_SECONDS):
@@ -58,8 +58,8 @@ class NodeDirectory:
             return
         present = self._greet()
         self.real = {site: node for site, node in self.real.items() if node in present}
-        for node, presence in present.items():
-            name = presence.site or SERVER
+        for node, greeting in present.items():
+            name = greeting.site or SERVER
             if self.real.get(name) == node:
                 continue
             if name.lower() in {SERVER, *map(str.lower, self.real)}:
@@ -71,20 +71,22 @@ class NodeDirectory:
         self._greeted[node] = None
         self.progress.say(f"Node {node} is refused: it {why}.")
 
-    def _greet(self) -> dict[int, Presence]:
+    def _greet(self) -> dict[int, GreetingReply]:
         online = set(self.grid.get_node_ids())
         # One that was away is greeted again, since its policy may have changed.
         self._greeted = {node: said for node, said in self._greeted.items() if node in online}
         due = {node for node, at in self._retry_at.items() if at < time.monotonic()}
         if new := sorted(online - set(self._greeted) | online & due):
-            hellos = [Message(messages.pack(Envelope(Hello())), n, MessageType.QUERY) for n in new]
+            hellos = [
+                Message(wire.pack(Envelope(GreetingRequest())), n, MessageType.QUERY) for n in new
+            ]
             replies = self.grid.send_and_receive(hellos, timeout=_PATIENCE_SECONDS)
-            bodies = {r.metadata.src_node_id: messages.opened(r) for r in replies}
+            bodies = {r.metadata.src_node_id: wire.opened(r) for r in replies}
             registered = registered_names()
             for node in new:
                 body = envelope.body if (envelope := bodies.get(node)) else None
                 self._retry_at.pop(node, None)
-                if not isinstance(body, Presence):
+                if not isinstance(body, GreetingReply):
                     self._retry_at[node] = time.monotonic() + _GRACE_SECONDS / 2
                     self._refuse(node, _UNUSABLE)
                 elif registered.get(node, body.site) != body.site:
@@ -93,4 +95,4 @@ class NodeDirectory:
                     )
                 else:
                     self._greeted[node] = body
-        return {node: presence for node, presence in self._greeted.items() if presence}
+        return {node: greeting for node, greeting in self._greeted.items() if greeting}

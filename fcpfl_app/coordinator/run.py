@@ -30,12 +30,11 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
         progress = Progress(folder)
         try:
             progress.update(activity="Waiting for the sites")
-            roll = NodeDirectory(grid, progress)
-            quorum = 1 if config.quorum == "auto" else config.quorum
-            roll.call(max(config.min_sites, quorum), run_folder.members(folder))
-            found, deliver = _study(roll, config, catalogue)
+            nodes = NodeDirectory(grid, progress)
+            nodes.wait_for(config.sites_to_start, run_folder.members(folder))
+            found, deliver = _study(nodes, config, catalogue)
             _write(folder, found)
-            if not roll.simulated:
+            if not nodes.simulated:
                 progress.update(activity="Sending each site its copy")
                 try:
                     deliver(found)
@@ -61,21 +60,23 @@ def _write(folder: Path, found: dict[str, Any]) -> None:
 
 
 def _study(
-    roll: NodeDirectory, config: Config, catalogue: Catalogue
+    nodes: NodeDirectory, config: Config, catalogue: Catalogue
 ) -> tuple[dict[str, Any], Deliver]:
     """Each task's modules are imported when chosen, since screening can do without torch."""
     if config.task == "screening":
         from fcpfl_app.coordinator.screening.study import ScreeningStudy
 
-        screening = ScreeningStudy(roll, config)
+        screening = ScreeningStudy(nodes, config)
         return screening.run(), screening.deliver
     from fcpfl_app.coordinator.recognition import sweep
     from fcpfl_app.coordinator.recognition.study import Study
+    from fcpfl_app.speech import hardware
 
+    hardware.tune_process()
     if config.sweep:
-        study, found = sweep.run(roll, config, catalogue)
+        study, found = sweep.run(nodes, config, catalogue)
     else:
-        study = Study(roll, config, catalogue)
+        study = Study(nodes, config, catalogue)
         found = study.run()
     study.export(Path(config.out) / MODEL)
     return found, study.deliver

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.values import Value
+from fcpfl_app.base.values import Text, Value
 from fcpfl_app.corpus.manifest import KNOWN, Row, number
 
 NOT_GIVEN = "not given"
 
 
 class Grouping(Value):
-    column: str
+    column: Text
     width: float | None = Field(default=None, gt=0)  # of the bands, for a column of numbers
 
     def of(self, row: Row) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from fcpfl_app.base import seeds
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.values import Value
+from fcpfl_app.base.values import Count, Seed, Share, Value
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.speakers import similar_ids
 
@@ -16,10 +16,10 @@ _CANDIDATES = 30
 
 
 class SplitSpec(Value):
-    seed: int
+    seed: Seed
     split_by: Literal["speaker", "utterance"]
-    simulated_sites: int
-    server_share: float
+    simulated_sites: Count
+    server_share: Share
 
 
 class SpeakerInTwoSplits(InputError):

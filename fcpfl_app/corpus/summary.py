@@ -42,5 +42,10 @@ def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:
     return hashlib.sha256(json.dumps([purpose, content]).encode()).hexdigest()
 
 
+def resampling_secret(utterances: Sequence[Utterance]) -> bytes:
+    """Only a holder of the recordings can know it, so only they can undo a resampling."""
+    return bytes.fromhex(fingerprint(utterances, "resampling"))
+
+
 def _has_more(row: Row) -> bool:
     return bool(row.label or row.segments or row.take)

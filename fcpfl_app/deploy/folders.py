@@ -16,7 +16,7 @@ from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, Federation
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.deploy import certificates
 from fcpfl_app.site.policy import POLICY
-from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
 from fcpfl_app.speech.backbone import copy_backbone
 
 
@@ -62,7 +62,7 @@ def create(folder: Path, federation: Federation, own: tuple[Path, Path, Path] | 
 def starter(source: Path, site: str, folder: Path, backbone: str | None) -> bool:
     """It holds nothing secret. It returns whether the backbone had to be converted."""
     check_name(site)
-    federation, found = read_federation(source), backbone and backbones.find(backbone)
+    federation, found = read_federation(source), backbone and families.find(backbone)
     filled = {
         "site": site,
         "superlink": federation.address,
@@ -85,4 +85,4 @@ def starter(source: Path, site: str, folder: Path, backbone: str | None) -> bool
         shutil.copyfile(shipped("hospital.md"), new / "README.md")
         if found:
             copy_backbone(found, new / "backbone")
-    return bool(found and backbones.find(str(folder / "backbone")).digest != found.digest)
+    return bool(found and families.find(str(folder / "backbone")).digest != found.digest)

@@ -19,6 +19,7 @@ from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.launch.simulation import Poll, resources, simulation
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.screening.names import needs_backbone
+from fcpfl_app.speech import hub
 
 _FULL_DISK_BYTES = 1e6
 _POLL_SECONDS, _REPEAT_SECONDS = 0.5, 5
@@ -42,12 +43,15 @@ def launch(
     if link is None or config.task == "asr":
         check_cache()
     configs = [point for _, point in points(config, catalogue)]
+    neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
+    for name in dict.fromkeys(point.backbone for point in configs if neural):
+        if hub.needs_download(name):
+            report(ProgressEvent("note", f"{name} is not here yet, so it will be downloaded"))
     sites = max(_check(point, catalogue, link is None) for point in configs)
     flower: AbstractContextManager[Poll]
     if link:
         flower = remote.running(config, link)
     else:
-        neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
         gpus = max(map(_gpus, {point.device for point in configs})) if neural else 0
         flower = simulation(config, resources(sites, gpus, config.task == "screening"))
     try:

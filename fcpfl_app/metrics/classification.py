@@ -1,6 +1,6 @@
 """Macro-F1 with its spread over people, as numbers that may leave a site."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from fcpfl_app.metrics.counts import DRAWS
 from fcpfl_app.metrics.intervals import Estimate
 
 Integers = NDArray[np.integer[Any]]
-THIN = 8
+_RARE = 8  # speakers with one label
 Score = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -55,9 +55,12 @@ def tested(
     speakers: Integers,
     classes: int,
     secret: bytes,
-    min_speakers: int,
+    enough: Callable[[int], bool],
 ) -> ClassifierScores:
-    """A draw picks people, with all their recordings. `secret` pairs the draws of classifiers."""
+    """A draw picks people, with all their recordings. `secret` pairs the draws of classifiers.
+
+    `enough` says whether figures for a label with so many speakers may be given.
+    """
     people, person = np.unique(speakers, return_inverse=True)
     chances = np.full(len(people), 1 / len(people))
     picks = np.random.default_rng([*secret]).multinomial(len(people), chances, DRAWS)
@@ -77,10 +80,8 @@ def tested(
         speakers=len(people),
         draws=(draws - draws.mean()).round(4).tolist(),
         one_label=len(present) == 1,
-        thin=rarest < THIN,
-        **(
-            by_class if rarest >= min_speakers else {}
-        ),  # any two of them give a rare label's recall
+        thin=rarest < _RARE,
+        **(by_class if enough(rarest) else {}),  # any two of them give a rare label's recall
     )
 
 

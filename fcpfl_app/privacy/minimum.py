@@ -1,75 +1,42 @@
-"""The minimum-speaker rule, for sums in which utterances carry weights."""
+"""The speaker minimum: no number leaves a site unless enough people stand behind it."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fcpfl_app.base.values import Floats
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.manifest import Row
 
-# Counting speakers would not do: a fuzzy weight is above zero for everyone.
-_REST = 0.05
+Group = TypeVar("Group", bound=Hashable)
 
 
-class Crowd:
-    """A party's speakers, one for each utterance. Weights have utterances on their last axis."""
+def speakers_in(utterances: Iterable[Utterance]) -> int:
+    return len({utterance.row.speaker for utterance in utterances})
 
-    def __init__(self, speakers: Sequence[str], least: int) -> None:
-        self._least = least
-        names, owners = np.unique(np.array(speakers, str), return_inverse=True)
-        self._order = np.argsort(owners, kind="stable")
-        self._starts = np.searchsorted(owners[self._order], np.arange(len(names)))
 
-    def _by_speaker(self, weights: Floats) -> Floats:
-        return np.add.reduceat(np.abs(weights)[..., self._order], self._starts, axis=-1)
+def speakers_by(utterances: Iterable[Utterance], group: Callable[[Row], Group]) -> Counter[Group]:
+    return Counter(name for name, _ in {(group(u.row), u.row.speaker) for u in utterances})
 
-    def _thin(self, by_speaker: Floats) -> NDArray[np.bool_]:
-        """Whether fewer speakers than the minimum hold over 95% of the weight."""
-        rest = np.sort(by_speaker)[..., : max(0, by_speaker.shape[-1] - self._least + 1)]
-        return np.asarray(rest.sum(axis=-1) < _REST * by_speaker.sum(axis=-1))
 
-    def covered(self, weights: Floats) -> Floats:
-        """The weights, with zeros for each sum that too few speakers stand behind."""
-        return np.where(self._thin(self._by_speaker(weights))[..., None], 0.0, weights)
+@dataclass(frozen=True)
+class SpeakerMinimum:
+    min_speakers: int
 
-    def divided(self, costs: Floats, divide: Callable[[Floats], Floats]) -> Floats:
-        """`divide(costs)`, clusters x candidates x utterances, as if thin clusters were not there.
+    def each_met(self, speakers: NDArray[Any]) -> NDArray[np.bool_]:
+        return speakers >= self.min_speakers
 
-        Their weights are zero and their utterances go to the other clusters. If those were just
-        left out, taking the other clusters from the party's total would give them away.
-        """
-        weights = divide(costs)
-        if self._least == 1:
-            return weights
-        costs, unsure = costs.copy(), np.arange(costs.shape[1])
-        for _ in range(len(costs) - 1):
-            by_speaker = self._by_speaker(weights[:, unsure])
-            mass = np.where(self._thin(by_speaker), by_speaker.sum(axis=-1), np.inf)
-            thin = np.isfinite(mass).any(axis=0)
-            unsure = unsure[thin]
-            if not len(unsure):
-                return weights
-            # One at a time and lightest first, since its utterances may fill another.
-            costs[mass.argmin(axis=0)[thin], unsure] = np.inf
-            weights[:, unsure] = divide(costs[:, unsure])
-        return self.covered(weights)
+    def met(self, speakers: int) -> bool:
+        return bool(self.each_met(np.asarray(speakers)))
 
-    def histogram(self, weights: Floats) -> Floats:
-        """The sums of bins x utterances. Thin bins join their neighbours, at their mean place."""
-        by_speaker = self._by_speaker(weights)
-        mass, found = by_speaker.sum(axis=1), np.zeros(len(weights))
-        runs: list[list[int]] = []
-        run: list[int] = []
-        for index in np.flatnonzero(mass).tolist():
-            run.append(index)
-            if not self._thin(by_speaker[run].sum(axis=0)):
-                runs.append(run)
-                run = []
-        while run and runs:
-            run = runs.pop() + run
-            if not self._thin(by_speaker[run].sum(axis=0)):
-                runs.append(run)
-                run = []
-        for run in runs:
-            found[round(np.average(run, weights=mass[run]))] = mass[run].sum()
-        return found
+    def too_small(
+        self, utterances: Iterable[Utterance], group: Callable[[Row], Group]
+    ) -> set[Group]:
+        """The groups, such as splits or labels, that have too few speakers."""
+        return {name for name, n in speakers_by(utterances, group).items() if not self.met(n)}
+
+
+NO_MINIMUM = SpeakerMinimum(1)  # for what stays where it is computed

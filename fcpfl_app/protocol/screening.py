@@ -1,72 +1,103 @@
-"""What travels for screening. One message carries many trials, folds and seeds."""
+"""The messages of screening. One message carries many trials, folds and seeds."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from fcpfl_app.base.values import Value, Weights
+from pydantic import Field
+
+from fcpfl_app.base.parts import Part
+from fcpfl_app.base.values import (
+    LARGEST,
+    Count,
+    Items,
+    Natural,
+    Numbered,
+    Positive,
+    Seed,
+    Text,
+    Value,
+    Weights,
+)
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
-from fcpfl_app.corpus.summary import Amount
-from fcpfl_app.corpus.usable import Reason
 from fcpfl_app.metrics.classification import ClassifierScores
-from fcpfl_app.protocol.messages import Reply, Task
+from fcpfl_app.privacy.release import WEIGHT
+from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText
 from fcpfl_app.screening.export import Card
 from fcpfl_app.screening.names import FEATURE_SETS, FeatureSet, Paradigm, Settings
+from fcpfl_app.screening.table import TEST
+from fcpfl_app.speech.spec import Device
+
+Fold = Annotated[int, Field(ge=TEST, le=LARGEST)]
 
 
-def scaler_slot(name: FeatureSet) -> int:
-    """Where a set's moments or scaler lie among a parcel's models."""
-    return -1 - FEATURE_SETS.index(name)
+def model_part(number: int) -> Part:
+    return Part("shared", number)
+
+
+def scaler_part(name: FeatureSet) -> Part:
+    """A set's moments or scaler. It is numbered below zero, apart from the models."""
+    return Part("shared", -1 - FEATURE_SETS.index(name))
 
 
 class ScreeningSpec(Value):
-    protocol: SplitSpec
-    folds: int
-    feature_sets: list[FeatureSet]
-    backbone: str
-    backbone_digest: str | None  # None when no set needs one
-    device: str
-    cache_gb: float
-    labels: list[str] = []  # one order for all sites, known once they have enrolled
+    splits: SplitSpec
+    folds: Count
+    feature_sets: Items[FeatureSet]
+    backbone: Text
+    backbone_digest: Text | None  # None when no set needs one
+    device: Device
+    cache_gb: Positive
+    labels: Items[Text] = []  # one order for all sites, known once they have enrolled
 
 
-class Screening(Task):
+class ScreeningRequest(Request):
     task: ClassVar[TaskName] = "screening"
-    design: ScreeningSpec
+
+    spec: ScreeningSpec
 
 
-class Roster(Reply):
-    splits: dict[str, Amount]
-    labels: dict[str, int]  # speakers with each
-    left_out: dict[Reason, int]
-    withheld: list[str]
-    synthetic: bool
-    fingerprint: str
+class DescribeRecordingsReply(DataReply):
+    wire_name = "Roster"
+    discloses = (
+        "Counts of recordings, speakers, seconds and rows left out, each label's name and number "
+        "of speakers, and one hash of all the data"
+    )
+
+    labels: dict[str, Natural]  # speakers with each
 
     @property
     def size(self) -> int:
         return sum(amount.speakers for amount in self.splits.values())
 
 
-class Enrol(Screening):
-    reply = Roster
+class DescribeRecordingsRequest(ScreeningRequest):
+    """Asks how many recordings the site holds, and with which labels."""
+
+    wire_name = "Enrol"
+    reply = DescribeRecordingsReply
 
 
-class Measured(Reply):
+class ExtractFeaturesReply(Reply):
     """With the moments of each feature set, once `done` is `total`."""
 
-    done: int
-    total: int
+    wire_name = "Measured"
+    discloses = "Progress, then sums and sums of products of the features"
+
+    done: Natural
+    total: Natural
 
 
-class Measure(Screening):
-    """Extract features for about `seconds`, so that progress can be shown."""
+class ExtractFeaturesRequest(ScreeningRequest):
+    """Asks the site to extract features for a while, so that progress can be shown."""
 
-    reply = Measured
-    seconds: float
+    wire_name = "Measure"
+    reply = ExtractFeaturesReply
 
-    def returns(self, sent: Mapping[int, Weights]) -> dict[int, set[str]]:
-        return {scaler_slot(n): {"count", "sums", "squares"} for n in self.design.feature_sets}
+    seconds: Positive
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
+        return {scaler_part(n): {"count", "sums", "squares"} for n in self.spec.feature_sets}
 
 
 class Job(Value):
@@ -74,62 +105,79 @@ class Job(Value):
 
     features: FeatureSet
     settings: Settings
-    fold: int
-    seed: int
+    fold: Fold
+    seed: Seed
 
 
-class Fitted(Reply):
+class FitReply(Reply):
     """With an update for each job that has enough speakers here."""
 
-    sizes: dict[int, int]
+    wire_name = "Fitted"
+    discloses = "Trees or network weights, and how many recordings trained them"
 
 
-class Fit(Screening):
-    """One round of each job, from the model in the slot of the same number."""
+class FitRequest(ScreeningRequest):
+    """Asks for one round of training of each shared classifier."""
 
-    reply = Fitted
-    jobs: dict[int, Job]
-    round: int
+    wire_name = "Fit"
+    reply = FitReply
 
-    def returns(self, sent: Mapping[int, Weights]) -> dict[int, set[str]]:
-        return {slot: set(sent[slot]) for slot in self.jobs}
+    jobs: Numbered[Job]  # by the number of the model to start from
+    round: Natural
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
+        return {part: {*sent[part], WEIGHT} for part in map(model_part, self.jobs)}
 
 
 class Candidate(Value):
     features: FeatureSet
     paradigm: Paradigm
     settings: Settings
-    seeds: list[int]
-    folds: list[int]
-    slots: list[list[int]] = []  # the shared models, by seed and fold
+    seeds: Items[Seed]
+    folds: Items[Fold]
+    models: Items[Items[Natural]] = []  # the shared ones' numbers, by seed and fold
     explain: bool = False  # also give each feature's importance
     keep: bool = False  # also store the model and its predictions at the site
 
 
-class Examined(Reply):
-    marks: dict[int, ClassifierScores]
+class EvaluateClassifiersReply(Reply):
+    wire_name = "Examined"
+    discloses = (
+        "Macro-F1, and on test its spread over people, accuracy, mean recall, confusion matrices "
+        "and feature importances"
+    )
+
+    scores: dict[int, ClassifierScores]
     importance: dict[int, list[float]] = {}
 
 
-class Examine(Screening):
-    """Finish each candidate's training at the site, and score it."""
+class EvaluateClassifiersRequest(ScreeningRequest):
+    """Asks the site to finish each candidate's training, and to score it."""
 
-    reply = Examined
-    candidates: dict[int, Candidate]
+    wire_name = "Examine"
+    reply = EvaluateClassifiersReply
 
-
-class Compared(Reply):
-    marks: dict[str, ClassifierScores]
+    candidates: Numbered[Candidate]
 
 
-class Compare(Screening):
-    """Score the baselines that do not listen."""
+class EvaluateBaselinesReply(Reply):
+    wire_name = "Compared"
+    discloses = "The test scores of the commonest label, and of age and sex alone"
 
-    reply = Compared
+    scores: dict[str, ClassifierScores]
 
 
-class DeliverClassifier(Screening):
-    """The site's own copy of the results, and of the shared model in slot 0."""
+class EvaluateBaselinesRequest(ScreeningRequest):
+    """Asks for the scores of the baselines that use no speech."""
 
-    results: str
+    wire_name = "Compare"
+    reply = EvaluateBaselinesReply
+
+
+class DeliverClassifierRequest(ScreeningRequest):
+    """Gives the site its copy of the results and of the shared classifier."""
+
+    wire_name = "DeliverClassifier"
+
+    results: ResultsText
     card: Card | None

@@ -10,22 +10,23 @@ from fcpfl_app.base import seeds
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, cache_root, write_versioned
-from fcpfl_app.base.model_folder import weights_path
-from fcpfl_app.base.values import Floats, Weights
-from fcpfl_app.base.weights import read_weights
-from fcpfl_app.clustering.router import Router
+from fcpfl_app.base.model_folder import MODEL
+from fcpfl_app.base.values import Weights
+from fcpfl_app.base.writable import check_new
 from fcpfl_app.corpus import splits
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row, read_manifest
-from fcpfl_app.corpus.summary import amount, fingerprint
-from fcpfl_app.features.listener import Listener
+from fcpfl_app.corpus.summary import amount, resampling_secret
 from fcpfl_app.metrics.comparisons import family
-from fcpfl_app.metrics.counts import ErrorCounts, Scored, tally
+from fcpfl_app.metrics.counts import ErrorCounts, tally
 from fcpfl_app.metrics.intervals import describe
-from fcpfl_app.recognition import export, fusion, training
+from fcpfl_app.recognition import export, scoring, training
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.recognition.routing import memberships, usage_of
 from fcpfl_app.recognition.usable import usable_rows
-from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
 from fcpfl_app.speech.recogniser import Recogniser
+from fcpfl_app.speech.runner import Runner
 from fcpfl_app.speech.spec import AdaptationSpec
 
 RESULTS, FORMAT = "adaptation.json", 1
@@ -41,14 +42,11 @@ def adapt(
     say: Callable[[str], None],
 ) -> dict[str, Any]:
     """Write the adapted model and its results into the new folder `out`, and return the results."""
-    _check_new(out)
+    check_new(out)
     card = export.read_card(model)
-    slots, router = _slots(card, site), card.router
+    layout, before = card.layout, export.read_networks(model, card, site)
     rows = _rows(manifest, spec)
-    if not (model / "backbone").is_dir():
-        raise InputError(f"{model / 'backbone'} is missing. Copy the whole model folder.")
-    before = [read_weights(weights_path(model, slot)) for slot in slots]
-    backbone, cache = backbones.find(str(model / "backbone")), Cache(cache_root(), spec.cache_gb)
+    backbone, cache = families.exported_with(model), Cache(cache_root(), spec.cache_gb)
     checked = usable_rows(rows, cache, backbone).or_refuse()
     for reason, count in checked.counts.items():
         say(f"{count} left out ({reason})")
@@ -59,30 +57,32 @@ def adapt(
             "needs a speaker to train on and another to test on: add one, or correct the split."
         )
     recipe = spec.training
-    listener = Listener(Recogniser(backbone, card.model, spec.device), cache)
+    runner = Runner(backbone.load(card.model, spec.device), cache)
     with atomic_folder(out) as new:  # entered first, so that an unwritable place costs no training
         say(f"Routing {len(train)} train utterances")
-        weights = router.training_weights(listener.memberships(router, [u.clip for u in train]))
+        weights = layout.training_weights(
+            memberships(runner, layout.router, [u.clip for u in train])
+        )
         if not weights.any():
             raise InputError(
                 f"No train utterance in {manifest} reaches the model's membership threshold, so "
                 "nothing would be trained. Add speakers, or train a model of your own."
             )
         say(f"Scoring {len(test)} test utterances before adapting")
-        old, after = _score(listener, router, before, test), list(before)
-        for cluster in range(router.models):
-            column, gates = router.for_model(weights, cluster)
-            examples = training.examples_of(listener, train, column, recipe.trim_silence, gates)
+        old, after = _score(runner, layout, before, test), list(before)
+        for cluster in range(len(before)):
+            column, mix = layout.for_network(weights, cluster)
+            examples = training.examples_of(runner, train, column, recipe.trim_silence, mix)
             doing = f"training on {len(examples)} utterances" if examples else "keeps its model"
-            which = f"Cluster {cluster + 1} of {router.clusters}"
-            say(f"{'All clusters' if router.blended else which}: {doing}")
+            which = f"Cluster {cluster + 1} of {len(before)}"
+            say(f"{'All clusters' if layout.mixes_adapters else which}: {doing}")
             if examples:
                 seed = seeds.derive(spec.seed, "adapt", cluster)
-                start = _trainable(listener.recogniser, before[cluster], seed)
-                trained = training.train(listener.recogniser, start, examples, recipe, seed)
+                start = _trainable(runner.recogniser, before[cluster], seed)
+                trained = training.train(runner.recogniser, start, examples, recipe, seed)
                 after[cluster] = trained.weights
         say("Scoring after adapting")
-        now = _score(listener, router, after, test)
+        now = _score(runner, layout, after, test)
         synthetic = card.synthetic or any(u.row.synthetic for u in checked.usable)
         results = {
             "task": "adaptation",
@@ -91,34 +91,18 @@ def adapt(
             "before": describe([old]),
             "after": describe([now]),
             "comparison": family({"after": ([now], [old])})["after"],
-            "clusters": _usage(weights),
+            "clusters": usage_of(weights),
             "splits": {"train": amount(train).model_dump(), "test": amount(test).model_dump()},
             "left_out": checked.counts,
             "rows": [{"row": u.row.number, "split": u.row.split} for u in checked.usable],
             "recipe": {**recipe.model_dump(exclude={"proximal"}), "seed": spec.seed},
             "versions": {"fcpfl": __version__},
         }
-        changes = {"slots": list(range(router.models)), "synthetic": synthetic}
-        export.export(new / "model", card.model_copy(update=changes), backbone, after)
+        adapted = export.Card.of(card.method, synthetic, card.model, layout)
+        export.export(new / MODEL, adapted, backbone, after)
         write_versioned(new / RESULTS, FORMAT, results)
-        _check_new(out)  # it may have appeared during training
+        check_new(out)  # it may have appeared during training
     return results
-
-
-def _check_new(out: Path) -> None:
-    if out.exists() or out.is_symlink():
-        raise InputError(f"{out} already exists. Choose a new folder.")
-
-
-def _slots(card: export.Card, site: str | None) -> list[int]:
-    if isinstance(card.slots, list):
-        return card.slots
-    if site is None or site not in card.slots:
-        raise InputError(
-            f"{card.method} gives each site its own model. Say which to start from: "
-            f"add --site with one of: {', '.join(card.slots)}."
-        )
-    return card.slots[site]
 
 
 def _rows(manifest: Path, spec: AdaptationSpec) -> list[Row]:
@@ -137,27 +121,8 @@ def _trainable(recogniser: Recogniser, model: Weights, seed: int) -> Weights:
 
 
 def _score(
-    listener: Listener, router: Router, models: Sequence[Weights], test: Sequence[Utterance]
+    runner: Runner, layout: Layout, networks: Sequence[Weights], test: Sequence[Utterance]
 ) -> ErrorCounts:
-    clips, mixture = [utterance.clip for utterance in test], fusion.Mixture()
-    degrees = listener.memberships(router, clips)
-    fusion.add_models(mixture, listener, router, dict(enumerate(models)), clips, degrees)
-    normalise = listener.recogniser.backbone.alphabet.normalise
-    scored = [
-        Scored(utterance.row.speaker, normalise(utterance.row.text), hypothesis)
-        for utterance, hypothesis in zip(
-            test, fusion.decode(mixture, listener, len(test)), strict=True
-        )
-    ]
-    return tally(scored, bytes.fromhex(fingerprint(test, "resampling")))
-
-
-def _usage(weights: Floats) -> dict[str, Any]:
-    homes = (weights > 0).sum(axis=1)
-    return {
-        "members": (weights > 0).sum(axis=0).tolist(),
-        "weights": weights.sum(axis=0).tolist(),
-        "stable": int((homes == 1).sum()),
-        "boundary": int((homes > 1).sum()),
-        "unused": int((homes == 0).sum()),
-    }
+    texts = scoring.hypotheses(runner, layout, networks.__getitem__, test)
+    scored = scoring.beside_references(test, texts, runner.recogniser.backbone.alphabet)
+    return tally(scored, resampling_secret(test))

@@ -1,35 +1,58 @@
-"""Fused inference (Eq. 7): a weighted sum of the cluster models' frame posteriors."""
+"""Transcribing with a routed model, and Eq. 7: a weighted sum of the networks' posteriors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from fcpfl_app.base.values import Floats, Weights
-from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.features.listener import Listener
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech.backbone import CtcBackbone
+from fcpfl_app.speech.decoding import GREEDY, Decoder
+from fcpfl_app.speech.runner import Runner
 
-Mixture = dict[int, Floats]  # by the clip's index
+Networks = Callable[[int], Weights]  # by number, so that only one need be in memory
 
 
-def add_models(
-    mixture: Mixture,
-    listener: Listener,
-    router: Router,
-    models: Mapping[int, Weights],
+def transcribe(
+    runner: Runner,
+    layout: Layout,
+    networks: Networks,
     clips: Sequence[Clip],
-    degrees: Floats,
-) -> None:
-    """Add these models' parts. Each runs only on the clips in which it has a share."""
-    by_cluster = router.fusion_weights(degrees)
-    for place, model in sorted(models.items()):
-        shares, gates = router.for_model(by_cluster, place)
-        members = np.flatnonzero(shares).tolist()
-        for at, posteriors, _ in listener.run(model, [clips[i] for i in members], gates[members]):
-            index = members[at]
-            mixture[index] = mixture.get(index, 0) + np.float32(shares[index]) * posteriors
+    memberships: Floats,
+    decoder: Decoder = GREEDY,
+) -> list[str]:
+    """Each network runs only on the clips in which it has a share."""
+    if layout.fuses_posteriors:
+        backbone = runner.recogniser.backbone
+        assert isinstance(backbone, CtcBackbone), "a run checks this before it starts"
+        mixtures = fuse(runner, layout, networks, clips, memberships)
+        return [decoder(posteriors, backbone).text for posteriors in mixtures]
+    texts = {}
+    for network, members, _, mix in _members(layout, memberships):
+        own = [clips[index] for index in members]
+        for at, found in runner.recognise(networks(network), own, mix, decoder):
+            texts[members[at]] = found.hypothesis.text
+    return [texts[index] for index in range(len(clips))]
 
 
-def decode(mixture: Mixture, listener: Listener, count: int) -> list[str]:
-    alphabet = listener.recogniser.backbone.alphabet
-    return [alphabet.decode(mixture[index].argmax(axis=1).tolist()) for index in range(count)]
+def fuse(
+    runner: Runner, layout: Layout, networks: Networks, clips: Sequence[Clip], memberships: Floats
+) -> list[Floats]:
+    sums: dict[int, Floats] = {}
+    for network, members, shares, mix in _members(layout, memberships):
+        own = [clips[index] for index in members]
+        for at, posteriors in runner.posteriors(networks(network), own, mix):
+            sums[members[at]] = sums.get(members[at], 0) + np.float32(shares[at]) * posteriors
+    return [sums[index] for index in range(len(clips))]
+
+
+def _members(
+    layout: Layout, memberships: Floats
+) -> Iterator[tuple[int, list[int], Floats, Floats]]:
+    """Each network that has clips, with their indices, their shares in it and their mix."""
+    by_cluster = layout.router.fusion_weights(memberships)
+    for network in range(len(layout.networks)):
+        shares, mix = layout.for_network(by_cluster, network)
+        if members := np.flatnonzero(shares).tolist():
+            yield network, members, shares[members], mix[members]

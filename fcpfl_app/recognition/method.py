@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from fcpfl_app.clustering.fitting import Kind
+if TYPE_CHECKING:  # these load NumPy, which the command's help does without
+    from fcpfl_app.clustering.fitting import Kind
+    from fcpfl_app.recognition.layout import Owners
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,25 @@ class Method:
     tuning: Literal["lora", "full"] | None = None  # None follows the run's config
 
     @property
+    def owners(self) -> "Owners":
+        """Whose parts its model has."""
+        if self.routing == "blended":
+            return ("shared", "cluster")
+        if self.routing != "single":
+            return ("cluster",)
+        return ("site",) if self.sharing == "site" else ("shared",)
+
+    @property
+    def needs_single_replies(self) -> bool:
+        """Whether the coordinator compares the sites' updates, where other methods only add."""
+        return self.sharing == "similar"
+
+    @property
+    def needs_posteriors(self) -> bool:
+        """Whether it mixes or counts the frame posteriors that only a CTC model gives."""
+        return self.routing == "fuzzy" or self.feature == "chardiv"
+
+    @property
     def joins(self) -> bool:
         """Whether sites learn from one another without pooling their speech."""
         return self.training == "federated" and self.sharing != "site"
@@ -43,7 +64,7 @@ FCPFL_PLUS = Method(
 )
 
 
-def kind_of(method: Method) -> Kind | None:
+def kind_of(method: Method) -> "Kind | None":
     if method.routing == "single":
         return None
     return method.feature if method.routing == "hard" else method.routing

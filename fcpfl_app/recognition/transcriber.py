@@ -6,16 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.model_folder import weights_path
 from fcpfl_app.base.values import Floats
-from fcpfl_app.base.weights import read_weights
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.features.listener import Listener
 from fcpfl_app.recognition import export, fusion
-from fcpfl_app.speech import backbone
-from fcpfl_app.speech.recogniser import Recogniser
+from fcpfl_app.recognition.routing import memberships
+from fcpfl_app.speech import families
+from fcpfl_app.speech.decoding import Decoder, Greedy
+from fcpfl_app.speech.runner import Runner
 
 _PAUSE_SECONDS = 0.7
 
@@ -36,21 +34,15 @@ class Transcript:
 
 
 class Transcriber:
+    """Threads can share one."""
+
     def __init__(self, folder: Path, device: str = "auto", site: str | None = None) -> None:
         self.card = export.read_card(folder)
-        slots = self.card.slots
-        if isinstance(slots, dict):
-            if site is None or site not in slots:
-                raise InputError(
-                    f"{self.card.method} gives each site its own model. "
-                    f"Add --site with one of: {', '.join(slots)}."
-                )
-            slots = slots[site]
-        if not (folder / "backbone").is_dir():
-            raise InputError(f"{folder / 'backbone'} is missing. Copy the whole model folder.")
-        self._models = [read_weights(weights_path(folder, slot)) for slot in slots]
-        found = backbone.find(str(folder / "backbone"))
-        self._listener = Listener(Recogniser(found, self.card.model, device), None)
+        self._layout, self._networks = (
+            self.card.layout,
+            export.read_networks(folder, self.card, site),
+        )
+        self._recogniser = families.exported_with(folder).load(self.card.model, device)
 
     def transcribe(self, path: Path) -> Transcript:
         return self.transcribe_pieces(audio.pieces(path), audio.duration(path))
@@ -58,10 +50,11 @@ class Transcriber:
     def transcribe_pieces(self, pieces: Iterable[Floats], seconds: float) -> Transcript:
         """A recording of that length, as consecutive pieces of 16 kHz mono samples."""
         segments: list[Segment] = []
-        long = seconds > audio.MAX_UTTERANCE_SECONDS
+        # A model that is tuned on single utterances may write no break after a sentence.
+        decoder = Greedy(_PAUSE_SECONDS if seconds > audio.MAX_UTTERANCE_SECONDS else None)
         for wave in pieces:
             start = segments[-1].end if segments else 0.0
-            segments.append(self._segment(Clip.of(wave), start, long))
+            segments.append(self._segment(Clip.of(wave), start, decoder))
         mean = np.average(
             [segment.memberships for segment in segments],
             axis=0,
@@ -69,16 +62,9 @@ class Transcriber:
         )
         return Transcript(" ".join(s.text for s in segments if s.text), mean.tolist(), segments)
 
-    def _segment(self, clip: Clip, start: float, long: bool) -> Segment:
-        router = self.card.router
-        degrees = self._listener.memberships(router, [clip])
-        mixture: fusion.Mixture = {}
-        models = dict(enumerate(self._models))
-        fusion.add_models(mixture, self._listener, router, models, [clip], degrees)
-        model_in_use, path = self._listener.recogniser.backbone, mixture[0].argmax(axis=1).tolist()
-        alphabet = model_in_use.alphabet
-        if long:  # a model tuned on single utterances may write no break after a sentence
-            pause = round(_PAUSE_SECONDS / model_in_use.frame_seconds)
-            path = alphabet.break_at_pauses(path, pause)
-        text = alphabet.decode(path)
-        return Segment(start, start + clip.seconds, text, degrees[0].tolist())
+    def _segment(self, clip: Clip, start: float, decoder: Decoder) -> Segment:
+        runner, layout = Runner(self._recogniser, None), self._layout
+        shares = memberships(runner, layout.router, [clip])
+        networks = self._networks.__getitem__
+        (text,) = fusion.transcribe(runner, layout, networks, [clip], shares, decoder)
+        return Segment(start, start + clip.seconds, text, shares[0].tolist())

@@ -9,17 +9,15 @@ from fcpfl_app.corpus.audio import MAX_UTTERANCE_SECONDS
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.usable import CheckedRows, Exclusion, check_rows
-from fcpfl_app.speech.alphabet import Alphabet, frames_needed
 from fcpfl_app.speech.backbone import Backbone
+from fcpfl_app.speech.wav2vec2.backbone import Wav2Vec2Backbone
 
 # All that `obstacle` needs of the usual English backbones, so that a check needs no download.
 ENGLISH_NAMES = ("facebook/wav2vec2-base-960h", "facebook/data2vec-audio-large-960h")
 _TOKENS = ("<pad>", "<s>", "</s>", "<unk>", *"|ETAONIHSRDLUMWCFGYPBVK'XJQZ")
-ENGLISH = Backbone(
-    folder=Path(),
-    config={"conv_kernel": [10, 3, 3, 3, 3, 2, 2], "conv_stride": [5, 2, 2, 2, 2, 2, 2]},
-    alphabet=Alphabet({token: i for i, token in enumerate(_TOKENS)}, blank=0, delimiter="|"),
-    normalises_input=True,
+_FRAMES = {"conv_kernel": [10, 3, 3, 3, 3, 2, 2], "conv_stride": [5, 2, 2, 2, 2, 2, 2]}
+ENGLISH = Wav2Vec2Backbone.of(
+    Path(), {**_FRAMES, "pad_token_id": 0}, {token: i for i, token in enumerate(_TOKENS)}
 )
 
 
@@ -32,7 +30,7 @@ def obstacle(backbone: Backbone, utterance: Utterance) -> Exclusion | None:
     if row.split == "train" and (lacking := alphabet.lacks(text)):
         detail = f"The backbone cannot write {' '.join(lacking)}. Spell the text without them."
         return Exclusion(row, "outside the alphabet", detail)
-    if frames_needed([ord(symbol) for symbol in text]) > backbone.frames(utterance.clip.samples):
+    if not backbone.fits(text, utterance.clip.samples):
         detail = f"{utterance.clip.seconds:.2f} s cannot hold its text. Correct the text or times."
         return Exclusion(row, "too short for its text", detail)
     return None

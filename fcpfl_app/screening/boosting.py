@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from fcpfl_app.base.values import Floats
+from fcpfl_app.privacy import aggregation
+from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.screening import forest, scaling
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.forest import Forest
@@ -72,7 +74,7 @@ class Boosting:
         settings: Settings,
         steps: int,
         seed: int,
-        min_speakers: int,
+        minimum: SpeakerMinimum,
     ) -> Forest:
         import xgboost
 
@@ -86,15 +88,19 @@ class Boosting:
         )
         booster = xgboost.train(parameters(settings, cases.classes, seed), data, steps)
         trees, as_leaves = flatten(booster, settings.learning_rate)
-        if min_speakers == 1:
+        if minimum == NO_MINIMUM:
             return trees
-        return forest.prune(trees, as_leaves, values, cases.speakers, min_speakers)
+        return forest.prune(trees, as_leaves, values, cases.speakers, minimum)
 
     def accepts(self, update: Forest, model: Forest, width: int, classes: int, steps: int) -> bool:
         return forest.sound(update, width, classes) and len(update["size"]) == steps * classes
 
-    def merge(self, model: Forest, updates: Sequence[Forest], sizes: Sequence[int]) -> Forest:
-        """The shares sum to one, so that K sites take one step and not K."""
+    def merge(self, model: Forest, updates: Sequence[Forest]) -> Forest:
+        """Bagging joins the sites' trees and adds nothing up, so it needs their single replies.
+
+        The shares sum to one, so that K sites take one step and not K.
+        """
+        sizes = list(map(aggregation.weight_of, updates))
         return forest.merge([model, *updates], [1.0, *(size / sum(sizes) for size in sizes)])
 
     def margins(self, model: Forest, values: Floats, classes: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Literal
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, write_versioned
 from fcpfl_app.base.model_folder import FORMAT, card_of
-from fcpfl_app.base.values import Floats, Value, Weights
+from fcpfl_app.base.values import Floats, Items, Text, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
@@ -16,6 +16,7 @@ from fcpfl_app.screening.learners import LEARNERS
 from fcpfl_app.screening.names import FeatureSet, Paradigm, Settings, needs_backbone
 from fcpfl_app.screening.usable import unmeasurable
 from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
 from fcpfl_app.speech.backbone import copy_backbone
 
 _WEIGHTS, _SCALER = "model-0.safetensors", "scaler.safetensors"
@@ -23,7 +24,7 @@ _WEIGHTS, _SCALER = "model-0.safetensors", "scaler.safetensors"
 
 class Card(Value):
     task: Literal["screening"] = "screening"
-    labels: list[str]
+    labels: Items[Text]
     features: FeatureSet
     paradigm: Paradigm
     settings: Settings
@@ -46,11 +47,8 @@ class Predictor:
         self.card = card_of(folder, Card, "screening")
         extraction.require([self.card.features])
         self._model, self._scaler = (read_weights(folder / name) for name in (_WEIGHTS, _SCALER))
-        backbone = None
-        if needs_backbone(self.card.features):
-            if not (folder / "backbone").is_dir():
-                raise InputError(f"{folder / 'backbone'} is missing. Copy the whole model folder.")
-            backbone = backbones.find(str(folder.absolute() / "backbone"))  # loaded on first use
+        embeds = needs_backbone(self.card.features)
+        backbone = families.exported_with(folder) if embeds else None
         self._extractor = extraction.Extractor(None, backbone, device)
 
     def probabilities(self, path: Path) -> dict[str, float]:

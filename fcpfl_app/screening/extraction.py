@@ -21,7 +21,7 @@ from fcpfl_app.speech.backbone import Backbone
 from fcpfl_app.speech.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from fcpfl_app.features.listener import Listener
+    from fcpfl_app.speech.recogniser import Recogniser
 
 _LOUDNESS = 0.05  # RMS: -26 dB full scale
 _PEAK = 0.99  # openSMILE converts to 16 bits, and wraps around at 1.0
@@ -74,7 +74,7 @@ class Extractor:
         self._cache, self._backbone, self._device = cache, backbone, device
 
     def vector(self, clip: Clip, name: FeatureSet, augmented_by: int | None = None) -> Floats:
-        """`augmented_by` is a seed. Safe in several threads, except for embeddings."""
+        """`augmented_by` is a seed. It is safe in threads."""
         return np.concatenate([self._cached(clip, kind, augmented_by) for kind in MEASURES[name]])
 
     def has(self, clip: Clip, name: FeatureSet, augmented_by: int | None) -> bool:
@@ -105,17 +105,19 @@ class Extractor:
         if measure == "rhythm":
             with _praat:
                 return rhythm.measure(wave)
+        from fcpfl_app.speech.runner import Runner  # it loads torch
+
         # In pieces, since attention over minutes would take gigabytes.
         pieces = np.array_split(wave, math.ceil(len(wave) / RATE / _PIECE_SECONDS))
-        heard = self._listener.first_hearing([Clip.of(piece) for piece in pieces])
-        frames = [len(entry["path"]) for entry in heard]
-        return np.asarray(np.average([entry["embedding"] for entry in heard], 0, frames))
+        clips = [Clip.of(piece) for piece in pieces]
+        found = dict(Runner(self._recogniser, None).recognise(self._recogniser.pretrained, clips))
+        embeddings, frames = zip(
+            *((r.embedding, r.frames) for _, r in sorted(found.items())), strict=True
+        )
+        return np.asarray(np.average(embeddings, 0, frames))
 
     @cached_property
-    def _listener(self) -> "Listener":
-        from fcpfl_app.features.listener import Listener
-        from fcpfl_app.speech.recogniser import Recogniser
-
+    def _recogniser(self) -> "Recogniser":
         assert self._backbone, "embeddings are asked for together with their backbone"
         spec = ModelSpec(backbone="", tuning="lora", frozen_layers=0, lora_rank=1)
-        return Listener(Recogniser(self._backbone, spec, self._device), None)
+        return self._backbone.load(spec, self._device)

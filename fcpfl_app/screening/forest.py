@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcpfl_app.base.values import Floats
+from fcpfl_app.privacy.minimum import SpeakerMinimum
 from fcpfl_app.screening.cases import Integers
 
 Forest = dict[str, NDArray[Any]]
@@ -57,14 +58,14 @@ def merge(forests: Sequence[Forest], shares: Sequence[float]) -> Forest:
 
 
 def prune(
-    forest: Forest, as_leaves: Floats, values: Floats, speakers: Integers, min_speakers: int
+    forest: Forest, as_leaves: Floats, values: Floats, speakers: Integers, minimum: SpeakerMinimum
 ) -> Forest:
     """Undo each split that sets apart too few speakers. `as_leaves` is each node's own margin."""
     count, people = len(forest["value"]), int(speakers.max()) + 1
     visits = np.concatenate([nodes * people + speakers[r] for r, nodes in _walk(forest, values)])
     behind = np.bincount(np.unique(visits) // people, minlength=count)
     left, right = (np.arange(count) + forest[side] for side in ("left", "right"))
-    splits = (forest["feature"] >= 0) & (np.minimum(behind[left], behind[right]) >= min_speakers)
+    splits = (forest["feature"] >= 0) & minimum.each_met(np.minimum(behind[left], behind[right]))
     kept, level = np.zeros(count, bool), _roots(forest)
     while len(level):
         kept[level] = True

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from fcpfl_app.base.values import Floats, Weights
+from fcpfl_app.privacy import release
+from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.screening.boosting import Boosting
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.mlp import Mlp
@@ -22,17 +24,16 @@ class Learner(Protocol):
         settings: Settings,
         steps: int,
         seed: int,
-        min_speakers: int,
+        minimum: SpeakerMinimum,
     ) -> Weights:
-        """An update for `merge`, in which no number rests on under `fewest` speakers."""
+        """An update, in which no number rests on too few speakers."""
 
     def accepts(
         self, update: Weights, model: Weights, width: int, classes: int, steps: int
     ) -> bool: ...
 
-    def merge(
-        self, model: Weights, updates: Sequence[Weights], sizes: Sequence[int]
-    ) -> Weights: ...
+    def merge(self, model: Weights, updates: Sequence[Weights]) -> Weights:
+        """Each update has its weight among its arrays."""
 
     def margins(self, model: Weights, values: Floats, classes: int) -> Floats: ...
 
@@ -45,4 +46,5 @@ def train_alone(model: Weights, cases: Cases, settings: Settings, steps: int, se
     if not steps or not len(cases.labels):
         return model
     learner = LEARNERS[settings.model]
-    return learner.merge(model, [learner.train(model, cases, settings, steps, seed, 1)], [1])
+    trained = learner.train(model, cases, settings, steps, seed, NO_MINIMUM)
+    return learner.merge(model, [release.weighted(trained, 1)])

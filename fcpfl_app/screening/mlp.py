@@ -12,6 +12,7 @@ import numpy as np
 
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.privacy import aggregation
+from fcpfl_app.privacy.minimum import SpeakerMinimum
 from fcpfl_app.screening.cases import Cases, softmax
 from fcpfl_app.screening.names import Settings
 
@@ -59,7 +60,7 @@ class Mlp:
         settings: Settings,
         steps: int,
         seed: int,
-        min_speakers: int,
+        minimum: SpeakerMinimum,
     ) -> Weights:
         random, rate, kept = (
             np.random.default_rng(seed),
@@ -93,12 +94,12 @@ class Mlp:
     def accepts(
         self, update: Weights, model: Weights, width: int, classes: int, steps: int
     ) -> bool:
-        return aggregation.fits(update, model)
+        return aggregation.conforms(update, aggregation.shapes_of(model))
 
-    def merge(self, model: Weights, updates: Sequence[Weights], sizes: Sequence[int]) -> Weights:
+    def merge(self, model: Weights, updates: Sequence[Weights]) -> Weights:
         average = aggregation.Average(model)
-        for update, size in zip(updates, sizes, strict=True):
-            average.add(update, size)
+        for update in updates:
+            average.add(update)
         return average.result()
 
     def margins(self, model: Weights, values: Floats, classes: int) -> Floats:

@@ -2,7 +2,9 @@
 
 from typing import Literal, get_args
 
-from fcpfl_app.base.values import Value
+from pydantic import Field
+
+from fcpfl_app.base.values import Count, Natural, NonNegative, Positive, Share, Value
 
 FeatureSet = Literal["egemaps", "rhythm", "combined", "wav2vec", "wav2vec-pca"]
 Model = Literal["xgboost", "mlp"]
@@ -29,17 +31,17 @@ class Settings(Value):
     """The paper's Table 2. Each model and paradigm reads only its own."""
 
     model: Model
-    class_weight_exponent: float = 1.0
-    steps: int  # XGBoost's n_estimators over all rounds, or the MLP's epochs in each
-    learning_rate: float
-    site_fraction: float = 1.0
-    rounds: int = 1
-    personal_steps: int = 0
-    colsample_bytree: float = 1.0
-    max_depth: int = 6
-    reg_lambda: float = 1.0
-    subsample: float = 1.0
-    batch_size: int = 16
-    layers: str = "64x32"
-    dropout: float = 0.2
-    weight_decay: float = 1e-4
+    class_weight_exponent: NonNegative = 1.0
+    steps: Count  # XGBoost's n_estimators over all rounds, or the MLP's epochs in each
+    learning_rate: Positive
+    site_fraction: Share = 1.0
+    rounds: Count = 1
+    personal_steps: Natural = 0
+    colsample_bytree: Share = 1.0
+    max_depth: Count = 6
+    reg_lambda: NonNegative = 1.0
+    subsample: Share = 1.0
+    batch_size: Count = 16
+    layers: str = Field(default="64x32", pattern=r"^\d+x\d+$", max_length=9)
+    dropout: Share = 0.2
+    weight_decay: NonNegative = 1e-4

@@ -1,10 +1,11 @@
 """Standardisation and PCA from summed moments, so that no feature vector need leave a site."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
 from fcpfl_app.base.values import Floats, Weights
+from fcpfl_app.privacy import aggregation
 from fcpfl_app.screening.names import FeatureSet
 
 COMPONENTS = 80
@@ -30,11 +31,9 @@ def plausible(found: Weights) -> bool:
     )
 
 
-def fit(parts: Iterable[Weights]) -> Weights:
-    listed = list(parts)
-    count, sums, squares = (
-        np.sum([part[key] for part in listed], axis=0) for key in ("count", "sums", "squares")
-    )
+def fit(moments_by_site: Sequence[Weights]) -> Weights:
+    summed = aggregation.total(moments_by_site, aggregation.shapes_of(moments_by_site[0]))
+    count, sums, squares = (summed[key] for key in ("count", "sums", "squares"))
     mean = sums / count
     if squares.ndim == 1:
         variance = squares / count - np.square(mean)

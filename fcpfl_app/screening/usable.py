@@ -1,6 +1,5 @@
 """Which recordings screening can measure."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from fcpfl_app.corpus.clips import Clip, Utterance
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.usable import CheckedRows, Exclusion, Reason, check_rows
 from fcpfl_app.features import acoustic
+from fcpfl_app.privacy.minimum import SpeakerMinimum
 
 SHORTEST_SECONDS = 0.5
 _LEAST_VOICED_FRAMES = 10
@@ -60,18 +60,13 @@ def assigned(rows: list[Row], protocol: splits.SplitSpec, min_speakers: int = 1)
     return splits.assign(rows, protocol, min_speakers, by_label=True)
 
 
-def people(utterances: Iterable[Utterance]) -> Counter[str]:
-    """Speakers by label."""
-    return Counter(label for label, _ in {(u.row.label, u.row.speaker) for u in utterances})
-
-
 def prepared(
     rows: list[Row], protocol: splits.SplitSpec, cache: Cache | None, min_speakers: int = 1
 ) -> CheckedRows:
     """The usable rows, with sites and splits. A split that is made here has usable rows only."""
     found = usable_rows(assigned(rows, protocol, min_speakers), cache).or_refuse()
     # A label's name leaves the site, so one that too few speakers have is left out.
-    rare = {label for label, count in people(found.usable).items() if count < min_speakers}
+    rare = SpeakerMinimum(min_speakers).too_small(found.usable, lambda row: row.label)
     usable = [utterance for utterance in found.usable if utterance.row.label not in rare]
     excluded = found.excluded + [
         Exclusion(utterance.row, "rare label", "Too few speakers have its label.")

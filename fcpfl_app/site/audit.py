@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Value
-from fcpfl_app.protocol.messages import Envelope, Failure, Task
+from fcpfl_app.protocol.messages import Body, Envelope, Failure, Reply, Request
 from fcpfl_app.site.policy import Policy
 
 FILE, FORMAT = "audit.jsonl", 1
@@ -30,8 +30,8 @@ class Entry(Value):
     sent: str
     fields: list[str]
     error: str | None
-    models: int
-    numbers: int  # in the models
+    models: int  # how many parts
+    numbers: int  # in the parts
     bytes: int
     min_speakers: int
     previous: str  # the hash of the line before
@@ -41,7 +41,9 @@ def _hash(line: bytes) -> str:
     return hashlib.sha256(line.rstrip(b"\n")).hexdigest()
 
 
-def record(policy: Policy, run_id: int, asked: Value, reply: Envelope[Value], size: int) -> None:
+def record(
+    policy: Policy, run_id: int, asked: Body | None, reply: Envelope[Reply], size: int
+) -> None:
     path, body = policy.records / FILE, reply.body
     policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
     with FileLock(path.with_suffix(".lock")), path.open("a+b") as file:
@@ -51,14 +53,14 @@ def record(policy: Policy, run_id: int, asked: Value, reply: Envelope[Value], si
             time=datetime.now(UTC).isoformat(timespec="seconds"),
             site=policy.site,
             run_id=str(run_id),
-            run=asked.run[:200] if isinstance(asked, Task) else "",
-            task=asked.task if isinstance(asked, Task) else "",
-            asked=type(asked).__name__,
-            sent=type(body).__name__,
+            run=asked.run[:200] if isinstance(asked, Request) else "",
+            task=asked.task if isinstance(asked, Request) else "",
+            asked=asked.wire_name if asked else "Unreadable",
+            sent=body.wire_name,
             fields=[name for name, value in body if value is not None],
             error=body.code if isinstance(body, Failure) else None,
-            models=len(reply.models),
-            numbers=sum(array.size for model in reply.models.values() for array in model.values()),
+            models=len(reply.parts),
+            numbers=sum(array.size for model in reply.parts.values() for array in model.values()),
             bytes=size,
             min_speakers=policy.min_speakers,
             previous=_hash(tail.splitlines()[-1] if tail else b""),

@@ -1,7 +1,8 @@
 """The one way out of a site.
 
-A reply leaves only as the kind that its task declares, and only once the audit log has it. An
-error leaves as a code; its text stays in the site's log.
+A reply leaves only as the kind that its request declares, with only the arrays that the release
+step lets out, and only once the audit log has it. An error leaves as a code, and its text stays in
+the site's log.
 """
 
 import logging
@@ -9,82 +10,97 @@ import logging
 from flwr.app import Context, RecordDict
 
 from fcpfl_app.base.errors import InputError, RunError, is_out_of_memory
-from fcpfl_app.base.values import Value, Weights
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Add, Envelope, Failure, Hello, Recognition, Reply, Task
-from fcpfl_app.protocol.screening import Screening
+from fcpfl_app.privacy.release import release
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import (
+    Body,
+    Envelope,
+    Failure,
+    FailureCode,
+    GreetingRequest,
+    Parts,
+    Reply,
+    Request,
+)
+from fcpfl_app.protocol.recognition import ClusterSumsRequest, RecognitionRequest
+from fcpfl_app.protocol.screening import ScreeningRequest
+from fcpfl_app.recognition.own_parts import OwnPartsError
 from fcpfl_app.screening.extraction import MissingExtraError
 from fcpfl_app.site import audit
+from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import BackboneError, Hospital, Node, read_node
 from fcpfl_app.site.policy import PolicyError
 
 log = logging.getLogger("flwr")
-_CODES = {
+_CODES: dict[type[Exception], FailureCode] = {
+    wire.ProtocolError: "protocol",
     PolicyError: "policy",
     BackboneError: "backbone",
     MissingExtraError: "extra",
+    OwnPartsError: "parts",
     InputError: "input",
     RunError: "diverged",
     OSError: "disk",
 }
+_LONGEST_NAME = 1000  # of a site, in a request that may be wrong in any way
 
 
 def answer(content: RecordDict, context: Context) -> RecordDict:
     node: Node | None = None
-    asked: Value = Hello()
+    asked: Body | None = None
+    site = wire.header(content, "site")[:_LONGEST_NAME]
     try:
-        try:
-            node = read_node(context.node_config, context.run_config)
-        finally:  # so that a broken policy is still answered in the site's name
-            envelope = messages.unpack(content)
-            asked = envelope.body
-        reply = _reply(node, asked, envelope.models)
-        outgoing = messages.pack(reply)
+        node = read_node(context.node_config, context.run_config)
+        envelope = wire.unpack(content)
+        asked = envelope.body
+        reply = _reply(node, asked, envelope.parts)
+        outgoing = wire.pack(reply)
     except Exception as error:
-        reply = _failure(asked, error)
-        outgoing = messages.pack(reply)
+        reply = _failure(site, error)
+        outgoing = wire.pack(reply)
     if isinstance(node, Hospital):
         try:
-            audit.record(node.policy, context.run_id, asked, reply, messages.size(outgoing))
+            audit.record(node.policy, context.run_id, asked, reply, wire.size(outgoing))
         except Exception as error:  # what cannot be recorded does not leave
-            return messages.pack(_failure(asked, error))
+            return wire.pack(_failure(site, error))
     return outgoing
 
 
-def _reply(node: Node, task: Value, models: dict[int, Weights]) -> Envelope[Value]:
-    if not isinstance(task, Task):
-        return Envelope(node.presence)
-    node.admit(task)
-    allowed = task.returns(models)
-    reply = _handle(node, task, models)
-    declared = all(set(arrays) == allowed.get(slot) for slot, arrays in reply.models.items())
-    if type(reply.body) is not task.reply or not declared:
-        raise TypeError(f"The reply to {type(task).__name__} holds more than it declares.")
+def _reply(node: Node, request: Body, parts: Parts) -> Envelope[Reply]:
+    if isinstance(request, GreetingRequest):
+        return Envelope(node.greeting)
+    if not isinstance(request, Request):
+        raise wire.ProtocolError(f"{request.wire_name} is not a request.")
+    node.admit(request)
+    allowed = request.returns(parts)
+    draft = _handle(node, request, parts)
+    released = release(draft.contributions, node.minimum)
+    declared = all(set(arrays) == allowed.get(part) for part, arrays in released.items())
+    if type(draft.body) is not request.reply or not declared:
+        raise TypeError(f"The reply to {request.wire_name} holds more than it declares.")
     # Through validation again, since a copy of a value can be given any content.
-    return Envelope(task.reply.model_validate_json(reply.body.model_dump_json()), reply.models)
+    return Envelope(request.reply.model_validate_json(draft.body.model_dump_json()), released)
 
 
-def _handle(node: Node, task: Task, models: dict[int, Weights]) -> Envelope[Reply]:
+def _handle(node: Node, request: Request, parts: Parts) -> Draft:
     """Imports wait until here: each message gets a new process, and torch is slow to load."""
-    if isinstance(task, Screening):
+    if isinstance(request, ScreeningRequest):
         from fcpfl_app.site.screening import handlers as screening
 
-        return screening.handle(node, task, models)
-    if isinstance(task, Add):
+        return screening.handle(node, request, parts)
+    if isinstance(request, ClusterSumsRequest):
         from fcpfl_app.site.recognition import cluster_sums
 
-        return cluster_sums.handle(node, task, models)
-    if isinstance(task, Recognition):
+        return cluster_sums.handle(node, request, parts)
+    if isinstance(request, RecognitionRequest):
         from fcpfl_app.site.recognition import handlers
 
-        return handlers.handle(node, task, models)
-    raise TypeError(f"No handler for {type(task).__name__}")
+        return handlers.handle(node, request, parts)
+    raise TypeError(f"No handler for {request.wire_name}")
 
 
-def _failure(asked: Value, error: Exception) -> Envelope[Value]:
-    site = asked.site if isinstance(asked, Task) else ""
+def _failure(site: str, error: Exception) -> Envelope[Reply]:
     log.error("Site %r failed: %s", site, error, exc_info=not isinstance(error, InputError))
-    code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), "internal")
-    if is_out_of_memory(error):
-        code = "memory"
-    return Envelope(Failure.model_validate({"site": site, "code": code}))
+    codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
+    code: FailureCode = next(codes, "internal")
+    return Envelope(Failure(site=site, code="memory" if is_out_of_memory(error) else code))

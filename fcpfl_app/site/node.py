@@ -8,13 +8,13 @@ from typing import Any
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name
 from fcpfl_app.corpus import demo
-from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
-from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.protocol.messages import POOLED, Presence, Task
+from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
+from fcpfl_app.protocol.messages import GreetingReply, Request, simulated_folder
 from fcpfl_app.site.policy import Policy, PolicyError, policy_of
 from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
 
 
 class BackboneError(InputError):
@@ -26,7 +26,7 @@ def _matching(names: list[str], digest: str) -> backbones.Backbone:
     for name in names:
         try:
             # A site makes no connection of its own accord, so it never downloads.
-            if (found := backbones.find(name, download=False)).digest == digest:
+            if (found := families.find(name, download=False)).digest == digest:
                 return found
             problems.append(f"{name} differs from the coordinator's.")
         except InputError as error:
@@ -38,19 +38,21 @@ class Hospital:
     def __init__(self, policy: Policy, chosen: str) -> None:
         """`chosen` is the run's name for one of the policy's manifests."""
         self.policy, self._chosen = policy, chosen
-        self.presence = Presence(site=policy.site)
-        self.min_speakers, self.device = policy.min_speakers, policy.device
+        self.greeting = GreetingReply(site=policy.site)
+        self.minimum, self.device = SpeakerMinimum(policy.min_speakers), policy.device
         self.cache_gb = policy.cache_gb
 
     @property
     def manifest(self) -> Path:
         return self.policy.manifests[self._chosen] if self._chosen else self.policy.manifest
 
-    def admit(self, task: Task) -> None:
-        if task.site != self.policy.site:
-            raise PolicyError(f"This node is {self.policy.site!r}, and got {task.site!r}'s task.")
-        if task.task not in self.policy.tasks:
-            raise PolicyError(f"The policy's tasks do not include {task.task!r}.")
+    def admit(self, request: Request) -> None:
+        if request.site != self.policy.site:
+            raise PolicyError(
+                f"This node is {self.policy.site!r}, and got {request.site!r}'s request."
+            )
+        if request.task not in self.policy.tasks:
+            raise PolicyError(f"The policy's tasks do not include {request.task!r}.")
         if self._chosen and self._chosen not in self.policy.manifests:
             raise PolicyError(f"The policy's manifests do not include {self._chosen!r}.")
 
@@ -71,24 +73,24 @@ class Hospital:
             )
         return own
 
-    def folder_for(self, task: Task) -> Path:
-        return self.policy.records / "runs" / file_name(task.run)
+    def folder_for(self, request: Request) -> Path:
+        return self.policy.records / "runs" / file_name(request.run)
 
 
 @dataclass(frozen=True)
 class Simulated:
     """A simulated node, which takes a site's part of the run's manifest."""
 
-    presence: Presence
+    greeting: GreetingReply
     path: str
-    min_speakers = 1  # the paper's TORGO clients hold a speaker or two
+    minimum = NO_MINIMUM  # the paper's TORGO clients hold a speaker or two
     device = cache_gb = None
 
     @property
     def manifest(self) -> Path:
         return demo.or_demo(self.path)
 
-    def admit(self, task: Task) -> None:
+    def admit(self, request: Request) -> None:
         """The data is the researcher's own, so every task is allowed."""
 
     def allows(self, grouping: Grouping) -> bool:
@@ -101,8 +103,8 @@ class Simulated:
         """Every site's, so that the same audio or speaker at two of them is found."""
         return read_manifest(self.manifest, task)
 
-    def folder_for(self, task: Task) -> Path:
-        return Path(task.run) / "sites" / file_name(task.site)
+    def folder_for(self, request: Request) -> Path:
+        return simulated_folder(Path(request.run), request.site)
 
 
 Node = Hospital | Simulated
@@ -110,17 +112,8 @@ Node = Hospital | Simulated
 
 def read_node(node_config: Mapping[str, Any], run_config: Mapping[str, Any]) -> Node:
     if set(node_config) == {"partition-id", "num-partitions"}:
-        presence = Presence(
-            partition=node_config["partition-id"], partitions=node_config["num-partitions"]
+        greeting = GreetingReply(
+            site="", partition=node_config["partition-id"], partitions=node_config["num-partitions"]
         )
-        return Simulated(presence, run_config["manifest"])
+        return Simulated(greeting, run_config["manifest"])
     return Hospital(policy_of(node_config), str(run_config.get("site-manifest", "")))
-
-
-def check_unchanged(node: Node, task: Task, used: list[Utterance]) -> None:
-    """One row more can move speakers between splits, and so spoil every score."""
-    if task.site != POOLED and task.fingerprint not in ("", fingerprint(used, "resume")):
-        raise InputError(
-            f"{node.manifest}, its audio or min-speakers has changed during the run. Restore it "
-            "to take part again, or start a new run."
-        )

@@ -1,25 +1,37 @@
 """Cluster adapters: small extra LoRA factors for each cluster, beside the shared ones.
 
-They are stored with the cluster on the first axis, so a model's weights say how many it has.
+A recogniser runs them stacked, with the cluster on the first axis, and they are stored that way.
+As parts of a federated model, each stands alone.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from fcpfl_app.base.values import Floats, Weights
 
 RANK = 4
-_SHARED, DOWN, UP = "lora_A", "cluster_A", "cluster_B"
+_SHARED, _DOWN, _UP = "lora_A", "cluster_A", "cluster_B"
 
 
-def is_per_cluster(name: str) -> bool:
-    return name.endswith((DOWN, UP))
+def stack(base: Weights, by_cluster: Sequence[Weights]) -> Weights:
+    names = by_cluster[0] if by_cluster else ()
+    return base | {name: np.stack([each[name] for each in by_cluster]) for name in names}
+
+
+def unstack(weights: Weights) -> tuple[Weights, list[Weights]]:
+    stacked = {name: value for name, value in weights.items() if name.endswith((_DOWN, _UP))}
+    clusters, _ = shape_of(weights) or (0, 0)
+    return (
+        {name: value for name, value in weights.items() if name not in stacked},
+        [{name: value[k] for name, value in stacked.items()} for k in range(clusters)],
+    )
 
 
 def shape_of(weights: Weights) -> tuple[int, int] | None:
     """The number of cluster adapters and their rank, if there are any."""
-    found = next((v.shape for k, v in weights.items() if k.endswith(DOWN) and v.ndim == 3), None)
+    found = next((v.shape for k, v in weights.items() if k.endswith(_DOWN) and v.ndim == 3), None)
     return found and (found[0], found[1])
 
 
@@ -34,6 +46,6 @@ def with_clusters(weights: Weights, clusters: int, seed: int) -> Weights:
     random, grown = np.random.default_rng(seed), dict(weights)
     for layer in sorted(name.removesuffix(_SHARED) for name in weights if name.endswith(_SHARED)):
         inputs, outputs = weights[layer + _SHARED].shape[1], len(weights[f"{layer}lora_B"])
-        grown[layer + DOWN] = draw(random, (clusters, RANK, inputs))
-        grown[layer + UP] = np.zeros((clusters, RANK, outputs), np.float32)
+        grown[layer + _DOWN] = draw(random, (clusters, RANK, inputs))
+        grown[layer + _UP] = np.zeros((clusters, RANK, outputs), np.float32)
     return grown

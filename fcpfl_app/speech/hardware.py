@@ -32,7 +32,9 @@ def trains_in_bf16(precision: str, device: torch.device) -> bool:
     return any(found.get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
-def tune_memory() -> None:
+def tune_process() -> None:
+    """It changes the whole process, so only the command and Flower's apps call it."""
+    torch.backends.cudnn.allow_tf32 = False  # or a GPU's fp32 would not be a CPU's
     # oneDNN keeps a kernel for each input length, and a thousand of them pinned over 2 GB.
     # A bf16 step uses about 30, and with fewer each layer would compile them again.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):

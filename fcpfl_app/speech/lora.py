@@ -4,22 +4,53 @@ peft computes the same for one adapter, and the tests hold this to it. It cannot
 utterance, and it is slower.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from fcpfl_app.speech.cpu_kernels import Frozen
+# From a frozen weight and bias to the function that applies them. A family may have a faster one.
+Product = Callable[[Tensor, Tensor | None], Callable[[Tensor], Tensor]]
+# transformers' modules pass no argument of ours down to a layer, so it goes in the call's context.
+_scales: ContextVar[Tensor | None] = ContextVar("scales", default=None)
+
+
+@contextmanager
+def scaled(scales: Tensor | None) -> Iterator[None]:
+    """For one forward pass: each utterance's scale for each rank, the shared adapter's first."""
+    token = _scales.set(scales)
+    try:
+        yield
+    finally:
+        _scales.reset(token)
+
+
+def _linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    return partial(functional.linear, weight=weight, bias=bias)
+
+
+def add_adapters(
+    layers: nn.Module, names: tuple[str, ...], rank: int, product: Product = _linear
+) -> None:
+    """Give an adapter to each linear layer whose name ends in one of `names`."""
+    for name, module in list(layers.named_modules()):
+        if name.endswith(names) and isinstance(module, nn.Linear):
+            layers.set_submodule(name, LoraLinear(module, rank, product))
 
 
 class LoraLinear(nn.Module):
-    def __init__(self, base: nn.Linear, rank: int) -> None:
+    def __init__(self, base: nn.Linear, rank: int, product: Product) -> None:
         super().__init__()
         self.weight, self.bias = base.weight, base.bias
         self.lora_A = nn.Parameter(torch.zeros(rank, base.in_features))
         self.lora_B = nn.Parameter(torch.zeros(base.out_features, rank))
         self.cluster_A: nn.Parameter | None = None
         self.cluster_B: nn.Parameter | None = None
-        self.gates: Tensor | None = None  # each utterance's scale for each rank, the shared first
-        self._frozen = Frozen(self.weight, self.bias)
+        self._frozen = product(self.weight, self.bias)
 
     def hold_clusters(self, shape: tuple[int, int] | None) -> None:
         self.cluster_A, self.cluster_B = (
@@ -31,7 +62,7 @@ class LoraLinear(nn.Module):
         flat = inputs.flatten(0, -2)
         if torch.is_autocast_enabled(inputs.device.type):
             flat = flat.bfloat16()
-        outputs = self._frozen(flat)
+        outputs: Tensor = self._frozen(flat)
         down: Tensor = self.lora_A
         up = self.lora_B.T
         if self.cluster_A is not None and self.cluster_B is not None:
@@ -39,8 +70,8 @@ class LoraLinear(nn.Module):
             up = torch.cat([up, self.cluster_B.flatten(0, 1)])
         if torch.is_grad_enabled() or not inputs.is_cpu or up.any():  # zero if untrained
             low = flat @ down.T
-            if self.gates is not None:
+            if (scales := _scales.get()) is not None:
                 by_utterance = low.unflatten(0, inputs.shape[:-1])
-                low = (by_utterance * self.gates[:, None].to(low.dtype)).flatten(0, 1)
+                low = (by_utterance * scales[:, None].to(low.dtype)).flatten(0, 1)
             outputs.addmm_(low, up.to(outputs.dtype))
-        return outputs.unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return]
+        return outputs.view(*inputs.shape[:-1], -1)

@@ -2,29 +2,31 @@
 
 from typing import Literal
 
-from fcpfl_app.base.values import Value
+from fcpfl_app.base.values import Count, Natural, NonNegative, Positive, Seed, Share, Text, Value
+
+Device = Literal["auto", "cpu", "cuda"]
 
 
 class ModelSpec(Value):
-    backbone: str
+    backbone: Text
     tuning: Literal["lora", "full"]
-    frozen_layers: int
-    lora_rank: int
+    frozen_layers: Natural
+    lora_rank: Count
 
 
 class TrainingSpec(Value):
-    epochs: int
-    learning_rate: float
-    batch_seconds: float
-    dropout: float
-    layer_drop: float
+    epochs: Count
+    learning_rate: Positive
+    batch_seconds: Positive
+    dropout: Share
+    layer_drop: Share
     trim_silence: bool
     precision: Literal["auto", "bf16", "fp32"]
-    proximal: float = 0.0
+    proximal: NonNegative = 0.0
 
 
 class AdaptationSpec(Value):
     training: TrainingSpec
-    seed: int
-    device: str
-    cache_gb: float
+    seed: Seed
+    device: Device
+    cache_gb: Positive

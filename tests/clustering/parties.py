@@ -4,13 +4,16 @@ import numpy as np
 
 from fcpfl_app.clustering import fitting
 from fcpfl_app.clustering.answers import answer
-from fcpfl_app.clustering.exchanges import hold
+from fcpfl_app.clustering.exchanges import run
 from fcpfl_app.clustering.queries import QueryBatch
 from fcpfl_app.clustering.scaling import Scale
 from fcpfl_app.clustering.space import Block
-from fcpfl_app.recognition.routing import feature_catalogue
+from fcpfl_app.features.names import ACOUSTIC, ELEVEN
+from fcpfl_app.privacy.minimum import SpeakerMinimum
 
-CATALOGUE = feature_catalogue({"hidden_size": 30, "vocab_size": 6})
+CATALOGUE = fitting.FeatureCatalogue(
+    dict.fromkeys(ELEVEN, 1) | {"mfcc": 13, "embedding": 30, "chardiv": 6}, ELEVEN, tuple(ACOUSTIC)
+)
 PLANTED = {"mfcc", "voiced-rate", "word-rate"}
 KINDS = ["fuzzy", "selected", "embedding", "chardiv"]
 
@@ -18,11 +21,11 @@ KINDS = ["fuzzy", "selected", "embedding", "chardiv"]
 class Parties:
     """Rows dealt to sites. Calling it is one exchange."""
 
-    def __init__(self, features, sites=None, speakers=None, least=1):
+    def __init__(self, features, sites=None, speakers=None, min_speakers=1):
         count = len(next(iter(features.values())))
         self.sites = np.zeros(count) if sites is None else np.asarray(sites)
         self.speakers = np.asarray(range(count) if speakers is None else speakers).astype(str)
-        self.features, self.least, self.questions = features, least, []
+        self.features, self.min_speakers, self.questions = features, min_speakers, []
 
     def __call__(self, question, given):
         question = QueryBatch.model_validate_json(question.model_dump_json())
@@ -31,11 +34,19 @@ class Parties:
         for site in np.unique(self.sites):
             rows = self.sites == site
             held = {name: self.features[name][rows] for name in question.features}
-            answers.append(answer(question, given, held, self.speakers[rows].tolist(), self.least))
+            answers.append(
+                answer(
+                    question,
+                    given,
+                    held,
+                    self.speakers[rows].tolist(),
+                    SpeakerMinimum(self.min_speakers),
+                )
+            )
         return {name: sum(sums[name] for sums in answers) for name in question.wanted}
 
     def run(self, algorithm):
-        return hold(algorithm, self)
+        return run(algorithm, self)
 
     def fit(self, kinds=("fuzzy",), **changes):
         automatic = dict.fromkeys(["features", "clusters", "fuzzifier", "threshold"])

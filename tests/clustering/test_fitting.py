@@ -57,7 +57,7 @@ def test_no_start_is_an_utterance():
     parties, starts = Parties(FEATURES), []
 
     def ask(question, given):
-        if isinstance(question.parts[0], CentresQuery) and not starts:
+        if isinstance(question.queries[0], CentresQuery) and not starts:
             starts.extend(given["0.centres"])
         return parties(question, given)
 

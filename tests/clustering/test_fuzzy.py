@@ -139,7 +139,7 @@ def test_the_automatic_threshold_gives_the_papers_ratio(clusters):
     random = np.random.default_rng(clusters)
     points, centres = random.normal(size=(900, 3)), random.normal(size=(clusters, 3))
     router = Router(blocks=[as_is(points).block], centres=centres.tolist(), fuzzifier=1.6)
-    parties = Parties({"x": points}, np.arange(900) % 3, np.arange(900) % 30, least=3)
+    parties = Parties({"x": points}, np.arange(900) % 3, np.arange(900) % 30, min_speakers=3)
     threshold = parties.run(fuzzy.threshold(router, None, 900))
     pairs = (memberships(points, centres, 1.6) >= threshold).sum()
     assert 900 / pairs == pytest.approx(0.75, abs=0.01)

@@ -9,11 +9,14 @@ import pytest
 from flwr.app import Message
 
 from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.base.parts import SHARED
 from fcpfl_app.coordinator import nodes, progress
 from fcpfl_app.coordinator.recognition import checkpoints
 from fcpfl_app.coordinator.register import VARIABLE, Federation
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Envelope, Route, Score, Train, Update
+from fcpfl_app.privacy.release import WEIGHT, weighted
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import Envelope
+from fcpfl_app.protocol.recognition import EvaluateRequest, RouteRequest, TrainReply, TrainRequest
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 
@@ -24,46 +27,57 @@ def tampering(kind, change):
     def meddle(task, reply):
         if not (isinstance(task.body, kind) and task.body.site == "west"):
             return reply
-        envelope = change(messages.unpack(reply.content))
-        return envelope and Message(content=messages.pack(envelope), metadata=reply.metadata)
+        envelope = change(wire.unpack(reply.content))
+        return envelope and Message(content=wire.pack(envelope), metadata=reply.metadata)
 
     return meddle
 
 
 def arrays(change):
-    return lambda p: Envelope(p.body, {0: {k: change(v) for k, v in p.models[0].items()}})
+    return lambda p: Envelope(
+        p.body, {SHARED: {k: v if k == WEIGHT else change(v) for k, v in p.parts[SHARED].items()}}
+    )
 
 
 def field(**update):
-    return lambda p: Envelope(p.body.model_copy(update=update), p.models)
+    return lambda p: Envelope(p.body.model_copy(update=update), p.parts)
 
 
 @pytest.mark.parametrize(
     ("kind", "change", "said"),
     [
         (
-            Train,
+            TrainRequest,
             arrays(lambda v: v * np.nan),
             "'west' sent weights that are misshapen or not finite",
         ),
-        (Train, arrays(lambda v: v[:1]), "'west' sent weights that are misshapen"),
-        (Train, field(weight=1e9), "'west' sent an impossible weight"),
-        (Route, field(weights=[1e9]), "'west' sent an impossible weight"),
-        (Train, field(loss=float("inf")), "'west' sent a reply that is not valid"),
-        (Train, field(site="north"), "No answer came from 'west'|'west' sent a reply that is not"),
-        (Train, lambda envelope: None, "No answer came from 'west'"),
+        (TrainRequest, arrays(lambda v: v[:1]), "'west' sent weights that are misshapen"),
+        (TrainRequest, field(weight=1e9), "'west' sent an impossible weight"),
+        (
+            TrainRequest,
+            lambda p: Envelope(p.body, {SHARED: weighted(p.parts[SHARED], 1e9)}),
+            "'west' sent an impossible weight",
+        ),
+        (RouteRequest, field(weights=[1e9]), "'west' sent an impossible weight"),
+        (TrainRequest, field(loss=float("inf")), "'west' sent a reply that is not valid"),
+        (
+            TrainRequest,
+            field(site="north"),
+            "No answer came from 'west'|'west' sent a reply that is not",
+        ),
+        (TrainRequest, lambda envelope: None, "No answer came from 'west'"),
     ],
-    ids=["nan", "shape", "weight", "membership", "loss", "name", "silence"],
+    ids=["nan", "shape", "weight", "share", "membership", "loss", "name", "silence"],
 )
 def test_a_bad_update_is_named_and_the_round_goes_on(study, federation, kind, change, said):
     run = study(
         grid=federation(tampering(kind, change)), method="weighted", rounds=1, round_timeout=77.0
     )
     assert any(part in run.results["incidents"][0]["text"] for part in said.split("|"))
-    replies = [messages.opened(reply) for reply in run.grid.received]
-    good = [p for p in replies if p and isinstance(p.body, Update) and p.body.weight in (12, 6)]
+    replies = [wire.opened(reply) for reply in run.grid.received]
+    good = [p for p in replies if p and isinstance(p.body, TrainReply) and p.body.weight in (12, 6)]
     expected = np.average(
-        [p.models[0]["lm_head.bias"] for p in good], 0, [p.body.weight for p in good]
+        [p.parts[SHARED]["lm_head.bias"] for p in good], 0, [p.body.weight for p in good]
     )
     assert run.models()[0]["lm_head.bias"] == pytest.approx(expected, abs=1e-6)
     assert "west missed part of the run" in (run.folder / "report.html").read_text()
@@ -74,7 +88,10 @@ def test_a_site_that_leaves_is_in_no_total_until_it_is_back(
     study, federation, tmp_path, monkeypatch
 ):
     def leave(task, reply):
-        if isinstance(task.body, Score) and (task.body.split, task.body.site) == ("test", "west"):
+        if isinstance(task.body, EvaluateRequest) and (task.body.split, task.body.site) == (
+            "test",
+            "west",
+        ):
             grid.offline = {2}
         return reply
 
@@ -86,7 +103,7 @@ def test_a_site_that_leaves_is_in_no_total_until_it_is_back(
     assert "The totals leave out west" in (tmp_path / "report.html").read_text()
     back = study(grid=federation(), out=tmp_path, method="fedavg", resume=True)
     assert list(back.results["methods"]["pretrained"]["sites"]) == list(SITES)
-    assert not back.grid.tasks(Train)
+    assert not back.grid.tasks(TrainRequest)
     monkeypatch.setattr(nodes, "_GRACE_SECONDS", 0)
     away = study(grid=federation(names=SITES[:2]), out=tmp_path, method="fedavg", resume=True)
     assert "'west' took part earlier" in away.results["incidents"][-1]["text"]
@@ -96,7 +113,7 @@ def test_a_site_whose_data_changes_is_left_out_and_so_is_dev_wer(
     study, federation, corpus, tmp_path
 ):
     def withdraw(task, reply):
-        if isinstance(task.body, Route):
+        if isinstance(task.body, RouteRequest):
             write_manifest(tmp_path / "m.csv", rows_of(corpus)[:-1])
         return reply
 
@@ -109,14 +126,14 @@ def test_a_site_whose_data_changes_is_left_out_and_so_is_dev_wer(
 @pytest.mark.parametrize("method", ["fcpfl", "local", "fltac"])
 def test_a_site_that_comes_late_joins_at_the_next_round(study, federation, method):
     def arrive(task, reply):
-        if isinstance(task.body, Train):
+        if isinstance(task.body, TrainRequest):
             grid.offline = set()
         return reply
 
     grid = federation(arrive)
     grid.offline = {2}
     run = study(grid=grid, method=method)
-    rounds = Counter(task.body.site for task in grid.tasks(Train))
+    rounds = Counter(task.body.site for task in grid.tasks(TrainRequest))
     assert rounds == {"north": 2, "south": 2, "west": 2 if method == "local" else 1}
     assert list(run.results["methods"][method]["sites"]) == list(SITES)
     assert run.results["incidents"][0]["text"] == "Site 'west' joined after the start."
@@ -128,7 +145,7 @@ def test_a_site_that_comes_late_joins_at_the_next_round(study, federation, metho
 
 def test_a_latecomer_cannot_take_a_name(study, federation):
     def arrive(task, reply):
-        if isinstance(task.body, Train):
+        if isinstance(task.body, TrainRequest):
             grid.offline = set()
         return reply
 
@@ -175,7 +192,7 @@ def test_a_full_disk_stops_the_run_whole_and_it_resumes(
 
 def test_below_the_quorum_the_run_stops(study, federation):
     def silent(task, reply):
-        return None if isinstance(task.body, Train) and task.body.site != "north" else reply
+        return None if isinstance(task.body, TrainRequest) and task.body.site != "north" else reply
 
     with pytest.raises(RunError, match=r"'south'.*'west'.*leaves 1 of a quorum of 2"):
         study(grid=federation(silent), method="fedavg")

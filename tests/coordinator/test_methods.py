@@ -4,19 +4,22 @@ import numpy as np
 import pytest
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.coordinator.recognition.regrouping import group_alike
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Train, Update
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.recognition import TrainReply, TrainRequest
 from fcpfl_app.recognition.export import read_card
-from tests.builders import rows_of, write_manifest
+from tests.builders import rows_of, tiny_backbone, write_manifest
 from tests.checks import distance
 from tests.grid import LocalGrid
 from tests.recognition.test_export import errors_of
 
+CLUSTERS = [Part("cluster", number) for number in range(3)]
+
 
 def updates(run):
-    envelopes = [messages.unpack(reply.content) for reply in run.grid.received]
-    return {p.body.site: p for p in envelopes if isinstance(p.body, Update)}
+    envelopes = [wire.unpack(reply.content) for reply in run.grid.received]
+    return {p.body.site: p for p in envelopes if isinstance(p.body, TrainReply)}
 
 
 def test_fedprox_is_fedavg_at_zero_and_stays_closer_with_a_large_mu(study):
@@ -49,12 +52,19 @@ def test_fcpfl_plus_trains_one_model_on_each_utterance_once(study):
     (model,), shares = run.models(), np.array([clustering["site_weights"][s] for s in sent])
     assert shares.sum(axis=1) == pytest.approx([envelope.body.weight for envelope in sent.values()])
     for name, value in model.items():
-        stack = np.array([envelope.models[0][name] for envelope in sent.values()])
         if "cluster_" in name:
-            expected = np.einsum("sc,sc...->c...", shares / shares.sum(axis=0), stack)
+            expected = [
+                np.average(
+                    [sent[s].parts[part][name] for s in sent if part in sent[s].parts],
+                    0,
+                    column[column > 0],
+                )
+                for part, column in zip(CLUSTERS, shares.T, strict=True)
+            ]
         else:
+            stack = [envelope.parts[SHARED][name] for envelope in sent.values()]
             expected = np.average(stack, 0, shares.sum(axis=1))
-        assert value == pytest.approx(expected, abs=1e-6)
+        assert value == pytest.approx(np.array(expected), abs=1e-6)
     assert all(v.any(axis=(1, 2)).all() for k, v in model.items() if k.endswith("cluster_B"))
 
 
@@ -80,14 +90,14 @@ def test_centralised_trains_once_on_everything_and_only_in_simulation(study, cor
 def test_cbfl_trains_every_model_on_all_of_a_sites_speech(study):
     for method, copies in (("cbfl", None), ("cpfl-embs", 1)):
         north = updates(study(method=method, rounds=1))["north"]
-        assert len(north.models) > 1
-        assert north.body.weight == 12 * (copies or len(north.models))
+        assert len(north.parts) > 1
+        assert north.body.weight == 12 * (copies or len(north.parts))
 
 
 def test_fltac_serves_each_adapter_the_mean_of_its_group(study, corpus):
     run = study(methods="fltac,finetuned", method="fltac")
     entry, sent = run.results["methods"]["fltac"], updates(run)
-    keys = [(site, cluster) for site in sorted(sent) for cluster in sent[site].models]
+    keys = [(site, part.number) for site in sorted(sent) for part in sent[site].parts]
     slots = read_card(run.folder / "model").slots
     assert len(keys) > len({slots[s][c] for s, c in keys})
     for slot, model in enumerate(run.models()):
@@ -96,7 +106,9 @@ def test_fltac_serves_each_adapter_the_mean_of_its_group(study, corpus):
             assert distance([model], run.models("finetuned")) == 0
             continue
         weights = [entry["clustering"]["site_weights"][s][c] for s, c in members]
-        expected = np.average([sent[s].models[c]["lm_head.bias"] for s, c in members], 0, weights)
+        expected = np.average(
+            [sent[s].parts[CLUSTERS[c]]["lm_head.bias"] for s, c in members], 0, weights
+        )
         assert model["lm_head.bias"] == pytest.approx(expected, abs=1e-6)
     assert errors_of(run.folder / "model", corpus, "west")[0] == entry["sites"]["west"]["errors"]
 
@@ -111,19 +123,22 @@ def test_alike_models_are_grouped():
 def test_fedlora_is_trained_once_unless_the_others_tune_whole_models(study):
     same = study(methods="weighted,fedlora", rounds=1)
     assert same.results["methods"]["fedlora"]["same_as"] == "weighted"
-    assert len(same.grid.tasks(Train)) == 3
+    assert len(same.grid.tasks(TrainRequest)) == 3
     apart = study(methods="weighted,fedlora", rounds=1, tuning="full", learning_rate=1e-5)
     lora, full = (apart.results["methods"][name] for name in ("fedlora", "weighted"))
     assert "same_as" not in lora
     assert lora["bytes_up"] < full["bytes_up"]
-    assert {task.body.recipe.learning_rate for task in apart.grid.tasks(Train)} == {1e-5, 1e-3}
+    assert {task.body.recipe.learning_rate for task in apart.grid.tasks(TrainRequest)} == {
+        1e-5,
+        1e-3,
+    }
 
 
 def test_a_method_added_later_is_as_if_run_alone(study, plain, tmp_path):
     first = study(out=tmp_path, method="fedavg").results["methods"]["fedavg"]
     added = study(out=tmp_path, resume=True, methods="fcpfl")
     assert added.results["methods"]["fedavg"] == first
-    assert {task.body.router.clusters for task in added.grid.tasks(Train)} == {3}
+    assert {task.body.layout.router.clusters for task in added.grid.tasks(TrainRequest)} == {3}
     assert distance(added.models(), plain.models()) == 0
     assert len(list(tmp_path.glob("checkpoints/warm-up-*"))) == 1
 
@@ -134,7 +149,7 @@ def test_repeats_keep_the_split_and_change_the_training(study, plain):
     assert entry["wer_by_seed"][0] == once["wer"]
     assert entry["wer"] == pytest.approx(np.mean(entry["wer_by_seed"]))
     assert (entry["words"], entry["speakers"]) == (2 * once["words"], once["speakers"])
-    assert len({seed for t in run.grid.tasks(Train) for seed in t.body.seeds.values()}) > 18
+    assert len({seed for t in run.grid.tasks(TrainRequest) for seed in t.body.seeds.values()}) > 18
     assert list(entry["groups"]["age"]) == ["30 to <40", "40 to <50"]
     for groups in entry["groups"].values():
         assert sum(group["errors"] for group in groups.values()) == entry["errors"]
@@ -154,7 +169,7 @@ def test_a_sweep_point_is_the_run_with_that_value(study, plain, tmp_path):
     tested = [(c["method"], c["value"], c["reference_value"]) for c in sweep["comparisons"]]
     other = 5 - best["value"]
     assert sorted(tested) == [("cpfl", 2, 2), ("cpfl", 3, 3), ("fcpfl", other, best["value"])]
-    assert not study(resume=True, **keys).grid.tasks(Train)
+    assert not study(resume=True, **keys).grid.tasks(TrainRequest)
 
 
 def test_a_sweep_that_changes_the_split_picks_no_winner(study, corpus, tmp_path):
@@ -183,7 +198,17 @@ def test_refused_clusters_cost_no_training_and_leave_the_folder_free(study, corp
     grid = LocalGrid.simulating(corpus)
     with pytest.raises(InputError, match="No membership reaches"):
         study(out=tmp_path, grid=grid, methods="fedavg,fcpfl", membership_threshold=1.0)
-    assert not grid.tasks(Train)
+    assert not grid.tasks(TrainRequest)
     study(out=tmp_path, method="finetuned")
     regrouped = study(out=tmp_path, resume=True, method="finetuned", group_by="sex")
     assert list(regrouped.results["methods"]["finetuned"]["groups"]["sex"]) == ["F", "M"]
+
+
+def test_a_sweep_over_backbones_exports_the_best_one_whole(study, tiny, corpus, tmp_path):
+    untaught = tiny_backbone(tmp_path / "untaught", seed=1)
+    run = study(sweep=f"backbone={untaught},{tiny}", method="weighted", rounds=1)
+    sweep, reported = run.results["sweep"], run.results["methods"]["weighted"]
+    assert (sweep["chosen"], sweep["chosen_on_dev"]) == (str(tiny), True)
+    assert errors_of(run.folder / "model", corpus) == (reported["errors"], reported["cer"])
+    copied = run.folder / "model/backbone/model.safetensors"
+    assert copied.read_bytes() == (tiny / "model.safetensors").read_bytes()

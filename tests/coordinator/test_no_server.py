@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Add, Train, Update
+from fcpfl_app.base.parts import SHARED
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.recognition import ClusterSumsRequest, TrainReply, TrainRequest
 from fcpfl_app.recognition.export import read_card
 from tests.builders import rows_of, write_manifest
-from tests.checks import distance
+from tests.checks import distance, kept_at
 from tests.grid import LocalGrid
 
 
@@ -26,7 +27,7 @@ def hospitals(manifest, tiny, names=("north", "south", "west"), min_speakers=1, 
 def test_the_sites_sums_give_the_router_of_their_pooled_speech(study, serverless, tmp_path):
     keys = {"rounds": 1, "features": "auto", "clusters": "auto", "max_clusters": 3}
     run = study(serverless, methods="fcpfl,cpfl,cpfl-embs,cpfl-chardiv", **keys)
-    before = [isinstance(task.body, Train) for task in run.grid.sent].index(True)
+    before = [isinstance(task.body, TrainRequest) for task in run.grid.sent].index(True)
     assert 3 * 15 < before <= 3 * 40  # each exchange is a message to each of three sites
     assert run.results["methods"]["fcpfl"]["wer"] < run.results["methods"]["pretrained"]["wer"]
     rows = rows_of(serverless)
@@ -41,13 +42,17 @@ def test_the_sites_sums_give_the_router_of_their_pooled_speech(study, serverless
 
 def test_the_warm_up_is_the_sites_weighted_mean_and_resumes(study, serverless, tmp_path):
     run = study(serverless, method="finetuned")
-    replies = [messages.unpack(reply.content) for reply in run.grid.received]
-    last = {p.body.site: p.models[0]["lm_head.bias"] for p in replies if isinstance(p.body, Update)}
+    replies = [wire.unpack(reply.content) for reply in run.grid.received]
+    last = {
+        p.body.site: p.parts[SHARED]["lm_head.bias"]
+        for p in replies
+        if isinstance(p.body, TrainReply)
+    }
     expected = np.average([last[site] for site in sorted(last)], 0, [12, 6, 9])
     assert run.models()[0]["lm_head.bias"] == pytest.approx(expected, abs=1e-6)
 
     def stop(task, reply):
-        if len(grid.tasks(Train)) > 3:
+        if len(grid.tasks(TrainRequest)) > 3:
             raise KeyboardInterrupt
         return reply
 
@@ -55,19 +60,26 @@ def test_the_warm_up_is_the_sites_weighted_mean_and_resumes(study, serverless, t
     with pytest.raises(KeyboardInterrupt):
         study(serverless, out=tmp_path, grid=grid, method="finetuned")
     resumed = study(serverless, out=tmp_path, resume=True, method="finetuned")
-    assert (len(resumed.grid.tasks(Train)), distance(resumed.models(), run.models())) == (3, 0)
+    assert (len(resumed.grid.tasks(TrainRequest)), distance(resumed.models(), run.models())) == (
+        3,
+        0,
+    )
 
 
 def test_local_training_owes_nothing_to_the_other_sites(study, serverless, tiny):
     together = study("", grid=hospitals(serverless, tiny), methods="fedavg,local", method="local")
     alone = study("", grid=hospitals(serverless, tiny, ["south"]), method="local", min_sites=1)
-    assert distance(together.models()[1:2], alone.models()) == 0
-    assert [task.body.recipe.epochs for task in alone.grid.tasks(Train)] == [2 + 1, 1]
+    assert distance(kept_at("south", together), kept_at("south", alone)) == 0
+    assert [task.body.recipe.epochs for task in alone.grid.tasks(TrainRequest)] == [2 + 1, 1]
 
 
 def test_the_fit_starts_again_without_a_site_that_drops_out(study, serverless, tiny):
     def drop(task, reply):
-        lost = isinstance(task.body, Add) and task.body.site == "west" and len(grid.tasks(Add)) > 9
+        lost = (
+            isinstance(task.body, ClusterSumsRequest)
+            and task.body.site == "west"
+            and len(grid.tasks(ClusterSumsRequest)) > 9
+        )
         return None if lost else reply
 
     grid, keys = hospitals(serverless, tiny, meddle=drop), {"rounds": 1, "warmup_epochs": 0}
@@ -77,7 +89,7 @@ def test_the_fit_starts_again_without_a_site_that_drops_out(study, serverless, t
     assert read_card(runs[0].folder / "model").router == read_card(runs[1].folder / "model").router
 
 
-def test_a_site_with_too_few_speakers_sends_only_zeros(study, serverless, tiny):
+def test_a_site_with_too_few_speakers_sends_no_sums(study, serverless, tiny):
     nodes = [
         {
             "site": site,
@@ -88,9 +100,9 @@ def test_a_site_with_too_few_speakers_sends_only_zeros(study, serverless, tiny):
         for site, min_speakers in (("north", 1), ("south", 4))
     ]
     run = study("", grid=LocalGrid(nodes, {}), rounds=1)
-    replies = [messages.unpack(reply.content) for reply in run.grid.received]
+    replies = [wire.unpack(reply.content) for reply in run.grid.received]
     sending = {
-        p.body.site for p in replies for m in p.models.values() for a in m.values() if a.any()
+        p.body.site for p in replies for m in p.parts.values() for a in m.values() if a.any()
     }
     assert sending == {"north"}
     assert any(line.startswith("south: too few speakers stand") for line in run.lines)

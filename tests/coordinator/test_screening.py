@@ -12,11 +12,13 @@ from sklearn.metrics import f1_score
 from typer.testing import CliRunner
 
 from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.base.parts import SHARED
 from fcpfl_app.cli.main import app
 from fcpfl_app.corpus import splits
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.screening import Examine, Fit
+from fcpfl_app.privacy.release import WEIGHT
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.screening import EvaluateClassifiersRequest, FitRequest
 from fcpfl_app.screening import usable
 from fcpfl_app.screening.export import Predictor
 from fcpfl_app.screening.table import folds_of
@@ -142,11 +144,11 @@ def test_the_split_is_the_least_divergent_of_thirty():
 
 def test_tuning_resumes_shares_messages_and_never_sees_the_test_speakers(screen, voices, tmp_path):
     whole = screen(models="mlp", **TUNED)
-    assert len(whole.grid.tasks(Examine)) == 2 * (2 + 1)
-    assert max(len(task.body.jobs) for task in whole.grid.tasks(Fit)) == 2 * 2
+    assert len(whole.grid.tasks(EvaluateClassifiersRequest)) == 2 * (2 + 1)
+    assert max(len(task.body.jobs) for task in whole.grid.tasks(FitRequest)) == 2 * 2
     screen(out=tmp_path / "run", models="mlp", **TUNED | {"trials": 2})
     resumed = screen(out=tmp_path / "run", resume=True, models="mlp", **TUNED)
-    assert len(resumed.grid.tasks(Examine)) == 2 * (1 + 1)
+    assert len(resumed.grid.tasks(EvaluateClassifiersRequest)) == 2 * (1 + 1)
     assert resumed.results["overall"] == whole.results["overall"]
     saved = json.loads((whole.folder / "assignment.json").read_text())["rows"]
     rows = [
@@ -162,13 +164,8 @@ def test_tuning_resumes_shares_messages_and_never_sees_the_test_speakers(screen,
 def test_embeddings_train_on_augmented_copies_and_export_their_backbone(screen, tiny, voices):
     keys = {"feature_sets": "wav2vec-pca,wav2vec", "models": "mlp", "paradigms": "federated"}
     run = screen(backbone=str(tiny), **keys)
-    replies = [messages.unpack(reply.content).body for reply in run.grid.received]
-    sizes = {
-        size
-        for body in replies
-        if body.__class__.__name__ == "Fitted"
-        for size in body.sizes.values()
-    }
+    updates = [a for reply in run.grid.received for a in wire.unpack(reply.content).parts.values()]
+    sizes = {update[WEIGHT].item() for update in updates if WEIGHT in update}
     assert sizes == {2 * 24, 2 * 20}
     assert [np.sum(row["confusion"]) for row in run.results["results"][:2]] == [2 * 6, 2 * 4]
     assert (
@@ -187,8 +184,8 @@ def test_hospitals_give_the_simulations_model_and_keep_their_own(screen, screene
     expected = [row for row in screened.results["results"] if row["paradigm"] != "centralised"]
     assert run.results["results"] == expected
     assert not (run.folder / "sites").exists()
-    replies = [messages.unpack(reply.content) for reply in run.grid.received]
-    assert {type(r.body).__name__ for r in replies if r.models} == {"Measured", "Fitted"}
+    replies = [wire.unpack(reply.content) for reply in run.grid.received]
+    assert {r.body.wire_name for r in replies if r.parts} == {"Measured", "Fitted"}
     assert "secret" not in "".join(reply.body.model_dump_json() for reply in replies)
 
 
@@ -204,11 +201,13 @@ def test_a_label_that_too_few_speakers_have_never_leaves(screen, voices, tmp_pat
 
 def test_a_damaged_forest_is_rejected_and_the_round_goes_on(screen, voices):
     def damage(task, reply):
-        if not (isinstance(task.body, Fit) and (task.body.site, task.body.round) == ("south", 2)):
+        if not (
+            isinstance(task.body, FitRequest) and (task.body.site, task.body.round) == ("south", 2)
+        ):
             return reply
-        envelope = messages.unpack(reply.content)
-        envelope.models[0]["value"] = envelope.models[0]["value"] * np.nan
-        return Message(content=messages.pack(envelope), metadata=reply.metadata)
+        envelope = wire.unpack(reply.content)
+        envelope.parts[SHARED]["value"] = envelope.parts[SHARED]["value"] * np.nan
+        return Message(content=wire.pack(envelope), metadata=reply.metadata)
 
     keys = {"models": "xgboost", "paradigms": "federated", "test_seeds": 1}
     run = screen(grid=hospitals(voices, meddle=damage), **keys)

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord
 from flwr.serverapp.strategy import Strategy
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fcpfl_app.base.parts import Part
 from fcpfl_app.coordinator.recognition.strategy import FcpflStrategy
 from fcpfl_app.privacy import aggregation
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Train, Update
+from fcpfl_app.privacy.release import weighted
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.recognition import TrainReply, TrainRequest
 from tests.checks import distance
 from tests.grid import LocalGrid
 
@@ -18,29 +19,30 @@ def test_equation_6(weights):
     values = np.random.default_rng(0).normal(size=(len(weights), 3, 2)).astype("f")
     average = aggregation.Average({"w": np.ones((3, 2), "f")})
     for value, weight in zip(values, weights, strict=True):
-        average.add({"w": value}, weight)
+        average.add(weighted({"w": value}, weight))
     assert average.result()["w"] == pytest.approx(
         np.average(values, axis=0, weights=weights), abs=1e-6
     )
 
 
 def test_each_model_is_its_updates_mean_by_summed_membership(plain):
-    replies = [messages.unpack(reply.content) for reply in plain.grid.received]
-    last = {p.body.site: p.models for p in replies if isinstance(p.body, Update)}
+    replies = [wire.unpack(reply.content) for reply in plain.grid.received]
+    last = {p.body.site: p.parts for p in replies if isinstance(p.body, TrainReply)}
     weights = plain.results["methods"]["fcpfl"]["clustering"]["site_weights"]
     for cluster, model in enumerate(plain.models()):
-        sites = [site for site in last if cluster in last[site]]
+        part = Part("cluster", cluster)
+        sites = [site for site in last if part in last[site]]
         shares = [weights[site][cluster] for site in sites]
         assert len(set(shares)) > 1
         for name, value in model.items():
-            expected = np.average([last[s][cluster][name] for s in sites], axis=0, weights=shares)
+            expected = np.average([last[s][part][name] for s in sites], axis=0, weights=shares)
             assert value == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(("fraction", "size"), [(0.1, 1), (0.7, 2)])
 def test_a_fraction_of_sites_trains_each_round(study, fraction, size):
     run = study(method="weighted", site_fraction=fraction, rounds=5)
-    sites = [task.body.site for task in run.grid.tasks(Train)]
+    sites = [task.body.site for task in run.grid.tasks(TrainRequest)]
     rounds = [frozenset(sites[at : at + size]) for at in range(0, len(sites), size)]
     assert [len(chosen) for chosen in rounds] == [size] * 5
     assert len(set(rounds)) > 1
@@ -60,8 +62,8 @@ def test_a_cluster_that_no_site_can_train_keeps_its_model(study):
     run = study(
         clusters=8, site_fraction=0.1, rounds=1, membership_threshold=0.8, methods="fcpfl,finetuned"
     )
-    (task,) = run.grid.tasks(Train)
-    idle = set(range(8)) - set(task.models)
+    (task,) = run.grid.tasks(TrainRequest)
+    idle = set(range(8)) - {part.number for part in task.parts}
     assert idle
     for cluster, model in enumerate(run.models()):
         assert (distance([model], run.models("finetuned")) == 0) == (cluster in idle)
@@ -71,8 +73,8 @@ def test_a_cluster_that_no_site_can_train_keeps_its_model(study):
 
 
 def test_whole_models_travel_one_cluster_at_a_time(study, plain):
-    assert max(len(task.models) for task in study(tuning="full").grid.sent) == 1
-    assert max(len(task.models) for task in plain.grid.sent) == 3
+    assert max(len(task.parts) for task in study(tuning="full").grid.sent) == 1
+    assert max(len(task.parts) for task in plain.grid.sent) == 3
 
 
 def test_the_paper_preset_runs(study, tiny):
@@ -81,12 +83,21 @@ def test_the_paper_preset_runs(study, tiny):
     assert any("pos_conv_embed" in name for name in run.models()[0])
 
 
-def test_flowers_own_loop_drives_the_strategy_to_the_same_models(study, plain, monkeypatch):
-    def through_flower(strategy, number):
-        if number == 1:
-            result = Strategy.start(strategy, strategy.sites.grid, ArrayRecord(), num_rounds=2)
-            history = plain.results["methods"]["fcpfl"]["history"]
-            assert result.evaluate_metrics_clientapp[2]["wer"] == history[2]["dev_wer"]
+def test_the_product_trains_through_flowers_own_loop(study, monkeypatch):
+    start, calls = Strategy.start, []
 
-    monkeypatch.setattr(FcpflStrategy, "train_round", through_flower)
-    assert distance(study().models(), plain.models()) == 0
+    def watched(strategy, *arguments):
+        calls.append((type(strategy), start(strategy, *arguments)))
+        return calls[-1][1]
+
+    monkeypatch.setattr(Strategy, "start", watched)
+    run = study()
+    ((kind, result),) = calls
+    assert kind is FcpflStrategy
+    for entry in run.results["methods"]["fcpfl"]["history"][1:]:
+        assert result.train_metrics_clientapp[entry["round"]]["loss"] == entry["loss"]
+        assert result.evaluate_metrics_clientapp[entry["round"]]["wer"] == entry["dev_wer"]
+    for cluster, model in enumerate(run.models()):
+        assert (
+            result.arrays[f"cluster-{cluster}/lm_head.bias"].numpy() == model["lm_head.bias"]
+        ).all()

@@ -1,5 +1,6 @@
 import itertools
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from flwr.app import Message
 
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.coordinator import progress, run_folder
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Envelope, Train
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import Envelope
+from fcpfl_app.protocol.recognition import TrainRequest
 from tests.builders import RATE, rows_of, silence, tone, write_manifest
 from tests.checks import distance
+from tests.conftest import Finished
 from tests.grid import LocalGrid
 
 
@@ -69,7 +72,7 @@ def dropping(site, after):
     seen = []
 
     def meddle(task, reply):
-        if isinstance(task.body, Train) and task.body.site == site:
+        if isinstance(task.body, TrainRequest) and task.body.site == site:
             seen.append(task)
             return reply if len(seen) <= after else None
         return reply
@@ -82,7 +85,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(study, corpus, plain, tmp_path):
         study(out=tmp_path, grid=LocalGrid.simulating(corpus, meddle=dropping("south", after=1)))
     assert "south" in progress.read_status(tmp_path).error
     resumed = study(out=tmp_path, resume=True)
-    assert len(resumed.grid.tasks(Train)) == 3
+    assert len(resumed.grid.tasks(TrainRequest)) == 3
     assert distance(resumed.models(), plain.models()) == 0
     for key in ("errors", "ci95", "history"):
         assert resumed.results["methods"]["fcpfl"][key] == plain.results["methods"]["fcpfl"][key]
@@ -91,7 +94,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(study, corpus, plain, tmp_path):
 def test_a_finished_run_can_take_more_rounds(study, plain, tmp_path):
     study(out=tmp_path, rounds=1)
     assert distance(study(out=tmp_path, resume=True).models(), plain.models()) == 0
-    assert not study(out=tmp_path, resume=True).grid.tasks(Train)
+    assert not study(out=tmp_path, resume=True).grid.tasks(TrainRequest)
 
 
 def test_a_run_is_neither_overwritten_nor_resumed_as_another(study, corpus, tmp_path):
@@ -114,12 +117,10 @@ def test_a_run_is_neither_overwritten_nor_resumed_as_another(study, corpus, tmp_
 
 def test_an_update_that_is_not_finite_is_never_averaged(study, corpus):
     def poison(task, reply):
-        if isinstance(task.body, Train) and task.body.site == "west":
-            envelope = messages.unpack(reply.content)
-            bad = {c: {k: v * np.nan for k, v in m.items()} for c, m in envelope.models.items()}
-            return Message(
-                content=messages.pack(Envelope(envelope.body, bad)), metadata=reply.metadata
-            )
+        if isinstance(task.body, TrainRequest) and task.body.site == "west":
+            envelope = wire.unpack(reply.content)
+            bad = {c: {k: v * np.nan for k, v in m.items()} for c, m in envelope.parts.items()}
+            return Message(content=wire.pack(Envelope(envelope.body, bad)), metadata=reply.metadata)
         return reply
 
     with pytest.raises(RunError, match="'west' sent weights that are misshapen or not finite"):
@@ -141,3 +142,31 @@ def test_time_left_follows_the_measured_pace(tmp_path, monkeypatch):
         now[0] = 30
     with meter.step("b", ""):
         assert progress.read_status(tmp_path).ends_at == 120
+
+
+@pytest.mark.parametrize("store", ["fcpfl/repeat-1", "warm-up-*"])
+def test_a_checkpoint_without_its_weights_is_named_with_the_cure(study, plain, tmp_path, store):
+    out = shutil.copytree(plain.folder, tmp_path / "run")
+    for path in out.glob(f"checkpoints/{store}/round-*/*.safetensors"):
+        path.unlink()
+    with pytest.raises(InputError, match=r"model-0.safetensors is missing .* to train it anew"):
+        study(out=out, resume=True, methods="fedavg" * store.startswith("warm"))
+    assert distance(Finished(out, None).models(), plain.models()) == 0
+
+
+@pytest.mark.parametrize("method", ["fcpfl", "weighted"])
+def test_sites_without_a_usable_train_row_are_told_the_real_cause(study, corpus, tmp_path, method):
+    rows = rows_of(corpus)
+    for row in (row for row in rows if row["split"] == "train" and row["site"] != "server"):
+        row["text"] = ""
+    with pytest.raises(InputError, match=r"No site has a usable train row .*27 no text"):
+        study(write_manifest(tmp_path / "m.csv", rows), method=method)
+
+
+def test_a_speaker_minimum_that_stops_all_training_is_named(study, corpus, tiny, tmp_path):
+    rows = [{**r, "split": r["split"].replace("dev", "test")} for r in rows_of(corpus)]
+    manifest = write_manifest(tmp_path / "m.csv", rows)
+    shared = {"manifest": str(manifest), "min-speakers": 4, "backbones": str(tiny)}
+    grid = LocalGrid([{"site": site, **shared} for site in ("north", "south")], {})
+    with pytest.raises(InputError, match="train rows of north, south come from too few speakers"):
+        study(manifest, grid=grid)

@@ -13,7 +13,7 @@ from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.corpus.usable import check_rows
 from fcpfl_app.recognition.usable import ENGLISH, ENGLISH_NAMES, usable_rows
-from fcpfl_app.speech import backbone
+from fcpfl_app.speech import families
 from tests.corpus.sounds import record, sine
 
 
@@ -126,6 +126,6 @@ def test_the_built_in_description_names_the_default_backbones():
 
 
 def test_the_built_in_description_is_the_default_backbones(real_data):
-    real = backbone.find(ENGLISH_NAMES[0])
+    real = families.find(ENGLISH_NAMES[0])
     assert real.alphabet == ENGLISH.alphabet
     assert all(real.frames(n) == ENGLISH.frames(n) for n in range(0, 20_000, 37))

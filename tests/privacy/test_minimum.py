@@ -9,7 +9,8 @@ from fcpfl_app.clustering import queries
 from fcpfl_app.clustering.answers import answer
 from fcpfl_app.clustering.exchanges import request
 from fcpfl_app.clustering.router import ClusteringError, Router, shares
-from fcpfl_app.privacy.minimum import Crowd
+from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
+from fcpfl_app.privacy.weighted_minimum import WeightedMinimum
 from tests.clustering.parties import Parties, as_is, planted
 
 # Six speakers of ten utterances. The last two are far from the rest.
@@ -34,8 +35,10 @@ PARTS = [
 ]
 
 
-def asked(part, least, points=POINTS, **arrays):
-    return Parties({"x": points}, speakers=SPEAKERS, least=least).run(request(part, **arrays))
+def asked(part, min_speakers, points=POINTS, **arrays):
+    return Parties({"x": points}, speakers=SPEAKERS, min_speakers=min_speakers).run(
+        request(part, **arrays)
+    )
 
 
 @pytest.mark.parametrize("part", PARTS, ids=lambda part: part.kind)
@@ -69,33 +72,38 @@ def test_a_value_that_two_speakers_have_is_left_out():
 
 
 @given(st.integers(0, 999), st.integers(2, 5), st.sampled_from([None, 1.1, 2.0]))
-def test_no_cluster_is_ever_dominated_by_too_few(seed, least, fuzzifier):
+def test_no_cluster_is_ever_dominated_by_too_few(seed, min_speakers, fuzzifier):
     random = np.random.default_rng(seed)
     costs = np.exp(random.normal(0, 2, (5, 4, 6))[..., SPEAKERS] + random.normal(0, 0.3, 60))
-    weights = Crowd(SPEAKERS.astype(str), least).divided(costs, lambda c: shares(c, fuzzifier))
+    weights = WeightedMinimum(SPEAKERS.astype(str), SpeakerMinimum(min_speakers)).divided(
+        costs, lambda c: shares(c, fuzzifier)
+    )
     by_speaker = np.sort(weights.reshape(5, 4, 6, 10).sum(axis=3))
-    assert (by_speaker[..., 1 - least :].sum(2) <= 0.95 * by_speaker.sum(2) + 1e-12).all()
+    assert (by_speaker[..., 1 - min_speakers :].sum(2) <= 0.95 * by_speaker.sum(2) + 1e-12).all()
     assert weights.sum(axis=0) == pytest.approx(1)
 
 
 def test_thin_bins_join_their_neighbours():
-    crowd, inside = Crowd(list("abcabcdd"), 3), np.eye(6)[[0, 1, 2, 3, 3, 3, 5, 5]].T
-    assert crowd.histogram(inside).tolist() == [0, 3, 0, 0, 5, 0]
-    assert not Crowd(list("aaaabbbb"), 3).histogram(inside).any()
+    rule, inside = (
+        WeightedMinimum(list("abcabcdd"), SpeakerMinimum(3)),
+        np.eye(6)[[0, 1, 2, 3, 3, 3, 5, 5]].T,
+    )
+    assert rule.histogram(inside).tolist() == [0, 3, 0, 0, 5, 0]
+    assert not WeightedMinimum(list("aaaabbbb"), SpeakerMinimum(3)).histogram(inside).any()
 
 
 def test_too_few_speakers_is_a_clear_refusal():
     speakers = np.arange(120) // 10
     features = planted(0, speakers % 2)
     with pytest.raises(ClusteringError, match="No site has training rows from enough speakers"):
-        Parties(features, speakers // 2, speakers, least=3).fit()
+        Parties(features, speakers // 2, speakers, min_speakers=3).fit()
     alike = {name: values[speakers * 10] for name, values in features.items()}
     with pytest.raises(ClusteringError, match=r"too few for 5 clusters.*min-speakers"):
-        Parties(alike, speakers // 4, speakers, least=3).fit(features=("mfcc",), clusters=5)
+        Parties(alike, speakers // 4, speakers, min_speakers=3).fit(features=("mfcc",), clusters=5)
 
 
 def test_a_party_refuses_arrays_that_the_question_does_not_describe():
-    question = queries.QueryBatch(parts=[step(None)])
+    question = queries.QueryBatch(queries=[step(None)])
     with pytest.raises(ValueError, match="not those that it describes"):
-        answer(question, {"0.centres": np.zeros((3, 1))}, {"x": POINTS}, list("a" * 60), 1)
-    assert not answer(question, {"0.centres": CENTRES}, {}, [], 1)["0.weights"].any()
+        answer(question, {"0.centres": np.zeros((3, 1))}, {"x": POINTS}, list("a" * 60), NO_MINIMUM)
+    assert not answer(question, {"0.centres": CENTRES}, {}, [], NO_MINIMUM)["0.weights"].any()

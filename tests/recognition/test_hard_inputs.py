@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
-import torch
 
-from fcpfl_app.features.listener import Listener
+from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.recognition import training
 from fcpfl_app.recognition.usable import obstacle
+from fcpfl_app.speech.runner import Runner
 from tests.builders import tiny_backbone, tone
 from tests.recognition.test_training import RECIPE, utterance
 from tests.speech.test_recogniser import WAVES, build
@@ -19,7 +19,7 @@ def test_a_clip_of_under_ten_frames_trains_though_the_backbone_asks_for_time_mas
     recogniser, scrap = build(tmp_path), utterance("AB", tone(300, 0.1))
     assert recogniser.backbone.frames(scrap.clip.samples) < 10
     assert obstacle(recogniser.backbone, scrap) is None
-    examples = training.examples_of(Listener(recogniser, None), [scrap], [1], True)
+    examples = training.examples_of(Runner(recogniser, None), [scrap], [1], True)
     start = recogniser.initial_weights(0)
     trained = training.train(recogniser, start, examples, RECIPE, seed=0).weights
     assert all(np.isfinite(value).all() for value in trained.values())
@@ -31,10 +31,8 @@ def test_a_clip_has_one_transcript_alone_and_in_a_padded_batch(tmp_path, archite
     recogniser = build(tiny_backbone(tmp_path, architecture))
 
     def transcripts(waves):
-        with torch.no_grad():
-            output = recogniser.upper([recogniser.lower(wave) for wave in waves])
-        paths = zip(output.logits.argmax(-1).tolist(), output.lengths, strict=True)
-        return [recogniser.backbone.alphabet.decode(path[:length]) for path, length in paths]
+        found = Runner(recogniser, None).recognise(recogniser.pretrained, list(map(Clip.of, waves)))
+        return [item.hypothesis.text for _, item in sorted(found)]
 
     together = transcripts(WAVES)
     assert any(together)

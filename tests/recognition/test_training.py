@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.corpus.clips import Clip, Utterance
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.features.listener import Listener
 from fcpfl_app.recognition import training
-from fcpfl_app.speech import backbone
 from fcpfl_app.speech.batches import by_length
-from fcpfl_app.speech.recogniser import Output
+from fcpfl_app.speech.ctc import Output, ctc_losses
+from fcpfl_app.speech.runner import Runner
 from fcpfl_app.speech.spec import TrainingSpec
 from fcpfl_app.speech.wav2vec2.dropout import Dropout
-from tests.builders import silence, sing, tiny_backbone, tone
+from tests.builders import ARCHITECTURES, silence, sing, tiny_backbone, tone
 from tests.checks import distance
 from tests.speech.test_recogniser import build, shaken
 
@@ -39,7 +38,7 @@ def utterance(text, wave):
 def examples(recogniser, texts=("AB C", "DE", "CAB ED", "BAD")):
     random = np.random.default_rng(0)
     utterances = [utterance(text, sing(text, random)) for text in texts]
-    return training.examples_of(Listener(recogniser, None), utterances, [1] * len(texts), False)
+    return training.examples_of(Runner(recogniser, None), utterances, [1] * len(texts), False)
 
 
 def ctc_by_enumeration(probabilities, target):
@@ -55,16 +54,22 @@ def test_equation_5():
     batch = [training.Example(None, 0, [1, 1], 0.3), training.Example(None, 0, [2], 0.9)]
     p = logits.softmax(-1).numpy()
     expected = 0.3 * ctc_by_enumeration(p[0], [1, 1]) + 0.9 * ctc_by_enumeration(p[1, :3], [2])
-    loss = training.weighted_loss(Output(logits, logits, [5, 3]), batch, blank=0)
+    loss = training.weighted_loss(
+        ctc_losses(Output(logits, logits, [5, 3]), [[1, 1], [2]], 0), batch
+    )
     assert loss.item() == pytest.approx(expected, rel=1e-5)
+
+
+def loss_of(recogniser, batch):
+    losses = recogniser.losses([e.states() for e in batch], [e.target for e in batch])
+    return training.weighted_loss(losses, batch)
 
 
 def gradient(recogniser, batch, clipped=False):
     parameters = list(recogniser.trainable.values())
     for parameter in parameters:
         parameter.grad = None
-    output = recogniser.upper([example.lowered() for example in batch])
-    training.weighted_loss(output, batch, 0).backward()
+    loss_of(recogniser, batch).backward()
     if clipped:
         training.clip(parameters, batch)
     return torch.cat([parameter.grad.ravel() for parameter in parameters])
@@ -88,7 +93,7 @@ def test_the_proximal_term_has_the_gradient_mu_times_the_drift():
     torch.testing.assert_close(now.grad, torch.tensor([0.05, -0.3]))
 
 
-@pytest.mark.parametrize("architecture", backbone.ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(
     ("tuning", "precision"), [("lora", "fp32"), ("lora", "bf16"), ("full", "bf16")]
 )
@@ -99,13 +104,10 @@ def test_training_lowers_the_loss_and_moves_every_adapter(
     recogniser = build(tiny_backbone(tmp_path, architecture), tuning, device=device)
     start, batch = recogniser.initial_weights(0), examples(recogniser)
 
-    def loss():
-        return training.weighted_loss(recogniser.upper([e.lowered() for e in batch]), batch, 0)
-
-    before = loss()
+    before = loss_of(recogniser, batch)
     recipe = RECIPE.model_copy(update={"precision": precision})
     trained = training.train(recogniser, start, batch, recipe, seed=0).weights
-    assert loss() < 0.8 * before
+    assert loss_of(recogniser, batch) < 0.8 * before
     assert all((trained[k] != start[k]).any() for k in start if "k_proj.bias" not in k)
 
 
@@ -129,8 +131,8 @@ def test_dropout_drops_its_share_everywhere_and_keeps_the_mean(rate):
 def test_trimming_cuts_silence_and_never_the_room_for_the_text(tiny):
     wave = np.concatenate([silence(2), tone(300, 1), silence(2)])
     utterances = [utterance(text, wave) for text in ("ABC", "ABCDE" * 8)]
-    short, long = training.examples_of(Listener(build(tiny), None), utterances, [1, 1], True)
-    assert len(short.lowered()) / 50 == pytest.approx(short.seconds) == pytest.approx(1.3, abs=0.06)
+    short, long = training.examples_of(Runner(build(tiny), None), utterances, [1, 1], True)
+    assert len(short.states()) / 50 == pytest.approx(short.seconds) == pytest.approx(1.3, abs=0.06)
     assert long.seconds == pytest.approx(5, abs=0.03)
 
 
@@ -152,3 +154,10 @@ def test_sorting_leaves_little_padding():
     seconds = np.random.default_rng(0).uniform(1, 8, 300)
     batches = by_length(seconds.tolist(), 24, np.random.default_rng(1))
     assert sum(len(b) * seconds[b].max() for b in batches) < 1.05 * seconds.sum()
+
+
+def test_loading_and_training_leave_the_callers_random_numbers_alone(tiny):
+    before = torch.get_rng_state()
+    recogniser = build(tiny)
+    training.train(recogniser, recogniser.initial_weights(0), examples(recogniser), RECIPE, 5)
+    assert (torch.get_rng_state() == before).all()

@@ -12,7 +12,7 @@ from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.screening import augmentation, extraction, rhythm
 from fcpfl_app.screening.usable import unmeasurable
-from fcpfl_app.speech import backbone
+from fcpfl_app.speech import families
 from tests.builders import RATE, silence
 from tests.screening.builders import buzz, speak
 
@@ -75,7 +75,7 @@ def test_egemaps_is_opensmiles_whatever_the_samples_scale(tmp_path):
 
 
 def test_an_embedding_is_the_mean_of_a_plain_forward_pass(tiny):
-    wave, extractor = speak([4], []), extraction.Extractor(None, backbone.find(str(tiny)), "cpu")
+    wave, extractor = speak([4], []), extraction.Extractor(None, families.find(str(tiny)), "cpu")
     network = transformers.AutoModel.from_pretrained(tiny).eval()
     expected = network(torch.tensor((wave - wave.mean()) / wave.std())[None]).last_hidden_state
     found = extractor.vector(Clip.of(wave), "wav2vec")

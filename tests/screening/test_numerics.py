@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fcpfl_app.metrics import classification
+from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.screening import mlp, scaling, search
 from fcpfl_app.screening.importance import importance
 from fcpfl_app.screening.names import Settings
@@ -40,7 +41,7 @@ def test_the_mlp_trains_as_pytorchs_adamw_does():
         optimiser.zero_grad()
         torch_loss(model, cases).backward()
         optimiser.step()
-    for name, value in mlp.Mlp().train(start, cases, plan, 20, 0, 1).items():
+    for name, value in mlp.Mlp().train(start, cases, plan, 20, 0, NO_MINIMUM).items():
         assert value == pytest.approx(model[name].detach().numpy(), abs=1e-3)
 
 
@@ -67,10 +68,10 @@ def test_federated_pca_and_scaling_equal_pooled(seed, cuts):
     random = np.random.default_rng(seed)
     values = (random.uniform(size=(150, 100)) * np.geomspace(1, 50, 100) + 20).astype("f")
     parts, exact = np.split(values, sorted(cuts)), values.astype(float)
-    pca = scaling.fit(scaling.moments(part, "wav2vec-pca") for part in parts)
+    pca = scaling.fit([scaling.moments(part, "wav2vec-pca") for part in parts])
     expected = PCA(80, whiten=True, svd_solver="full").fit_transform(exact) * np.sqrt(150 / 149)
     assert scaling.apply(pca, values) == pytest.approx(expected.clip(-4, 4), abs=1e-4)
-    plain = scaling.fit(scaling.moments(part, "egemaps") for part in parts)
+    plain = scaling.fit([scaling.moments(part, "egemaps") for part in parts])
     assert scaling.apply(plain, values) == pytest.approx(
         StandardScaler().fit_transform(exact), abs=1e-5
     )
@@ -98,7 +99,7 @@ def test_the_search_learns_and_paradigms_start_alike():
 def test_scores_are_scikit_learns_over_the_classes_in_the_truth(seed):
     random = np.random.default_rng(seed)
     truth, said = np.r_[0, 2, random.choice([0, 2], 20)], random.integers(3, size=22)
-    marks = classification.tested(truth, [said], np.arange(22), 3, b"s", 1)
+    marks = classification.tested(truth, [said], np.arange(22), 3, b"s", NO_MINIMUM.met)
     options = {"labels": [0, 2], "average": "macro", "zero_division": 0}
     assert marks.macro_f1 == pytest.approx([metrics.f1_score(truth, said, **options)])
     assert marks.uar == pytest.approx(metrics.recall_score(truth, said, **options))
@@ -118,7 +119,9 @@ def test_seeds_and_repeated_recordings_do_not_narrow_the_interval():
 
     def interval(copies, seeds):
         columns = [np.tile(column, copies) for column in (truth, said, np.arange(30))]
-        marks = classification.tested(columns[0], [columns[1]] * seeds, columns[2], 3, b"s", 1)
+        marks = classification.tested(
+            columns[0], [columns[1]] * seeds, columns[2], 3, b"s", NO_MINIMUM.met
+        )
         return classification.describe(classification.estimate([marks], [1]))["ci95"]
 
     assert interval(5, 10) == pytest.approx(interval(1, 1), abs=1e-3)
@@ -132,7 +135,9 @@ def test_intervals_cover_a_known_macro_f1(people):
         said = np.where(
             random.random(people) < 0.7, truth, (truth + random.integers(1, 3, people)) % 3
         )
-        marks = classification.tested(truth, [said], np.arange(people), 3, b"%d" % study, 1)
+        marks = classification.tested(
+            truth, [said], np.arange(people), 3, b"%d" % study, NO_MINIMUM.met
+        )
         if bounds := classification.describe(classification.estimate([marks], [1]))["ci95"]:
             covered.append(bounds[0] <= 0.7 <= bounds[1])
     print(f"{people} people: {np.mean(covered):.1%} of {len(covered)}")
@@ -142,13 +147,20 @@ def test_intervals_cover_a_known_macro_f1(people):
 def test_a_class_with_too_few_test_speakers_withholds_the_matrix():
     truth = np.array([0, 0, 0, 1, 1, 1])
     assert (
-        classification.tested(truth, [truth], np.array([0, 1, 2, 3, 4, 4]), 2, b"s", 3).confusion
+        classification.tested(
+            truth, [truth], np.array([0, 1, 2, 3, 4, 4]), 2, b"s", SpeakerMinimum(3).met
+        ).confusion
         is None
     )
     assert (
-        classification.tested(truth, [truth], np.array([0, 1, 2, 3, 4, 4]), 2, b"s", 3).uar is None
+        classification.tested(
+            truth, [truth], np.array([0, 1, 2, 3, 4, 4]), 2, b"s", SpeakerMinimum(3).met
+        ).uar
+        is None
     )
-    assert classification.tested(truth, [truth], np.arange(6), 2, b"s", 3).confusion
+    assert classification.tested(
+        truth, [truth], np.arange(6), 2, b"s", SpeakerMinimum(3).met
+    ).confusion
 
 
 def test_importance_finds_the_columns_that_a_model_reads():

@@ -4,6 +4,8 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
+from fcpfl_app.privacy.release import weighted
 from fcpfl_app.screening import boosting, forest
 from fcpfl_app.screening.names import Settings
 from tests.screening.builders import blobs
@@ -37,9 +39,11 @@ def test_merged_margins_are_the_scaled_sum_of_xgboosts_own(classes, steps, order
 
     for _ in range(2):
         parts += [(len(s.labels) / 150, reference(s, steps, expected(s.values))) for s in sites]
-        updates = [TREES.train(model, sites[i], SETTINGS, steps, 0, 1) for i in order]
+        updates = [TREES.train(model, sites[i], SETTINGS, steps, 0, NO_MINIMUM) for i in order]
         assert all(TREES.accepts(update, model, 6, classes, steps) for update in updates)
-        model = TREES.merge(model, updates, [len(sites[i].labels) for i in order])
+        model = TREES.merge(
+            model, [weighted(u, len(sites[i].labels)) for u, i in zip(updates, order, strict=True)]
+        )
     assert np.bincount(model["label"]).tolist() == [2 * 3 * steps] * classes
     assert np.ptp(expected(new)) > 0.1
     assert TREES.margins(model, new, classes) == pytest.approx(expected(new), abs=1e-5)
@@ -49,8 +53,8 @@ def test_one_site_over_several_rounds_is_plain_boosting():
     cases, model = blobs(3, 0), forest.empty()
     plan = SETTINGS.model_copy(update={"steps": 7, "rounds": 3})
     for number in range(3):
-        update = TREES.train(model, cases, plan, TREES.steps_in_round(plan, number), 0, 1)
-        model = TREES.merge(model, [update], [60])
+        update = TREES.train(model, cases, plan, TREES.steps_in_round(plan, number), 0, NO_MINIMUM)
+        model = TREES.merge(model, [weighted(update, 60)])
     expected = reference(cases, 7)(cases.values)
     assert TREES.margins(model, cases.values, 3) == pytest.approx(expected, abs=1e-5)
 
@@ -63,7 +67,8 @@ def leaves_of(trees, values):
 def test_no_leaf_that_leaves_a_site_rests_on_too_few_speakers(min_speakers):
     cases = blobs(3, 0, 80)
     whole, pruned = (
-        TREES.train(forest.empty(), cases, SETTINGS, 3, 0, n) for n in (1, min_speakers)
+        TREES.train(forest.empty(), cases, SETTINGS, 3, 0, SpeakerMinimum(n))
+        for n in (1, min_speakers)
     )
 
     def least(trees):
@@ -81,7 +86,12 @@ def test_no_leaf_that_leaves_a_site_rests_on_too_few_speakers(min_speakers):
 def test_a_pruned_split_becomes_the_leaf_that_xgboost_would_have_made():
     cases = blobs(3, 0, 80, [0, 0, 0, 1, 2])
     stumps = TREES.train(
-        forest.empty(), cases, SETTINGS.model_copy(update={"class_weight_exponent": 0.0}), 1, 0, 40
+        forest.empty(),
+        cases,
+        SETTINGS.model_copy(update={"class_weight_exponent": 0.0}),
+        1,
+        0,
+        SpeakerMinimum(40),
     )
     gradient = 80 / 3 - np.bincount(cases.labels)
     assert stumps["value"] == pytest.approx(-0.3 * gradient / (80 * 4 / 9 + 1), abs=1e-5)
@@ -92,6 +102,6 @@ def test_a_pruned_split_becomes_the_leaf_that_xgboost_would_have_made():
     [("value", np.nan), ("feature", 6), ("left", 0), ("right", 999), ("label", 3), ("size", 2)],
 )
 def test_a_damaged_forest_is_not_accepted(name, value):
-    update = TREES.train(forest.empty(), blobs(3, 0), SETTINGS, 2, 0, 1)
+    update = TREES.train(forest.empty(), blobs(3, 0), SETTINGS, 2, 0, NO_MINIMUM)
     update[name][0] = value
     assert not TREES.accepts(update, forest.empty(), 6, 3, 2)

@@ -8,8 +8,11 @@ import pytest
 
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.clustering.router import Router
-from fcpfl_app.protocol import messages
-from fcpfl_app.site.recognition import handlers
+from fcpfl_app.privacy.minimum import SpeakerMinimum
+from fcpfl_app.privacy.release import WEIGHT
+from fcpfl_app.protocol import wire
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.site.recognition import training
 from tests.builders import rows_of, tiny_backbone, write_manifest
 from tests.checks import distance
 from tests.grid import LocalGrid
@@ -46,16 +49,16 @@ def test_real_sites_give_the_simulations_result_and_send_no_secret(deploy, plain
     kept = "".join(path.read_text() for path in run.folder.rglob("*.json"))
     assert not [marker for marker in MARKERS if marker in text_of(run.grid) + kept]
     arrays = {
-        n for r in run.grid.received for m in messages.unpack(r.content).models.values() for n in m
+        n for r in run.grid.received for m in wire.unpack(r.content).parts.values() for n in m
     }
-    assert arrays == set(run.models()[0])
+    assert arrays == {*run.models()[0], WEIGHT}
 
 
 def test_an_errors_text_stays_at_the_site(deploy, monkeypatch, caplog):
     def fail(*arguments):
         raise ValueError(" ".join(MARKERS))
 
-    monkeypatch.setattr(handlers, "_train", fail)
+    monkeypatch.setattr(training, "train", fail)
     monkeypatch.setattr(logging.getLogger("flwr"), "propagate", True)
     with pytest.raises(RunError, match="an unexpected error") as failure:
         deploy()
@@ -95,13 +98,10 @@ def test_a_site_withholds_what_comes_from_too_few_speakers(deploy):
 def test_a_blends_withheld_share_cannot_be_had_by_subtraction():
     """Only the last speaker is in the second cluster, and 3 - 2.6 would be their share."""
     degrees = np.array([[1, 0], [1, 0], [0.6, 0.4]])
-    data = SimpleNamespace(
-        splits={"train": [SimpleNamespace(clip=None)] * 3},
-        enough=lambda utterances: len(list(utterances)) >= 3,
-    )
-    router = Router(centres=[[0], [1]], threshold=0.3, blended=True)
-    listener = SimpleNamespace(memberships=lambda *_: degrees)
-    weights = handlers._training_weights(router, data, listener)
+    train = [SimpleNamespace(row=SimpleNamespace(speaker=name)) for name in "abc"]
+    data = SimpleNamespace(splits={"train": train}, node=SimpleNamespace(minimum=SpeakerMinimum(3)))
+    layout = Layout(router=Router(centres=[[0], [1]], threshold=0.3), owners=("shared", "cluster"))
+    weights = training.training_weights(layout, degrees, data)
     assert weights.sum(axis=0).tolist() == [3, 0]
 
 

@@ -10,13 +10,15 @@ import pytest
 from typer.testing import CliRunner
 
 from fcpfl_app.base.errors import InputError, RunError
-from fcpfl_app.cli.audit import MEANINGS
+from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.cli.main import app
-from fcpfl_app.protocol import messages
-from fcpfl_app.protocol.messages import Done, Envelope, Reply
+from fcpfl_app.privacy.release import Contribution
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import Acknowledgement
 from fcpfl_app.site import audit
+from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.policy import read_policy
-from fcpfl_app.site.recognition import handlers
+from fcpfl_app.site.recognition import training
 from tests.builders import rows_of, write_manifest
 from tests.grid import LocalGrid
 from tests.recognition.test_export import errors_of
@@ -52,7 +54,7 @@ def test_a_site_keeps_its_copy_and_logs_all_that_left(alone, corpus, tmp_path):
     (summary,) = json.loads(CliRunner().invoke(app, ["audit", str(tmp_path), "--json"]).stdout)[
         "runs"
     ]
-    sizes = [messages.size(reply.content) for reply in run.grid.received]
+    sizes = [wire.size(reply.content) for reply in run.grid.received]
     assert [sum(s[key] for s in summary["sent"]) for key in ("messages", "bytes")] == [
         len(sizes),
         sum(sizes),
@@ -66,12 +68,6 @@ def test_a_site_keeps_its_copy_and_logs_all_that_left(alone, corpus, tmp_path):
     log = audit.read_log(path)
     assert (log.broken, log.unreadable) == ([4], [len(lines)])
     assert "altered at line 4" in str(CliRunner().invoke(app, ["audit", str(path)]).exception)
-
-
-def test_the_summary_can_explain_every_kind_of_reply():
-    assert {kind.__name__ for kind in Reply.__subclasses__()} | {"Presence", "Failure"} == set(
-        MEANINGS
-    )
 
 
 def test_the_run_cannot_override_the_policy(alone, corpus, tmp_path):
@@ -90,17 +86,20 @@ def test_the_run_cannot_override_the_policy(alone, corpus, tmp_path):
 @pytest.mark.parametrize(
     "smuggle",
     [
-        lambda p: Envelope(p.body, {0: {**p.models[0], "secret": np.ones(3)}}),
-        lambda p: Envelope(p.body, {**p.models, 7: p.models[0]}),
-        lambda p: Envelope(Done(site="secret")),
-        lambda p: Envelope(p.body.model_copy(update={"loss": "secret"}), p.models),
+        lambda d: Draft(
+            d.body,
+            {SHARED: Contribution({**d.contributions[SHARED].arrays, "secret": np.ones(3)}, 9)},
+        ),
+        lambda d: Draft(d.body, {**d.contributions, Part("shared", 7): d.contributions[SHARED]}),
+        lambda d: Draft(Acknowledgement(site="secret")),
+        lambda d: Draft(d.body.model_copy(update={"loss": "secret"}), d.contributions),
     ],
-    ids=["array", "slot", "kind", "type"],
+    ids=["array", "part", "kind", "type"],
 )
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
 def test_only_what_a_task_declares_passes_the_gate(alone, monkeypatch, smuggle):
-    train = handlers._train
-    monkeypatch.setattr(handlers, "_train", lambda *arguments: smuggle(train(*arguments)))
+    train = training.train
+    monkeypatch.setattr(training, "train", lambda *arguments: smuggle(train(*arguments)))
     with pytest.raises(RunError, match="an unexpected error"):
         alone(warmup_epochs=0)
     assert json.loads(alone.grid.received[-1].content["body"]["json"]) == {
@@ -114,7 +113,7 @@ def test_nothing_leaves_when_the_log_cannot_be_written(alone, monkeypatch):
     record = audit.record
 
     def until_full(policy, run_id, asked, reply, size):
-        if reply.models:
+        if reply.parts:
             raise OSError(errno.ENOSPC, "No space left on device")
         record(policy, run_id, asked, reply, size)
 

@@ -7,23 +7,30 @@ from hypothesis import strategies as st
 
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.features.listener import Listener
 from fcpfl_app.recognition import fusion
-from fcpfl_app.speech.alphabet import Alphabet, frames_needed
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech.backbone import frames_needed
+from fcpfl_app.speech.decoding import GREEDY, Greedy
+from fcpfl_app.speech.runner import Runner
+from fcpfl_app.speech.wav2vec2.backbone import Wav2Vec2Backbone
 from tests.builders import VOCABULARY
 from tests.speech.test_recogniser import WAVES, build, merged, plain_logits, shaken
 
-ALPHABET = Alphabet(VOCABULARY, 0, "|")
+BACKBONE = Wav2Vec2Backbone.of(None, {"pad_token_id": 0, "conv_stride": [320]}, VOCABULARY)
+
+
+def decode(path, decoder=GREEDY):
+    return decoder(np.eye(len(VOCABULARY))[path], BACKBONE).text
 
 
 @given(path=st.lists(st.sampled_from([0, 4, 5, 6, 7]), min_size=1, max_size=30))
 def test_decoding_is_the_tokenizers(tiny, path):
     expected = transformers.Wav2Vec2CTCTokenizer(tiny / "vocab.json").decode(path)
-    assert ALPHABET.decode(path).split() == expected.split()
+    assert decode(path).split() == expected.split()
 
 
 def test_words_carry_their_frames():
-    words = ALPHABET.words([0, 5, 5, 0, 6, 4, 4, 3, 0, 7, 7])
+    words = BACKBONE.words([0, 5, 5, 0, 6, 4, 4, 3, 0, 7, 7])
     assert [(w.text, w.first_frame, w.last_frame) for w in words] == [("AB", 1, 4), ("C", 9, 10)]
 
 
@@ -39,22 +46,24 @@ def test_frames_needed_is_where_the_ctc_loss_turns_finite(target):
 
 
 def test_equation_7(tiny):
-    listener = Listener(build(tiny), None)
-    models = [{k: v * s for k, v in shaken(listener.recogniser).items()} for s in (1, 0.7, 1.3)]
+    runner = Runner(build(tiny), None)
+    models = [{k: v * s for k, v in shaken(runner.recogniser).items()} for s in (1, 0.7, 1.3)]
     degrees = np.array([[0.5, 0.4, 0.1], [0.05, 0.05, 0.9], [0.33, 0.34, 0.33]])
     expected_shares = [[5 / 9, 4 / 9, 0], [0, 0, 1], [0, 1, 0]]  # the last is valid nowhere
-    mixture, clips = {}, [Clip.of(wave) for wave in WAVES[:3]]
-    router = Router(threshold=0.4)
-    fusion.add_models(mixture, listener, router, dict(enumerate(models)), clips, degrees)
+    layout = Layout(
+        router=Router(centres=[[0]] * 3, fuzzifier=2, threshold=0.4), owners=("cluster",)
+    )
+    arguments = runner, layout, models.__getitem__, [Clip.of(wave) for wave in WAVES[:3]], degrees
+    mixture, texts = fusion.fuse(*arguments), fusion.transcribe(*arguments)
     for index, row in enumerate(expected_shares):
         expected = sum(
             share * plain_logits(merged(tiny, model), WAVES[index]).softmax(-1).detach().numpy()
             for share, model in zip(row, models, strict=True)
         )
         assert mixture[index] == pytest.approx(expected, abs=1e-4)
-        assert fusion.decode(mixture, listener, 3)[index] == ALPHABET.decode(expected.argmax(1))
+        assert texts[index] == decode(expected.argmax(1))
 
 
 def test_only_a_long_run_of_blanks_breaks_a_word():
     path = [5, 0, 0, 5, 0, 0, 0, 6, 6, 6]
-    assert ALPHABET.decode(ALPHABET.break_at_pauses(path, 3)) == "AA B"
+    assert decode(path, Greedy(pause_seconds=0.06)) == "AA B"

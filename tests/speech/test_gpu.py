@@ -11,7 +11,7 @@ from fcpfl_app.speech import hardware
 from tests.checks import distance
 from tests.recognition.test_export import errors_of
 from tests.recognition.test_training import examples
-from tests.speech.test_adapters import GATES, blend
+from tests.speech.test_adapters import MIX, blend
 from tests.speech.test_prefetch import STEADY
 from tests.speech.test_recogniser import WAVES, build
 
@@ -22,8 +22,8 @@ def test_the_gpu_gives_the_cpus_logits(tiny):
     logits = []
     for recogniser in (build(tiny), build(tiny, device="cuda")):
         recogniser.load(blend(recogniser))
-        lowered = [recogniser.lower(wave) for wave in WAVES]
-        logits.append(recogniser.upper(lowered, gates=GATES).logits[2].cpu())
+        lowered = [recogniser.frozen_states(wave) for wave in WAVES]
+        logits.append(recogniser.forward(lowered, mix=MIX).logits[2].cpu())
     torch.testing.assert_close(*logits, atol=1e-3, rtol=1e-3)
 
 
@@ -31,14 +31,14 @@ def test_the_gpu_trains_the_cpus_model(tiny):
     trained = []
     for recogniser in (build(tiny), build(tiny, device="cuda")):
         start = blend(recogniser)
-        batch = [replace(e, gates=g) for e, g in zip(examples(recogniser), GATES, strict=True)]
+        batch = [replace(e, mix=g) for e, g in zip(examples(recogniser), MIX, strict=True)]
         trained.append(training.train(recogniser, start, batch, STEADY, 0).weights)
     assert distance(trained[:1], trained[1:]) < 0.1 * distance([start], trained[:1])
 
 
 def test_auto_trains_in_bf16_where_the_card_has_it(tiny):
     recogniser, seen = build(tiny, device="cuda"), set()
-    recogniser._network.lm_head.register_forward_hook(lambda *call: seen.add(call[2].dtype))
+    recogniser.network.lm_head.register_forward_hook(lambda *call: seen.add(call[2].dtype))
     recipe = STEADY.model_copy(update={"precision": "auto"})
     training.train(recogniser, recogniser.initial_weights(0), examples(recogniser), recipe, 0)
     assert seen == {torch.bfloat16 if torch.cuda.get_device_capability() >= (8,) else torch.float32}

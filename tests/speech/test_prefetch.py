@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.features.listener import Listener
 from fcpfl_app.recognition import training
 from fcpfl_app.speech.prefetch import read_ahead
+from fcpfl_app.speech.runner import Runner
 from tests.checks import distance
 from tests.recognition.test_training import RECIPE, examples
 from tests.speech.test_recogniser import WAVES, build, shaken
@@ -49,15 +49,15 @@ def test_a_read_that_runs_out_of_memory_is_tried_again_between_batches():
 
 def cramp(recogniser, most, error=torch.OutOfMemoryError):
     """Fails on a batch of over `most` utterances. Gives the sizes that were tried."""
-    upper, tried = recogniser.upper, []
+    forward, tried = recogniser._forward, []
 
     def cramped(lowered, *others, **named):
         tried.append(len(lowered))
         if len(lowered) > most:
             raise error("no room")
-        return upper(lowered, *others, **named)
+        return forward(lowered, *others, **named)
 
-    recogniser.upper = cramped
+    recogniser._forward = cramped
     return tried
 
 
@@ -73,11 +73,11 @@ def test_a_batch_that_does_not_fit_is_split_and_trains_the_same_model(tiny):
 
 
 def test_scoring_splits_too(tiny):
-    listener, clips = Listener(build(tiny), None), [Clip.of(wave) for wave in WAVES]
-    weights = shaken(listener.recogniser)
-    roomy = {index: found for index, found, _ in listener.run(weights, clips)}
-    tried = cramp(listener.recogniser, 2)
-    for index, found, _ in listener.run(weights, clips):
+    runner, clips = Runner(build(tiny), None), [Clip.of(wave) for wave in WAVES]
+    weights = shaken(runner.recogniser)
+    roomy = dict(runner.posteriors(weights, clips))
+    tried = cramp(runner.recogniser, 2)
+    for index, found in runner.posteriors(weights, clips):
         assert found == pytest.approx(roomy.pop(index), abs=1e-4)
     assert (tried, roomy) == ([4, 2, 2], {})
 

@@ -11,11 +11,10 @@ from safetensors.torch import load_file, save_file
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.features.listener import Listener
-from fcpfl_app.speech import backbone, hardware
-from fcpfl_app.speech.recogniser import Recogniser
+from fcpfl_app.speech import families, hardware
+from fcpfl_app.speech.runner import Runner
 from fcpfl_app.speech.spec import ModelSpec
-from tests.builders import tiny_backbone
+from tests.builders import ARCHITECTURES, tiny_backbone
 
 WAVES = [np.random.default_rng(n).normal(0.1, 0.2, n).astype("f") for n in (9000, 4100, 16000, 700)]
 ADAPTED = ["q_proj", "k_proj", "v_proj", "out_proj", "intermediate_dense", "output_dense"]
@@ -23,7 +22,7 @@ ADAPTED = ["q_proj", "k_proj", "v_proj", "out_proj", "intermediate_dense", "outp
 
 def build(folder, tuning="lora", frozen=0, device="cpu"):
     spec = ModelSpec(backbone=str(folder), tuning=tuning, frozen_layers=frozen, lora_rank=4)
-    return Recogniser(backbone.find(str(folder)), spec, device)
+    return families.find(str(folder)).load(spec, device)
 
 
 def shaken(recogniser):
@@ -53,7 +52,7 @@ def merged(folder, weights):
 
 
 @pytest.mark.parametrize("norm_first", [False, True])
-@pytest.mark.parametrize("architecture", backbone.ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(("tuning", "frozen"), [("lora", 0), ("lora", 2), ("full", 0), ("full", 1)])
 def test_cached_batches_give_a_plain_forward_pass(
     tmp_path, architecture, norm_first, tuning, frozen
@@ -62,15 +61,15 @@ def test_cached_batches_give_a_plain_forward_pass(
     recogniser = build(folder, tuning, frozen)
     clips = [Clip(lambda w=w: w, len(w), False, "site", str(len(w))) for w in WAVES]
     for clip in clips:
-        Listener(recogniser, Cache(tmp_path, 1)).lowered(clip)
-    recogniser.lower = None  # from here on, only the disk can supply the frozen part
-    lowered = [Listener(recogniser, Cache(tmp_path, 1)).lowered(clip) for clip in clips]
+        Runner(recogniser, Cache(tmp_path, 1)).frozen_states(clip)
+    recogniser.frozen_states = None  # from here on, only the disk can supply the frozen part
+    lowered = [Runner(recogniser, Cache(tmp_path, 1)).frozen_states(clip) for clip in clips]
     for weights in (recogniser.pretrained, shaken(recogniser)):
         recogniser.load(weights)
         reference = merged(folder, weights)
         for training in (False, True):  # they take different attention kernels
             with torch.set_grad_enabled(training):
-                output = recogniser.upper(lowered)
+                output = recogniser.forward(lowered)
             for wave, logits, length in zip(WAVES, output.logits, output.lengths, strict=True):
                 assert length == recogniser.backbone.frames(len(wave))
                 expected = plain_logits(reference, wave)
@@ -81,7 +80,7 @@ def test_adapter_gradients_are_pefts(tiny):
     recogniser = build(tiny)
     weights = shaken(recogniser)
     recogniser.load(weights)
-    recogniser.upper([recogniser.lower(WAVES[0])]).logits.square().sum().backward()
+    recogniser.forward([recogniser.frozen_states(WAVES[0])]).logits.square().sum().backward()
     config = peft.LoraConfig(r=4, lora_alpha=4, target_modules=ADAPTED)
     model = peft.inject_adapter_in_model(config, transformers.AutoModelForCTC.from_pretrained(tiny))
     theirs = {n.removesuffix(".default.weight"): p for n, p in model.named_parameters()}
@@ -103,7 +102,7 @@ def test_what_each_tuning_trains(tiny):
 
 
 def test_a_clip_shorter_than_one_frame_gives_one_frame(tiny):
-    assert len(build(tiny).lower(WAVES[0][:20])) == 1
+    assert len(build(tiny).frozen_states(WAVES[0][:20])) == 1
 
 
 def without(tiny, folder, word):
@@ -117,7 +116,7 @@ def without(tiny, folder, word):
 
 def test_every_site_builds_one_model_without_masked_spec_embed(tiny, tmp_path):
     folder = without(tiny, tmp_path / "m", "masked_spec_embed")
-    first, second = (build(folder, "full")._network.state_dict() for _ in range(2))
+    first, second = (build(folder, "full").network.state_dict() for _ in range(2))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
@@ -129,7 +128,7 @@ def test_a_model_with_no_ctc_head_is_refused(tiny, tmp_path):
 def test_another_architecture_is_refused(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "whisper"}))
     with pytest.raises(InputError, match="is a whisper model"):
-        backbone.find(str(tmp_path))
+        families.find(str(tmp_path))
 
 
 @pytest.mark.parametrize(("present", "expected"), [(True, "cuda"), (False, "cpu")])
@@ -149,7 +148,7 @@ def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
     for name in ("config.json", "model.safetensors"):
         shutil.copy(tiny / name, tmp_path)
 
-    def download(name, allow_patterns, local_files_only):
+    def download(name, allow_patterns, **options):
         for path in tiny.glob(allow_patterns[0]):
             shutil.copy(path, tmp_path)
         return str(tmp_path)
@@ -157,4 +156,4 @@ def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
     cached = str(tmp_path / "config.json")
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: cached)
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    assert backbone.find("some/name").digest == backbone.find(str(tiny)).digest
+    assert families.find("some/name").digest == families.find(str(tiny)).digest

@@ -1,8 +1,10 @@
 """Resumable state. Each round is one folder, which appears whole or not at all."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -12,11 +14,12 @@ from fcpfl_app.base.model_folder import weights_path
 from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.clustering.router import Clustering
+from fcpfl_app.coordinator.cohort import Meter
 from fcpfl_app.corpus.groups import Grouping
-from fcpfl_app.protocol.messages import Scores, Usage
+from fcpfl_app.protocol.recognition import EvaluateReply, RouteReply
+from fcpfl_app.recognition.export import Files
 
-FORMAT = 1
-Meter = tuple[float, int, int]  # the clock, and the bytes up and down
+FORMAT = 2
 
 
 class Round(Value):
@@ -30,13 +33,15 @@ class State(Value):
 
     round: int = 0
     clustering: Clustering = Clustering()
-    usage: dict[str, Usage] = {}
-    slots: dict[str, list[int]] = {}
+    usage: dict[str, RouteReply] = {}
+    files: Files = {}  # by site, if sites are served different ones
+    own_rounds: dict[str, int] = {}  # when each site last trained the parts that it keeps
+    scored: bool = False  # for a warm-up: whether it has been scored on dev
     history: list[Round] = []
     seconds: float = 0.0
     bytes_up: int = 0
     bytes_down: int = 0
-    test: dict[str, Scores] | None = None
+    test: dict[str, EvaluateReply] | None = None
     groupings: list[Grouping] = []  # those that `test` was scored by
 
     def spent(self, then: Meter, now: Meter, **changes: object) -> "State":
@@ -47,6 +52,13 @@ class State(Value):
             "bytes_down": self.bytes_down + now[2] - then[2],
         }
         return self.model_copy(update=totals | changes)
+
+
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """It listed files for every site, and the coordinator held the sites' own models too."""
+    content["clustering"]["router"].pop("blended", None)  # the method says it
+    slots = content.pop("slots")
+    return content | {"files": slots, "scored": bool(slots)}
 
 
 @dataclass(frozen=True)
@@ -61,21 +73,27 @@ class Checkpoints:
             return None
         path = rounds[-1] / "state.json"
         try:
-            return State.model_validate(read_versioned(path, FORMAT))
-        except ValidationError as error:
+            return State.model_validate(read_versioned(path, FORMAT, {1: _from_format_1}))
+        except (ValidationError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is damaged. Delete {self.folder} to train it anew."
             ) from error
 
-    def models(self) -> list[Weights]:
-        latest = self._rounds()[-1]
-        count = len(list(latest.glob("model-*.safetensors")))
-        return [read_weights(weights_path(latest, slot)) for slot in range(count)]
+    def weights(self, number: int = 0) -> Weights:
+        """One of the latest round's files."""
+        path = weights_path(self._rounds()[-1], number)
+        try:
+            return read_weights(path)
+        except InputError as error:
+            raise InputError(
+                f"{path} is missing or damaged, so restore it from a copy, or delete "
+                f"{self.folder} to train it anew."
+            ) from error
 
-    def save(self, state: State, models: list[Weights]) -> None:
+    def save(self, state: State, files: Iterable[Weights]) -> None:
         with atomic_folder(self.folder / f"round-{state.round}") as folder:
-            for slot, weights in enumerate(models):
-                write_weights(weights_path(folder, slot), weights)
+            for number, weights in enumerate(files):
+                write_weights(weights_path(folder, number), weights)
             write_versioned(folder / "state.json", FORMAT, state.model_dump(mode="json"))
         for stale in [*self._rounds()[:-1], *self.folder.glob(".*.part")]:
             shutil.rmtree(stale)

@@ -1,79 +1,102 @@
 """The sites in a recognition study: what each holds, and the admission of those that come late."""
 
+from collections import Counter
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.enrolment import omissions
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.coordinator.recognition.plans import plan_for
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.protocol.messages import POOLED, Census, Envelope, Survey, Usage
+from fcpfl_app.corpus.usable import Reason
+from fcpfl_app.protocol.messages import POOLED, Envelope
+from fcpfl_app.protocol.recognition import DescribeDataReply, DescribeDataRequest, RouteReply
 from fcpfl_app.recognition.method import PRETRAINED
 
 
 class Enrolment:
-    def __init__(self, sites: Cohort, config: Config, inputs: Inputs, progress: Progress) -> None:
-        self.sites, self.census = sites, dict[str, Census]()
+    def __init__(self, cohort: Cohort, config: Config, inputs: Inputs, progress: Progress) -> None:
+        self.cohort, self.data = cohort, dict[str, DescribeDataReply]()
         self._config, self._inputs, self._say = config, inputs, progress.say
         self._progress, self._folder = progress, Path(config.out)
 
     @property
     def synthetic(self) -> bool:
         own = (utterance.row.synthetic for utterance in self._inputs.own)
-        return any(own) or any(site.synthetic for site in self.census.values())
+        return any(own) or any(site.synthetic for site in self.data.values())
 
     @property
     def fingerprints(self) -> dict[str, str]:
         found = {
             "the backbone": self._inputs.backbone.digest,
             "the coordinator's data": fingerprint(self._inputs.own, "resume"),
-            **{f"the data of site {name}": site.fingerprint for name, site in self.census.items()},
+            **{f"the data of site {name}": site.fingerprint for name, site in self.data.items()},
         }
         # Real sites come and go. Simulated ones change only when the manifest does.
-        return found | {"the set of sites": repr(self.sites.names * self.sites.simulated)}
+        return found | {"the set of sites": repr(self.cohort.names * self.cohort.simulated)}
 
-    def survey(self, announce: bool) -> None:
+    def enrol(self, announce: bool) -> None:
         self._progress.update(activity="Sites are checking their data")
-        self._admit(self.sites.names)
-        if not any(site.test_words for site in self.census.values()):
+        self._admit(self.cohort.names)
+        if not any(site.test_words for site in self.data.values()):
             raise InputError(
                 "No site has test rows with text, from enough speakers to report. Add some at a "
                 "site, or lower its min-speakers."
             )
-        for name in sorted(set(run_folder.members(self._progress.folder)) - set(self.census)):
-            self.sites.note(name, f"Site {name!r} took part earlier, and is away. No total has it.")
+        for name in sorted(set(run_folder.members(self._progress.folder)) - set(self.data)):
+            self.cohort.note(
+                name, f"Site {name!r} took part earlier, and is away. No total has it."
+            )
         if announce:
             self._announce_own()
-            for name in self.census:
+            for name in self.data:
                 self._announce(name)
 
+    def check_training_rows(self) -> None:
+        if any(site.splits["train"].utterances for site in self.data.values()):
+            return
+        if withheld := [name for name, site in self.data.items() if "train" in site.withheld]:
+            raise InputError(
+                f"No site can train: the train rows of {', '.join(withheld)} come from too few "
+                "speakers. Add speakers there, or lower the min-speakers in their policy."
+            )
+        left_out = sum((Counter(site.left_out) for site in self.data.values()), Counter[Reason]())
+        reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.most_common())
+        raise InputError(
+            f"No site has a usable train row{f' (rows left out: {reasons})' if reasons else ''}. "
+            "Run `fcpfl check` on the manifest, and mend those rows or mark others as train."
+        )
+
     def admit_newcomers(self) -> None:
-        if not (names := self.sites.newcomers()):
+        if not (names := self.cohort.newcomers()):
             return
         for name in self._admit(names):
-            self.sites.note(name, f"Site {name!r} joined after the start.")
+            self.cohort.note(name, f"Site {name!r} joined after the start.")
             self._announce(name)
         run_folder.record_data(self._folder, self.fingerprints)
 
     def _admit(self, names: list[str]) -> list[str]:
-        setting = plan_for(PRETRAINED, self._config, self._inputs).setting
-        tasks = [Survey(site=s, setting=setting, groupings=self._inputs.groupings) for s in names]
-        admitted = self.sites.ask(tasks, Census)
-        self.census.update(admitted)
-        self.sites.admit({name: site.fingerprint for name, site in admitted.items()})
+        spec = plan_for(PRETRAINED, self._config, self._inputs).spec
+        requests = [
+            DescribeDataRequest(site=s, spec=spec, groupings=self._inputs.groupings) for s in names
+        ]
+        admitted = self.cohort.ask(requests, DescribeDataReply)
+        self.data.update(admitted)
+        self.cohort.admit({name: site.fingerprint for name, site in admitted.items()})
         run_folder.check_data(self._folder, self.fingerprints)
         return list(admitted)
 
-    def odd_usage(self, clusters: int, envelope: Envelope[Usage]) -> str | None:
+    def usage_fault(self, clusters: int, envelope: Envelope[RouteReply]) -> str | None:
         """A cluster's weight is a sum of memberships, none of which is above one."""
         usage = envelope.body
         held = sum(
             site.splits["train"].utterances
-            for name, site in self.census.items()
+            for name, site in self.data.items()
             if usage.site in (name, POOLED)
         )
         sound = (len(usage.weights), len(usage.members), usage.utterances) == (
@@ -100,12 +123,10 @@ class Enrolment:
             self._say(f"coordinator: {count} left out ({reason})")
 
     def _announce(self, name: str) -> None:
-        site = self.census[name]
+        site = self.data[name]
         counts = ", ".join(f"{n.utterances} {split}" for split, n in site.splits.items())
         self._say(f"{name}: {counts} utterances")
-        for split in site.withheld:
-            self._say(f"{name}: its {split} rows come from too few speakers, and are withheld")
+        for line in omissions(site):
+            self._say(line)
         for column in site.withheld_groups:
             self._say(f"{name}: it withholds scores by {column}")
-        for reason, count in site.left_out.items():
-            self._say(f"{name}: {count} left out ({reason})")

@@ -14,12 +14,13 @@ from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
 from fcpfl_app.corpus.usable import CheckedRows
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.recognition.usable import usable_rows
-from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
+from fcpfl_app.speech.backbone import Backbone, CtcBackbone
 
 
 @dataclass(frozen=True)
 class Inputs:
-    backbone: backbones.Backbone
+    backbone: Backbone
     cache: Cache
     groupings: list[groups.Grouping]
     rows: CheckedRows  # in simulation, every site's; otherwise the coordinator's
@@ -50,12 +51,18 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
         if pooled := [method.name for method in methods if method.training == "pooled"]:
             raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
     cache = Cache(cache_root(), config.cache_gb)
-    backbone = backbones.find(config.backbone)
+    backbone = families.find(config.backbone)
     if config.frozen_layers >= backbone.layers:
         raise InputError(
             f"frozen-layers is {config.frozen_layers}, and the backbone has {backbone.layers} "
             "layers. Leave at least one to train."
         )
+    for method in methods:
+        if method.needs_posteriors and not isinstance(backbone, CtcBackbone):
+            raise InputError(
+                f"{method.name} needs a probability for each frame, which {config.backbone} does "
+                "not give. Choose a CTC backbone, or another method such as fcpfl-plus."
+            )
     found = Inputs(backbone, cache, groupings, usable_rows(rows, cache, backbone).or_refuse())
     checks.check_coordinator(found.rows)
     return found

@@ -1,21 +1,34 @@
 """From the run config and a method to what the sites are told."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from fcpfl_app.base import seeds
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.specs import split_spec, training_spec
 from fcpfl_app.coordinator.recognition.inputs import Inputs
-from fcpfl_app.coordinator.recognition.strategy import Plan
-from fcpfl_app.protocol.messages import RecognitionSpec
+from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.protocol.recognition import (
+    RecognitionSpec,
+)
 from fcpfl_app.recognition.method import Method
-from fcpfl_app.speech.spec import ModelSpec
+from fcpfl_app.speech.spec import ModelSpec, TrainingSpec
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: Method
+    spec: RecognitionSpec
+    recipe: TrainingSpec
+    site_fraction: float
+    groupings: list[Grouping]
+    seed: int
+    head_start: int = 0  # epochs added to the first round, in place of a warm-up
 
 
 def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) -> Plan:
     tuning = method.tuning or config.tuning
-    setting = RecognitionSpec(
-        protocol=split_spec(config),
+    spec = RecognitionSpec(
+        splits=split_spec(config),
         model=ModelSpec(
             backbone=config.backbone,
             tuning=tuning,
@@ -31,7 +44,7 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
     recipe = training_spec(own, tuning, config.proximal_mu if method.proximal else 0.0)
     return Plan(
         replace(method, tuning=tuning),
-        setting,
+        spec,
         recipe,
         config.site_fraction if method.joins else 1.0,  # a site on its own sits no round out
         inputs.groupings,

@@ -19,51 +19,51 @@ from fcpfl_app.coordinator.recognition import site_warm_up
 from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, Round, State
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.inputs import Inputs
-from fcpfl_app.coordinator.recognition.strategy import Plan
+from fcpfl_app.coordinator.recognition.plans import Plan
+from fcpfl_app.coordinator.recognition.site_clustering import from_sums
 from fcpfl_app.corpus.summary import fingerprint
-from fcpfl_app.features.listener import Listener
+from fcpfl_app.features.extraction import extract
 from fcpfl_app.recognition import training
 from fcpfl_app.recognition.method import kind_of
 from fcpfl_app.recognition.routing import feature_catalogue
 from fcpfl_app.speech import hardware
-from fcpfl_app.speech.recogniser import Recogniser
+from fcpfl_app.speech.runner import Runner
 
 
 class Preparation:
     def __init__(
-        self, config: Config, inputs: Inputs, members: Enrolment, progress: Progress, store: Path
+        self, config: Config, inputs: Inputs, enrolment: Enrolment, progress: Progress, store: Path
     ) -> None:
-        self._members = members
+        self._enrolment = enrolment
         self._config, self._inputs, self._progress, self._store = config, inputs, progress, store
         self._clips = [utterance.clip for utterance in inputs.own]
         self._clusterings: dict[tuple[fitting.Kind, int], Clustering] = {}
-        self._lowered: set[str] = set()
+        self._cached: set[str] = set()
 
     @contextmanager
-    def _listening(self, plan: Plan) -> Iterator[Listener]:
+    def _running(self, plan: Plan) -> Iterator[Runner]:
         """The backbone is loaded only while in use: a simulation's sites need the memory."""
-        recogniser = Recogniser(self._inputs.backbone, plan.setting.model, self._config.device)
-        listener = Listener(recogniser, self._inputs.cache)
-        del recogniser
+        backbone, device = self._inputs.backbone, self._config.device
+        runner = Runner(backbone.load(plan.spec.model, device), self._inputs.cache)
         try:
-            yield listener
+            yield runner
         finally:
-            del listener.recogniser
+            del runner.recogniser
             hardware.release_memory()
 
-    def _lower(self, listener: Listener) -> None:
-        if listener.recogniser.frozen_key in self._lowered:
+    def _run_frozen_stage(self, runner: Runner) -> None:
+        if runner.recogniser.frozen_key in self._cached:
             return
-        self._lowered.add(listener.recogniser.frozen_key)
+        self._cached.add(runner.recogniser.frozen_key)
         activity = "Running the frozen layers on the coordinator's speech"
         with self._progress.step("own speech", activity, may_be_cached=True) as reached:
             for done, clip in enumerate(self._clips, 1):
-                listener.lowered(clip)
+                runner.frozen_states(clip)
                 reached(done / len(self._clips))
 
     def untrained(self, plan: Plan) -> Weights:
-        with self._listening(plan) as listener:
-            return listener.recogniser.pretrained
+        with self._running(plan) as runner:
+            return runner.recogniser.pretrained
 
     def warm_up_epochs(self, plan: Plan) -> int:
         return self._config.warmup_epochs - plan.head_start
@@ -71,14 +71,14 @@ class Preparation:
     def warm_up_store(self, plan: Plan) -> Checkpoints:
         """Named by all that determines the warm-up and its score, so that methods share it."""
         identity = [
-            plan.setting.model.model_dump(exclude={"backbone"}),
+            plan.spec.model.model_dump(exclude={"backbone"}),
             plan.recipe.model_dump(exclude={"epochs", "proximal"}),
-            [self.warm_up_epochs(plan), plan.seed, plan.setting.backbone_digest],
+            [self.warm_up_epochs(plan), plan.seed, plan.spec.backbone_digest],
             fingerprint(self._inputs.utterances, "warm-up"),
             [utterance.row.site for utterance in self._inputs.utterances],
         ]
         if not self._clips:  # real sites split their own rows, and a sweep can change how
-            identity.append(plan.setting.protocol.model_dump())
+            identity.append(plan.spec.splits.model_dump())
         name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
         return Checkpoints(self._store / f"warm-up-{name}")
 
@@ -90,14 +90,14 @@ class Preparation:
             self.warm_up_epochs(plan),
             State(history=[Round(round=0, loss=None, dev_wer=None)]),
         )
-        with self._listening(plan) as listener:
-            weights = listener.recogniser.initial_weights(seeds.derive(plan.seed, "adapters"))
+        with self._running(plan) as runner:
+            weights = runner.recogniser.initial_weights(seeds.derive(plan.seed, "adapters"))
             if epochs and self._clips:
-                state, weights = self._warm_up_here(listener, plan, weights, store)
+                state, weights = self._warm_up_here(runner, plan, weights, store)
         so_far = Checkpoints(store.folder / "at-sites")
         if epochs and not self._clips:
             state, weights = site_warm_up.warm_up(
-                self._members, plan, weights, epochs, so_far, self._progress
+                self._enrolment, plan, weights, epochs, so_far, self._progress
             )
         store.save(state, [weights])
         if so_far.folder.exists():
@@ -105,18 +105,18 @@ class Preparation:
         return store
 
     def _warm_up_here(
-        self, listener: Listener, plan: Plan, start: Weights, store: Checkpoints
+        self, runner: Runner, plan: Plan, start: Weights, store: Checkpoints
     ) -> tuple[State, Weights]:
-        self._lower(listener)
+        self._run_frozen_stage(runner)
         began = time.monotonic()
         recipe = plan.recipe.model_copy(
             update={"epochs": self.warm_up_epochs(plan), "proximal": 0.0}
         )
         ones = [1.0] * len(self._clips)
-        examples = training.examples_of(listener, self._inputs.own, ones, recipe.trim_silence)
+        examples = training.examples_of(runner, self._inputs.own, ones, recipe.trim_silence)
         with self._progress.step(store.folder, "Warming up") as reached:
             seed = seeds.derive(plan.seed, "warm-up")
-            trained = training.train(listener.recogniser, start, examples, recipe, seed, reached)
+            trained = training.train(runner.recogniser, start, examples, recipe, seed, reached)
         history = [Round(round=0, loss=trained.loss / len(examples), dev_wer=None)]
         return State(history=history, seconds=time.monotonic() - began), trained.weights
 
@@ -143,18 +143,18 @@ class Preparation:
             else config.membership_threshold,
             seed=seeds.derive(plan.seed, "clusters"),
         )
-        catalogue, sites = feature_catalogue(self._inputs.backbone.config), self._members.sites
+        catalogue, cohort = feature_catalogue(self._inputs.backbone), self._enrolment.cohort
         fit = partial(fitting.fit, settings=settings, kinds=kinds, catalogue=catalogue)
         if not self._clips:
-            activity, before = "Finding clusters from the sites' sums", sites.exchanges
+            activity, before = "Finding clusters from the sites' sums", cohort.exchanges
             with self._progress.step("clusters", activity, may_be_cached=True):
-                fitted = site_warm_up.from_sums(sites, plan.setting, fit, self._progress.say)
-            self._progress.say(f"Finding the clusters took {sites.exchanges - before} exchanges")
+                fitted = from_sums(cohort, plan.spec, fit, self._progress.say)
+            self._progress.say(f"Finding the clusters took {cohort.exchanges - before} exchanges")
             return fitted
-        with self._listening(plan) as listener:
-            self._lower(listener)
+        with self._running(plan) as runner:
+            self._run_frozen_stage(runner)
             activity = "Finding clusters in the coordinator's speech"
             with self._progress.step("clusters", activity, may_be_cached=True):
                 needed = fitting.features_needed(settings, kinds, catalogue)
-                features = listener.features(self._clips, needed)
+                features = extract(runner, self._clips, needed)
                 return fit(exchanges.own(features, [u.row.speaker for u in self._inputs.own]))

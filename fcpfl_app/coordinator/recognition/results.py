@@ -14,7 +14,7 @@ from fcpfl_app.features.names import UNITS
 from fcpfl_app.metrics.comparisons import family
 from fcpfl_app.metrics.counts import ErrorCounts, pool
 from fcpfl_app.metrics.intervals import describe
-from fcpfl_app.protocol.messages import Census
+from fcpfl_app.protocol.recognition import DescribeDataReply
 from fcpfl_app.recognition.method import FCPFL, FCPFL_PLUS, PRETRAINED, Method
 
 
@@ -54,19 +54,20 @@ class Outcome:
 def assemble(
     config: Config,
     inputs: Inputs,
-    census: Mapping[str, Census],
+    data: Mapping[str, DescribeDataReply],
     outcomes: Mapping[str, Outcome],
     main: str,
     sites: Cohort,
 ) -> dict[str, Any]:
-    stays = outcomes[main].method.sharing == "site" and not sites.simulated
+    uploaded = any(outcomes[main].states[0].files)  # only a run that format 1 began can have any
+    stays = outcomes[main].method.sharing == "site" and not (sites.simulated or uploaded)
     return {
         "task": "asr",
         "exported": main,
         "kept_at_sites": main if stays else None,
         "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
         **_comparisons(outcomes, main),
-        "protocol": _protocol(config, inputs, census, sites.simulated)
+        "protocol": _protocol(config, inputs, data, sites.simulated)
         | {"exchanges": sites.exchanges, "scored_sites": list(outcomes[main].states[0].test or {})},
         "config": config.values(),
         "versions": run_folder.versions("flwr", "torch", "transformers"),
@@ -127,7 +128,7 @@ def _method(outcome: Outcome) -> dict[str, Any]:
     if outcome.trained_as != outcome.method.name:
         entry["same_as"] = outcome.trained_as
     if states[0].clustering.router.blocks:
-        entry["clustering"] = _clustering(states[0])
+        entry["clustering"] = _clustering(states[0], outcome.method)
     return entry
 
 
@@ -136,14 +137,14 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
-def _clustering(state: State) -> dict[str, Any]:
+def _clustering(state: State, method: Method) -> dict[str, Any]:
     clustering, usage = state.clustering, state.usage.values()
     router = clustering.router
     members = [sum(counts) for counts in zip(*(site.members for site in usage), strict=True)]
     kinds = {k: sum(getattr(site, k) for site in usage) for k in ("stable", "boundary", "unused")}
     return {
         "clusters": router.clusters,
-        "blended": router.blended,
+        "blended": method.routing == "blended",
         "features": router.features,
         "fuzzifier": router.fuzzifier,
         "threshold": router.threshold if router.fuzzifier else None,
@@ -161,16 +162,16 @@ def _clustering(state: State) -> dict[str, Any]:
 
 
 def _protocol(
-    config: Config, inputs: Inputs, census: Mapping[str, Census], simulated: bool
+    config: Config, inputs: Inputs, data: Mapping[str, DescribeDataReply], simulated: bool
 ) -> dict[str, Any]:
     # Real sites cannot compare texts or ids with one another, so each counts within its own.
-    texts = sum(site.seen_texts for site in census.values())
-    voices = sum(site.seen_speakers for site in census.values())
+    texts = sum(site.seen_texts for site in data.values())
+    voices = sum(site.seen_speakers for site in data.values())
     if simulated:
-        scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in census]
+        scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in data]
         texts = seen(scored, lambda row: inputs.backbone.alphabet.normalise(row.text))
         voices = seen(scored, lambda row: row.speaker)
-    tested = sum(site.splits["test"].utterances for site in census.values())
+    tested = sum(site.splits["test"].utterances for site in data.values())
     return {
         "simulated": simulated,
         "split_by": config.split_by,
@@ -179,6 +180,6 @@ def _protocol(
         "coordinator": amount(inputs.own).model_dump(),
         "sites": {
             name: site.model_dump(include={"splits", "left_out", "withheld", "withheld_groups"})
-            for name, site in census.items()
+            for name, site in data.items()
         },
     }

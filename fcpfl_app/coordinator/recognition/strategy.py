@@ -1,266 +1,304 @@
-"""The FCPFL strategy (Algorithm 1). Every other method is a special case of it."""
+"""FCPFL as a Flower strategy (Algorithm 1). Every other method is a special case of it."""
 
 import logging
 import math
 import uuid
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
-from flwr.serverapp.strategy import Strategy
+from flwr.serverapp.strategy import Result, Strategy
+from pydantic import ValidationError
 
 from fcpfl_app.base import seeds
+from fcpfl_app.base.choices import check_choice
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.parts import Part
 from fcpfl_app.base.values import Weights
-from fcpfl_app.clustering.router import Router
-from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.cohort_grid import CohortGrid
 from fcpfl_app.coordinator.recognition import shipping
-from fcpfl_app.coordinator.recognition.regrouping import group_alike
-from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel, arrays_of
+from fcpfl_app.coordinator.recognition.regrouping import regroup
+from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.privacy import aggregation
-from fcpfl_app.protocol.messages import (
-    POOLED,
-    Envelope,
-    RecognitionSpec,
-    Score,
-    Scores,
-    Split,
-    Train,
-    Update,
-    Usage,
-)
-from fcpfl_app.recognition.method import Method
+from fcpfl_app.protocol.messages import Envelope
+from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest, TrainReply, TrainRequest
 from fcpfl_app.speech.spec import TrainingSpec
 
 log = logging.getLogger("flwr")
-
-
-@dataclass(frozen=True)
-class Plan:
-    method: Method
-    setting: RecognitionSpec
-    recipe: TrainingSpec
-    site_fraction: float
-    groupings: list[Grouping]
-    seed: int
-    head_start: int = 0  # epochs added to the first round, in place of a warm-up
-
-
-def first_slots(method: Method, sites: list[str], clusters: int) -> dict[str, list[int]]:
-    """For each site, which model serves each cluster."""
-    own = method.sharing == "site"
-    return {
-        site: [index * clusters * own + cluster for cluster in range(clusters)]
-        for index, site in enumerate(sites)
-    }
+_TRAIN_KEYS = {"local-epochs": "epochs", "learning-rate": "learning_rate"}
 
 
 class FcpflStrategy(Strategy):
-    """Holds the cluster models and each site's membership weights.
+    """Fuzzy-clustered personalised federated learning.
 
-    Flower's `arrays` carry one model, so they go unused. `config` may name the `clusters` whose
-    models travel in this exchange, the `sites` to ask, whether `more` sites follow before the
-    average is taken, and the `split` to score.
+    In each round, a site trains each cluster's model on the utterances that belong to the cluster,
+    weighted by their memberships (Eq. 5). The coordinator averages each cluster's updates by the
+    sites' summed memberships (Eq. 6). The sites then score the models on their dev speech.
+
+    The arrays hold every cluster's model, under keys such as `cluster-0/lm_head.bias`.
+
+    Args:
+        setup: The prepared study, as `fcpfl_app.flower.prepare` gives it.
     """
 
-    def __init__(
-        self,
-        sites: Cohort,
-        plan: Plan,
-        router: Router,
-        usage: dict[str, Usage],
-        models: list[Weights],
-        slots: dict[str, list[int]],
-        label: str,
-    ) -> None:
-        self.sites, self.plan, self.router, self._label = sites, plan, router, label
-        self.usage, self.models, self.slots = usage, models, slots
-        self.scores: dict[str, Scores] = {}
-        self._sent: dict[str, list[int]] = {}
-        self._scoring: list[str] = []
-        self._averages: dict[int, aggregation.Average] = {}
-        self._more = False
-        self._token = uuid.uuid4().hex
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._cohort, self._plan = setup, setup.cohort, setup.plan
+        self._rounds_done = setup.rounds_done
+        self._model = FederatedModel(setup.layout)  # the one that is being trained
+        self._asked: dict[str, list[int]] = {}  # the networks that each site trains in this round
+        self._split: Literal["dev", "test"] = "dev"
+        self.loss: float | None = None
+        self.wer: float | None = None
+        self.scores: dict[str, EvaluateReply] = {}
 
     def summary(self) -> None:
-        log.info("%s with %d clusters", self.plan.method.name, self.router.clusters)
+        """Log the method and its number of clusters."""
+        log.info("%s with %d clusters", self._plan.method.name, self._setup.layout.router.clusters)
 
-    def seat(self, site: str, warm: Weights) -> None:
-        """A latecomer takes the shared models, or starts its own from the warm-up."""
-        if self.plan.method.sharing == "site":
-            self.slots[site] = [len(self.models) + c for c in range(self.router.models)]
-            self.models += [warm] * self.router.models
-        else:
-            self.slots[site] = list(self.slots[min(self.slots)])
+    def start(
+        self,
+        grid: Grid,
+        initial_arrays: ArrayRecord,
+        num_rounds: int = 3,
+        timeout: float | None = None,
+        train_config: ConfigRecord | None = None,
+        evaluate_config: ConfigRecord | None = None,
+        evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
+    ) -> Result:
+        """Run Flower's own loop. A later call carries on with the next rounds' seeds.
 
-    def sample(self, server_round: int) -> list[str]:
-        names = sorted(set(self.usage) & {*self.sites.present(), POOLED})
-        size = min(len(names), max(1, math.floor(round(self.plan.site_fraction * len(names), 9))))
-        random = np.random.default_rng(seeds.derive(self.plan.seed, "sample", server_round))
-        return [names[index] for index in sorted(random.choice(len(names), size, replace=False))]
+        Args:
+            grid: The ServerApp's grid.
+            initial_arrays: The study's `initial_arrays`, or the arrays of an earlier result.
+            num_rounds: How many rounds to train.
+            timeout: Seconds to wait for the sites in each exchange, if not `round-timeout`.
+            train_config: It may set `local-epochs` and `learning-rate`.
+            evaluate_config: It may set `split` to `"test"`, in place of `"dev"`.
+            evaluate_fn: Called with the round and the arrays, before the first and after each.
 
-    def idle_clusters(self, server_round: int) -> list[int]:
-        """Those for which no sampled site has an utterance. They keep their models."""
-        weights = np.sum([self.usage[site].weights for site in self.sample(server_round)], axis=0)
-        return [int(cluster) for cluster in np.flatnonzero(weights == 0)]
+        Returns:
+            Flower's result, with the final arrays, and each round's `loss` and `wer`.
 
-    def _clusters(self, config: ConfigRecord) -> list[int]:
-        named = config.get("clusters")
-        return list(map(int, named if isinstance(named, list) else range(self.router.models)))
-
-    def _models_for(self, site: str, clusters: list[int]) -> dict[int, Weights]:
-        return {cluster: self.models[self.slots[site][cluster]] for cluster in clusters}
+        Raises:
+            InputError: The arrays or a config do not suit the study.
+            RunError: Fewer sites than the quorum answered.
+        """
+        result = super().start(
+            CohortGrid(grid, self._cohort),  # which sends in waves, and holds to the quorum
+            initial_arrays,
+            num_rounds,
+            self._cohort.timeout if timeout is None else timeout,
+            train_config,
+            evaluate_config,
+            evaluate_fn,
+        )
+        self._rounds_done += num_rounds
+        return result
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> list[Message]:
-        named, present = config.get("sites"), {*self.sites.present(), POOLED}
-        sampled = list(map(str, named)) if isinstance(named, list) else self.sample(server_round)
-        self._sent = {
-            site: clusters
-            for site in sampled
-            if site in present
-            if (clusters := [c for c in self._clusters(config) if self._held(site, c) > 0])
-        }
-        self._more = bool(config.get("more"))
-        epochs = self.plan.recipe.epochs + self.plan.head_start * (server_round == 1)
-        outgoing = []
-        for site, clusters in self._sent.items():
-            task = Train(
-                site=site,
-                setting=self.plan.setting,
-                router=self.router,
-                trains_on_all=self.plan.method.trains_on_all,
-                recipe=self.plan.recipe.model_copy(update={"epochs": epochs}),
-                seeds={c: seeds.derive(self.plan.seed, site, server_round, c) for c in clusters},
-            )
-            outgoing.append(self.sites.address(Envelope(task, self._models_for(site, clusters))))
-        return outgoing
+    ) -> Iterable[Message]:
+        """Send each sampled site the models of the clusters in which it has utterances.
+
+        Returns:
+            The messages, each built when it is taken.
+        """
+        number = self._rounds_done + server_round
+        return self._train_messages(
+            number, arrays, self._recipe(number, config), self._sample(number)
+        )
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
-    ) -> tuple[None, MetricRecord]:
-        envelopes = self.sites.collect(replies, self._sent, Update, self._fault)
-        updates = {(s, c): p.models[c] for s, p in envelopes.items() for c in self._sent[s]}
-        if updates and self.plan.method.sharing == "similar":
-            self._regroup(updates, server_round)
-        for (site, cluster), update in updates.items():
-            if (slot := self.slots[site][cluster]) not in self._averages:
-                self._averages[slot] = aggregation.Average(self.models[slot])
-            self._averages[slot].add(update, self._weight(site, cluster), self.usage[site].weights)
-        while self._averages and not self._more:
-            slot, average = self._averages.popitem()
-            self.models[slot] = average.result()
-        bodies = [envelope.body for envelope in envelopes.values()]
-        sums = {"loss": sum(b.loss for b in bodies), "weight": sum(b.weight for b in bodies)}
-        return None, MetricRecord(dict(sums))
+    ) -> tuple[ArrayRecord, MetricRecord | None]:
+        """Average each part's updates by their weights. A part that no site trained is kept.
 
-    def _fault(self, envelope: Envelope[Update]) -> str | None:
-        site, asked = envelope.body.site, self._sent[envelope.body.site]
-        if not all(aggregation.fits(envelope.models.get(c, {}), self.models[0]) for c in asked):
-            return "weights that are misshapen or not finite"
-        possible = 0 <= envelope.body.weight <= len(asked) * self.usage[site].utterances
-        return None if possible else "an impossible weight"
-
-    def _held(self, site: str, cluster: int) -> float:
-        return self.usage[site].by_model(self.router)[cluster]
-
-    def _weight(self, site: str, cluster: int) -> float:
-        return 1.0 if self.plan.method.averaging == "equal" else self._held(site, cluster)
-
-    def _regroup(self, updates: dict[tuple[str, int], Weights], server_round: int) -> None:
-        """FL-TAC: new slots for alike adapters. One that was not trained follows its cluster."""
-        seed = seeds.derive(self.plan.seed, "regroup", server_round)
-        labels = group_alike(list(updates.values()), self.router.clusters, seed)
-        new = {key: len(self.models) + label for key, label in zip(updates, labels, strict=True)}
-        for cluster in {cluster for _, cluster in updates}:
-            heaviest = max((k for k in updates if k[1] == cluster), key=lambda k: self._weight(*k))
-            for site, slots in self.slots.items():
-                slots[cluster] = new.get((site, cluster), new[heaviest])
-        used = sorted({slot for slots in self.slots.values() for slot in slots})
-        # A new slot holds a placeholder until the average replaces it.
-        self.models = [self.models[slot if slot < len(self.models) else 0] for slot in used]
-        self.slots = {site: [used.index(s) for s in slots] for site, slots in self.slots.items()}
+        Returns:
+            The new arrays, and the mean `loss` per utterance if anything was trained.
+        """
+        number = self._rounds_done + server_round
+        with self._setup.step("train", number):
+            arrays = self._aggregate(number, replies)
+        return arrays, None if self.loss is None else MetricRecord({"loss": self.loss})
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> list[Message]:
-        clusters = self._clusters(config)
-        split: Split = "test" if config.get("split") == "test" else "dev"
-        # A site that missed one cluster's model cannot finish the mixture.
-        able = self.slots if clusters[0] == 0 else self.scores
-        self._scoring = [s for s in self.sites.present() if s in able and _asks(config, s)]
-        self.scores = {s: scores for s, scores in self.scores.items() if not _asks(config, s)}
-        outgoing = []
-        for site in self._scoring:
-            task = Score(
-                site=site,
-                setting=self.plan.setting,
-                router=self.router,
-                split=split,
-                groupings=self.plan.groupings if split == "test" else [],
-                token=f"{self._token}/{server_round}",
-                last=clusters[-1] == self.router.models - 1,
-                label=self._label,
-            )
-            outgoing.append(self.sites.address(Envelope(task, self._models_for(site, clusters))))
-        return outgoing
+    ) -> Iterable[Message]:
+        """Send every site the whole model, to be scored on its own speech.
+
+        Returns:
+            The messages, each built when it is taken.
+        """
+        for key, value in config.items():
+            check_choice("key of evaluate_config", key, ["split"])
+            check_choice("split", str(value), ["dev", "test"])
+        self._split = "test" if config.get("split") == "test" else "dev"
+        model = FederatedModel.of_record(self._setup.layout, arrays)
+        return self._evaluate_messages(model) if self._setup.scores_rounds else []
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        envelopes = self.sites.collect(replies, self._scoring, Scores)
-        self.scores |= {site: envelope.body for site, envelope in envelopes.items()}
+        """Pool the sites' errors and words. A mean of their rates would be wrong.
+
+        Returns:
+            The `wer`, or None if there are no words or a site is missing.
+        """
+        self.scores, self.wer = {}, None
+        if not self._setup.scores_rounds:
+            return None
+        with self._setup.step(self._split, self._rounds_done + server_round):
+            for reply in self._cohort.read(replies, EvaluateReply):
+                if reply.body.complete:
+                    self.scores[reply.body.site] = reply.body
         totals = [scores.total for scores in self.scores.values() if scores.total]
         words = sum(total.words for total in totals)
-        if len(self.scores) < len(self.sites.names):  # without its hardest site, any model gains
+        # Without its hardest site, any model would seem to gain.
+        if not words or len(self.scores) < len(self._cohort.names):
             return None
-        return MetricRecord({"wer": sum(t.errors for t in totals) / words}) if words else None
+        self.wer = sum(total.errors for total in totals) / words
+        return MetricRecord({"wer": self.wer})
 
-    def _exchanges(self, names: list[str], training: bool) -> Iterator[ConfigRecord]:
-        if training and self.plan.method.sharing == "similar":  # FL-TAC compares all its adapters
-            yield ConfigRecord({"sites": names})
-            return
-        whole, model = self.plan.setting.model.tuning == "full", self.models[0]
-        waves = shipping.waves(names, model)
-        with self.sites.in_waves() as failed:
-            for clusters in shipping.shipments(model, self.router.models, len(names), whole):
-                for wave in waves:
-                    # Asked again, a hung site would cost a timeout for each shipment.
-                    sites = [site for site in wave if not (training and site in failed)]
-                    more = wave is not waves[-1]
-                    yield ConfigRecord({"clusters": clusters, "sites": sites, "more": more})
+    # The rest is internal.
 
-    def train_round(self, server_round: int, only: str | None = None) -> float | None:
-        """The mean CTC loss per utterance, or None if no sampled site had any to train on."""
-        grid, loss, weight = self.sites.grid, 0.0, 0.0
-        names = [site for site in self.sample(server_round) if only in (None, site)]
-        for config in self._exchanges(names, training=True):
-            replies = self.sites.send(
-                self.configure_train(server_round, ArrayRecord(), config, grid)
+    def score(self, arrays: ArrayRecord, split: str) -> None:
+        """Score outside a round, into `scores` and `wer`."""
+        cohort, config = self._cohort, ConfigRecord({"split": split})
+        messages = self.configure_evaluate(0, arrays, config, cohort.grid)
+        self.aggregate_evaluate(0, cohort.send(messages, cohort.grid, cohort.timeout))
+
+    def catch_up(self, site: str, number: int, arrays: ArrayRecord) -> None:
+        """Have a latecomer train its own parts for a round that it missed."""
+        cohort, recipe = self._cohort, self._recipe(number, ConfigRecord())
+        messages = self._train_messages(number, arrays, recipe, {site} & cohort.reachable())
+        self._aggregate(number, cohort.send(messages, cohort.grid, cohort.timeout))
+
+    def idle_clusters(self, number: int) -> list[int]:
+        """Those for which no site that is sampled in that round has an utterance."""
+        weights = np.sum([self._setup.usage[site].weights for site in self._sample(number)], axis=0)
+        return [int(cluster) for cluster in np.flatnonzero(weights == 0)]
+
+    def _sample(self, number: int) -> list[str]:
+        names = sorted(self._cohort.reachable() & set(self._setup.usage))
+        size = min(len(names), max(1, math.floor(round(self._plan.site_fraction * len(names), 9))))
+        random = np.random.default_rng(seeds.derive(self._plan.seed, "sample", number))
+        return [names[index] for index in random.choice(len(names), size, replace=False)]
+
+    def _recipe(self, number: int, config: ConfigRecord) -> TrainingSpec:
+        values = self._plan.recipe.model_dump()
+        values["epochs"] += self._plan.head_start * (number == 1)
+        for key, value in config.items():
+            check_choice("key of train_config", key, _TRAIN_KEYS)
+            values[_TRAIN_KEYS[key]] = value
+        try:
+            return TrainingSpec.model_validate(values)
+        except ValidationError as error:
+            raise InputError(
+                "local-epochs must be a whole number from 1, and learning-rate a number above 0."
+            ) from error
+
+    def _train_messages(
+        self, number: int, arrays: ArrayRecord, recipe: TrainingSpec, sites: Iterable[str]
+    ) -> Iterator[Message]:
+        setup, plan = self._setup, self._plan
+        self._model = FederatedModel.of_record(setup.layout, arrays)
+        self._asked = {
+            site: np.flatnonzero(setup.usage[site].by_network(setup.layout)).tolist()
+            for site in sorted(sites)
+        }
+
+        def message(shipment: shipping.Shipment) -> Message:
+            site = shipment.site
+            request = TrainRequest(
+                site=site,
+                spec=plan.spec,
+                layout=setup.layout,
+                trial=setup.trial,
+                own_round=setup.own_rounds.get(site),
+                round=number,
+                seeds={n: seeds.derive(plan.seed, site, number, n) for n in shipment.networks},
+                recipe=recipe,
+                trains_on_all=plan.method.trains_on_all,
+                averaging=plan.method.averaging,
             )
-            _, sums = self.aggregate_train(server_round, replies)
-            del replies
-            loss, weight = loss + _number(sums, "loss"), weight + _number(sums, "weight")
-        return loss / weight if weight else None
+            return self._cohort.address(Envelope(request, shipment.parts))
 
-    def score(self, server_round: int, split: Split) -> float | None:
-        """The pooled WER, or None without words or without a site. `scores` holds the counts."""
-        grid, metrics, self.scores = self.sites.grid, None, {}
-        for config in self._exchanges(self.sites.names, training=False):
-            config["split"] = split
-            replies = self.sites.send(
-                self.configure_evaluate(server_round, ArrayRecord(), config, grid)
+        return map(
+            message, shipping.shipments(self._model, plan.spec.model, self._asked, setup.own_rounds)
+        )
+
+    def _aggregate(self, number: int, replies: Iterable[Message]) -> ArrayRecord:
+        updates = self._updates(number, replies)
+        if self._plan.method.needs_single_replies:
+            if single := dict(updates):
+                seed = seeds.derive(self._plan.seed, "regroup", number)
+                regroup(self._model, single, self._cohort.names, seed)
+        else:
+            self._average(updates)
+        return self._model.record()
+
+    def _updates(
+        self, number: int, replies: Iterable[Message]
+    ) -> Iterator[tuple[tuple[str, Part], Weights]]:
+        """Each sound update by site and part, as it comes. It notes the loss on the way."""
+        own = [part for part in self._setup.layout.networks[0] if not part.may_leave]
+        loss = weight = 0.0
+        for reply in self._cohort.read(replies, TrainReply, self._fault):
+            site, loss, weight = reply.body.site, loss + reply.body.loss, weight + reply.body.weight
+            for part in own:  # from now on the site starts from what it keeps
+                self._setup.own_rounds[site] = number
+                self._model.held.pop((site, part), None)
+            yield from (((site, part), update) for part, update in reply.parts.items())
+        self.loss = loss / weight if weight else None
+
+    def _average(self, updates: Iterable[tuple[tuple[str, Part], Weights]]) -> None:
+        """A part is finished as soon as its last update is in, which frees its sums."""
+        model, averages = self._model, dict[Part, aggregation.Average]()
+        due = Counter(part for site in self._asked for part in self._parts_asked(site))
+        for (_, part), update in updates:
+            if part not in averages:
+                averages[part] = aggregation.Average(model.weights(EVERYONE, part))
+            averages[part].add(update)
+            due[part] -= 1
+            if not due[part]:
+                model.held[EVERYONE, part] = arrays_of(averages.pop(part).result())
+        for part, average in averages.items():
+            model.held[EVERYONE, part] = arrays_of(average.result())
+
+    def _parts_asked(self, site: str) -> list[Part]:
+        networks = self._setup.layout.networks
+        return [part for n in self._asked[site] for part in networks[n] if part.may_leave]
+
+    def _fault(self, reply: Envelope[TrainReply]) -> str | None:
+        site = reply.body.site
+        asked, utterances = self._parts_asked(site), self._setup.usage[site].utterances
+        for part, update in reply.parts.items():
+            held = self._model.arrays(site, part) if part in asked else {}
+            shapes = {name: tuple(array.shape) for name, array in held.items()}
+            if not (shapes and aggregation.conforms(aggregation.without_weight(update), shapes)):
+                return "weights that are misshapen or not finite"
+        possible = 0 <= reply.body.weight <= len(self._asked[site]) * utterances and all(
+            aggregation.weighs_at_most(update, utterances) for update in reply.parts.values()
+        )
+        return None if possible else "an impossible weight"
+
+    def _evaluate_messages(self, model: FederatedModel) -> Iterator[Message]:
+        setup, plan, token = self._setup, self._plan, uuid.uuid4().hex
+        sites = self._cohort.present()
+        for shipment in shipping.whole_model(model, plan.spec.model, sites, setup.own_rounds):
+            request = EvaluateRequest(
+                site=shipment.site,
+                spec=plan.spec,
+                layout=setup.layout,
+                trial=setup.trial,
+                own_round=setup.own_rounds.get(shipment.site),
+                token=token,
+                last=shipment.last,
+                split=self._split,
+                groupings=plan.groupings if self._split == "test" else [],
             )
-            metrics = self.aggregate_evaluate(server_round, replies)
-        return _number(metrics, "wer") if metrics else None
-
-
-def _asks(config: ConfigRecord, site: str) -> bool:
-    named = config.get("sites")
-    return not isinstance(named, list) or site in named
-
-
-def _number(metrics: MetricRecord, name: str) -> float:
-    return float(np.asarray(metrics[name]))
+            yield self._cohort.address(Envelope(request, shipment.parts))

@@ -29,21 +29,16 @@ class _Point:
         return str(self.found["exported"])
 
     @property
-    def basis(self) -> object:
-        """What was scored."""
-        return self.study.data, self.found["protocol"]["scored_sites"]
-
-    @property
     def dev_wer(self) -> Any:
         return self.found["methods"][self.main]["dev_wer"]
 
 
-def run(roll: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Study, dict[str, Any]]:
+def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Study, dict[str, Any]]:
     """The study that is best on dev, and its results, with all values' under `sweep`."""
-    progress = roll.progress
+    progress = nodes.progress
     folder, (key, _) = Path(config.out), parse_sweep(config.sweep)
     studies = [
-        (value, Study(roll, point, catalogue, folder / "checkpoints"))
+        (value, Study(nodes, point, catalogue, folder / "checkpoints"))
         for value, point in points(config, catalogue)
     ]
     write_atomically(folder / run_folder.CONFIG, config.to_toml())
@@ -66,7 +61,7 @@ def run(roll: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stud
     if not finished:
         raise InputError(f"No value of {key} gave clusters. {entries[0]['refused']}")
     # Across different splits, the lowest dev WER would only point at the easiest one.
-    same_split = all(point.basis == finished[0].basis for point in finished)
+    same_split = all(point.study.test_data == finished[0].study.test_data for point in finished)
     scored = [point for point in finished if same_split and point.dev_wer is not None]
     chosen = min(scored, key=lambda point: point.dev_wer) if scored else finished[0]
     basis = next((point for point in finished if point.value == "auto"), chosen)

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator.recognition.preparation import Preparation
-from fcpfl_app.coordinator.recognition.rounds import Trial, rounds_of
-from fcpfl_app.protocol.messages import Census, Split
+from fcpfl_app.coordinator.recognition.trial import Trial
+from fcpfl_app.protocol.messages import Split
+from fcpfl_app.protocol.recognition import DescribeDataReply
 
 # Rough costs, relative to a pass through all the transformer's layers.
 _CONVOLUTIONS, _TRAINING, _TRIMMED, _FUZZY = 1.0, 2.4, 0.85, 4 / 3
@@ -14,38 +15,38 @@ _SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 def remaining(
     trials: Sequence[Trial],
-    coordinator: Preparation,
+    preparation: Preparation,
     config: Config,
-    census: Mapping[str, Census],
+    data: Mapping[str, DescribeDataReply],
     own_seconds: float,
     layers: int,
 ) -> dict[Hashable, float]:
-    train, dev, test = (sum(c.splits[s].seconds for c in census.values()) for s in _SPLITS)
+    train, dev, test = (sum(c.splits[s].seconds for c in data.values()) for s in _SPLITS)
     upper = 1 - config.frozen_layers / layers
     lower = _CONVOLUTIONS + 1 - upper
     epoch = upper * _TRAINING * (_TRIMMED if config.trim_silence else 1) * (1 - config.layer_drop)
     work: dict[Hashable, float] = {}
     for trial in trials:
         method, state = trial.plan.method, trial.store.state()
-        rounds, done = rounds_of(trial.plan, config.rounds), state.round if state else 0
-        if trial.finished(config.rounds):
+        rounds, done = trial.rounds, state.round if state else 0
+        if trial.finished():
             continue
         spread = _FUZZY if method.routing == "fuzzy" else 1.0
         if method.training != "none":
             work[trial.label, "test"] = test * upper * spread
-        listens = method.routing in ("hard", "fuzzy")
+        routes = method.routing in ("hard", "fuzzy")
         if not state:  # features may need the whole backbone, as the pre-trained score does
-            heard = train + dev + test if listens else test
+            heard = train + dev + test if routes else test
             cost = (train + dev + test) * lower + heard * upper
             work["site speech"] = max(work.get("site speech", 0), cost)
-        warm = coordinator.warm_up_store(trial.plan)
+        warm = preparation.warm_up_store(trial.plan)
         if method.training != "none" and not warm.state():
             work["own speech"] = own_seconds * lower
             work[warm.folder] = own_seconds * epoch * config.warmup_epochs
-            for number in range(1, coordinator.warm_up_epochs(trial.plan) * (not own_seconds) + 1):
+            for number in range(1, preparation.warm_up_epochs(trial.plan) * (not own_seconds) + 1):
                 work[warm.folder / "at-sites", number] = train * epoch
             work[warm.folder, "dev"] = dev * upper
-        if listens and not state:
+        if routes and not state:
             work["clusters"] = own_seconds * upper
         copies = (
             (3 if config.clusters == "auto" else config.clusters) if method.trains_on_all else 1

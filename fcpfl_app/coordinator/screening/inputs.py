@@ -14,6 +14,7 @@ from fcpfl_app.corpus.usable import CheckedRows
 from fcpfl_app.screening import extraction, references, usable
 from fcpfl_app.screening.names import Paradigm, needs_backbone
 from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def load(config: Config, *, simulated: bool) -> Inputs:
     extraction.require(config.feature_set_names)
     rows = _simulated_rows(config) if simulated else CheckedRows([], [])
     embeds = any(map(needs_backbone, config.feature_set_names))
-    return Inputs(paradigms, backbones.find(config.backbone) if embeds else None, rows)
+    return Inputs(paradigms, families.find(config.backbone) if embeds else None, rows)
 
 
 def _simulated_rows(config: Config) -> CheckedRows:

@@ -13,7 +13,7 @@ from fcpfl_app.coordinator.screening.tuning import Arm, Tuned
 from fcpfl_app.metrics.classification import ClassifierScores, describe, estimate, per_class
 from fcpfl_app.metrics.comparisons import corrected, paired
 from fcpfl_app.metrics.intervals import Estimate
-from fcpfl_app.protocol.screening import Roster
+from fcpfl_app.protocol.screening import DescribeRecordingsReply
 from fcpfl_app.screening import search
 from fcpfl_app.screening.extraction import column_names
 from fcpfl_app.screening.names import Paradigm
@@ -33,22 +33,26 @@ class Findings:
 
 
 def assemble(
-    config: Config, labels: list[str], rosters: Mapping[str, Roster], found: Findings, sites: Cohort
+    config: Config,
+    labels: list[str],
+    described: Mapping[str, DescribeRecordingsReply],
+    found: Findings,
+    sites: Cohort,
 ) -> dict[str, Any]:
-    marks = {arm: outcome.marks for arm, outcome in found.outcomes.items()}
+    scores = {arm: outcome.scores for arm, outcome in found.outcomes.items()}
     # Means are compared over the same sites, so one that lacks any score is in none of them.
-    common = [site for site in rosters if all(site in by_site for by_site in marks.values())]
+    common = [site for site in described if all(site in by_site for by_site in scores.values())]
     if not common:
         raise RunError("No site scored every model. One needs both train and test speakers.")
 
     def mean(by_site: BySite, names: Iterable[str] = common) -> Estimate:
-        return estimate([by_site[s] for s in names], [rosters[s].size for s in names])
+        return estimate([by_site[s] for s in names], [described[s].size for s in names])
 
     def rows(name: dict[str, Any], by_site: BySite) -> list[dict[str, Any]]:
         return [name | {"site": site} | _details(m, labels) for site, m in by_site.items()]
 
     complete = {n: by_site for n, by_site in found.baselines.items() if set(common) <= set(by_site)}
-    best: dict[Paradigm, BySite] = {paradigm: marks[arm] for paradigm, arm in found.chosen.items()}
+    best: dict[Paradigm, BySite] = {paradigm: scores[arm] for paradigm, arm in found.chosen.items()}
     main = next(name for name in (*_JOINING, "local", "centralised") if name in best)
     exported = found.shared.paradigm if found.shared else main
 
@@ -62,18 +66,18 @@ def assemble(
         if name in best and "local" in best
     }
     twins = {
-        str(arm): paired(mean(marks[arm]), mean(marks[alone]))
-        for arm in marks
-        if arm.paradigm in _JOINING and (alone := arm._replace(paradigm="local")) in marks
+        str(arm): paired(mean(scores[arm]), mean(scores[alone]))
+        for arm in scores
+        if arm.paradigm in _JOINING and (alone := arm._replace(paradigm="local")) in scores
     }
     return {
         "task": "screening",
-        "synthetic": any(roster.synthetic for roster in rosters.values()),
+        "synthetic": any(site_data.synthetic for site_data in described.values()),
         "labels": labels,
-        "results": [row for arm, by_site in marks.items() for row in rows(arm._asdict(), by_site)],
+        "results": [row for arm, by_site in scores.items() for row in rows(arm._asdict(), by_site)],
         "overall": [
-            arm._asdict() | describe(mean(marks[arm])) | _tuning(arm, found.tuned[arm])
-            for arm in marks
+            arm._asdict() | describe(mean(scores[arm])) | _tuning(arm, found.tuned[arm])
+            for arm in scores
         ],
         "baselines": [r for n, m in found.baselines.items() for r in rows({"baseline": n}, m)],
         "baselines_overall": {name: describe(mean(m)) for name, m in complete.items()},
@@ -100,8 +104,8 @@ def assemble(
             "bytes_up": sites.bytes_up,
             "bytes_down": sites.bytes_down,
             "sites": {
-                name: roster.model_dump(include={"splits", "labels", "left_out", "withheld"})
-                for name, roster in rosters.items()
+                name: site_data.model_dump(include={"splits", "labels", "left_out", "withheld"})
+                for name, site_data in described.items()
             },
         },
         "config": config.values(),
@@ -113,11 +117,11 @@ def _tested(found: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     return corrected(found, lower_is_better=False)
 
 
-def _details(marks: ClassifierScores, labels: list[str]) -> dict[str, Any]:
+def _details(scores: ClassifierScores, labels: list[str]) -> dict[str, Any]:
     return {
-        **describe(estimate([marks], [1])),
-        **marks.model_dump(include={"accuracy", "uar", "confusion", "one_label", "thin"}),
-        "classes": marks.confusion and per_class(marks.confusion, labels),
+        **describe(estimate([scores], [1])),
+        **scores.model_dump(include={"accuracy", "uar", "confusion", "one_label", "thin"}),
+        "classes": scores.confusion and per_class(scores.confusion, labels),
     }
 
 

@@ -13,6 +13,7 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.config.specs import split_spec
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.enrolment import omissions
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.screening import inputs, results
 from fcpfl_app.coordinator.screening.training import Outcome, Trainer
@@ -20,18 +21,19 @@ from fcpfl_app.coordinator.screening.tuning import Arm, Tuned, Tuner
 from fcpfl_app.corpus.checks import check_labels
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.metrics.classification import ClassifierScores
-from fcpfl_app.protocol.messages import Done, Envelope
+from fcpfl_app.protocol.messages import Acknowledgement, Envelope, Parts
 from fcpfl_app.protocol.screening import (
     Candidate,
-    Compare,
-    Compared,
-    DeliverClassifier,
-    Enrol,
-    Measure,
-    Measured,
-    Roster,
+    DeliverClassifierRequest,
+    DescribeRecordingsReply,
+    DescribeRecordingsRequest,
+    EvaluateBaselinesReply,
+    EvaluateBaselinesRequest,
+    ExtractFeaturesReply,
+    ExtractFeaturesRequest,
     ScreeningSpec,
-    scaler_slot,
+    model_part,
+    scaler_part,
 )
 from fcpfl_app.screening import export, scaling
 from fcpfl_app.screening.names import FeatureSet, Paradigm
@@ -41,13 +43,13 @@ _MEASURING_SECONDS = {True: 15.0, False: 120.0}  # between reports of progress, 
 
 
 class ScreeningStudy:
-    def __init__(self, roll: NodeDirectory, config: Config) -> None:
-        self._config, self._progress, self._folder = config, roll.progress, Path(config.out)
-        self._inputs = inputs.load(config, simulated=bool(roll.simulated))
-        self._sites = Cohort(roll, config, self._inputs.site_names)
+    def __init__(self, nodes: NodeDirectory, config: Config) -> None:
+        self._config, self._progress, self._folder = config, nodes.progress, Path(config.out)
+        self._inputs = inputs.load(config, simulated=bool(nodes.simulated))
+        self._cohort = Cohort(nodes, config, self._inputs.site_names)
         backbone = self._inputs.backbone
-        self._design = ScreeningSpec(
-            protocol=split_spec(config),
+        self._spec = ScreeningSpec(
+            splits=split_spec(config),
             folds=config.folds,
             feature_sets=config.feature_set_names,
             backbone=config.backbone,
@@ -55,14 +57,14 @@ class ScreeningStudy:
             device=config.device,
             cache_gb=config.cache_gb,
         )
-        self._rosters: dict[str, Roster] = {}
+        self._described: dict[str, DescribeRecordingsReply] = {}
         self._card: export.Card | None = None
-        self._arrays: dict[int, Weights] = {}
+        self._parts: Parts = {}
 
     def run(self) -> dict[str, Any]:
         config, progress = self._config, self._progress
         self._enrol()
-        trainer = Trainer(self._sites, self._design, self._rosters, self._measure())
+        trainer = Trainer(self._cohort, self._spec, self._described, self._measure())
         grid = itertools.product(
             config.feature_set_names, config.model_names, self._inputs.paradigms
         )
@@ -91,46 +93,49 @@ class ScreeningStudy:
         if shared:
             self._export(shared, tuned[shared], outcomes[shared], trainer.scalers[shared.features])
         findings = results.Findings(tuned, chosen, outcomes, baselines, own, shared)
-        return results.assemble(config, self._design.labels, self._rosters, findings, self._sites)
+        return results.assemble(config, self._spec.labels, self._described, findings, self._cohort)
 
     def _enrol(self) -> None:
-        sites, say = self._sites, self._progress.say
+        cohort, say = self._cohort, self._progress.say
         self._progress.update(activity="Sites are checking their data")
         # The scalers and the trials so far rest on the sites that the run began with.
         earlier = run_folder.members(self._folder)
-        tasks = [Enrol(site=site, design=self._design) for site in earlier or sites.names]
-        self._rosters = sites.ask(tasks, Roster)
-        if away := sorted(set(earlier) - set(self._rosters)):
+        requests = [
+            DescribeRecordingsRequest(site=site, spec=self._spec)
+            for site in earlier or cohort.names
+        ]
+        self._described = cohort.ask(requests, DescribeRecordingsReply)
+        if away := sorted(set(earlier) - set(self._described)):
             raise RunError(f"The run began with {', '.join(away)}. Resume when all are back.")
-        sites.admit({name: roster.fingerprint for name, roster in self._rosters.items()})
+        cohort.admit({name: site_data.fingerprint for name, site_data in self._described.items()})
         self._check_splits()
-        labels = sorted({label for roster in self._rosters.values() for label in roster.labels})
+        labels = sorted(
+            {label for site_data in self._described.values() for label in site_data.labels}
+        )
         check_labels(labels, "The sites have")
-        self._design = self._design.model_copy(update={"labels": labels})
-        fingerprints = {f"the data of site {s}": r.fingerprint for s, r in self._rosters.items()}
-        fingerprints["the set of sites"] = json.dumps(sites.names)
-        fingerprints["the backbone"] = self._design.backbone_digest or ""
+        self._spec = self._spec.model_copy(update={"labels": labels})
+        fingerprints = {f"the data of site {s}": r.fingerprint for s, r in self._described.items()}
+        fingerprints["the set of sites"] = json.dumps(cohort.names)
+        fingerprints["the backbone"] = self._spec.backbone_digest or ""
         run_folder.check_data(self._folder, fingerprints)
         run_folder.begin(self._folder, self._config, fingerprints, self._inputs.rows.usable)
         if spare := sum(u.row.site == SERVER for u in self._inputs.rows.usable):
             say(f"coordinator: {spare} rows go unused, since screening trains only at the sites")
-        for name, roster in self._rosters.items():
-            counts = ", ".join(f"{n.speakers} {split}" for split, n in roster.splits.items())
-            say(f"{name}: {counts} speakers; labels {', '.join(roster.labels)}")
-            for split in roster.withheld:
-                say(f"{name}: its {split} rows come from too few speakers, and are withheld")
-            for reason, count in roster.left_out.items():
-                say(f"{name}: {count} left out ({reason})")
+        for name, site_data in self._described.items():
+            counts = ", ".join(f"{n.speakers} {split}" for split, n in site_data.splits.items())
+            say(f"{name}: {counts} speakers; labels {', '.join(site_data.labels)}")
+            for line in omissions(site_data):
+                say(line)
 
     def _check_splits(self) -> None:
-        held = [{s for s, n in r.splits.items() if n.speakers} for r in self._rosters.values()]
+        data = [{s for s, n in r.splits.items() if n.speakers} for r in self._described.values()]
         for split in ("train", "test"):
-            if not any(split in splits for splits in held):
+            if not any(split in splits for splits in data):
                 raise InputError(
                     f"No site has {split} rows from enough speakers. Add some at a site, or lower "
                     "its min-speakers."
                 )
-        if "local" in self._inputs.paradigms and {"train", "test"} not in held:
+        if "local" in self._inputs.paradigms and {"train", "test"} not in data:
             raise InputError(
                 "No site has both train and test speakers, so none can be scored alone. "
                 'Set paradigms = "federated".'
@@ -138,15 +143,15 @@ class ScreeningStudy:
 
     def _measure(self) -> dict[FeatureSet, Weights]:
         """The shared scalers. Each site first extracts its features."""
-        seconds, pending = _MEASURING_SECONDS[self._sites.simulated], self._sites.names
-        latest: dict[str, Envelope[Measured]] = {}
+        seconds, pending = _MEASURING_SECONDS[self._cohort.simulated], self._cohort.names
+        latest: dict[str, Envelope[ExtractFeaturesReply]] = {}
         self._progress.update(activity="Sites are measuring features")
         while pending:
-            tasks = [
-                Envelope(Measure(site=site, design=self._design, seconds=seconds))
+            requests = [
+                Envelope(ExtractFeaturesRequest(site=site, spec=self._spec, seconds=seconds))
                 for site in pending
             ]
-            replies = self._sites.exchange(tasks, Measured, _odd_moments)
+            replies = self._cohort.exchange(requests, ExtractFeaturesReply, _moments_fault)
             for site, reply in replies.items():
                 if site in latest and reply.body.done <= latest[site].body.done:
                     raise RunError(f"Site {site!r} cannot keep its features. Raise its cache-gb.")
@@ -155,46 +160,50 @@ class ScreeningStudy:
             done = sum(reply.body.done for reply in latest.values())
             total = sum(reply.body.total for reply in latest.values())
             self._progress.update(activity=f"Sites have measured {done} of {total} recordings")
-        parts = [latest[site].models for site in sorted(latest) if latest[site].models]
-        if not parts:
+        moments = [latest[site].parts for site in sorted(latest) if latest[site].parts]
+        if not moments:
             raise RunError("No site with training rows has measured them. Resume when one is back.")
         return {
-            name: scaling.fit(part[scaler_slot(name)] for part in parts)
-            for name in self._design.feature_sets
+            name: scaling.fit([site[scaler_part(name)] for site in moments])
+            for name in self._spec.feature_sets
         }
 
     def _baselines(self) -> dict[str, dict[str, ClassifierScores]]:
         found: dict[str, dict[str, ClassifierScores]] = {}
-        tasks = [Compare(site=site, design=self._design) for site in self._sites.names]
-        for site, reply in self._sites.ask(tasks, Compared).items():
-            for name, marks in reply.marks.items():
-                found.setdefault(name, {})[site] = marks
+        requests = [
+            EvaluateBaselinesRequest(site=site, spec=self._spec) for site in self._cohort.names
+        ]
+        for site, reply in self._cohort.ask(requests, EvaluateBaselinesReply).items():
+            for name, scores in reply.scores.items():
+                found.setdefault(name, {})[site] = scores
         return found
 
     def _export(self, arm: Arm, tuned: Tuned, outcome: Outcome, scaler: Weights) -> None:
         assert outcome.model is not None, "only local training has no shared model"
         self._card = export.Card(
-            labels=self._design.labels,
+            labels=self._spec.labels,
             features=arm.features,
             paradigm="federated" if arm.paradigm == "personalised" else arm.paradigm,
             settings=tuned.settings,
-            synthetic=any(roster.synthetic for roster in self._rosters.values()),
+            synthetic=any(site_data.synthetic for site_data in self._described.values()),
         )
-        self._arrays = {0: outcome.model, scaler_slot(arm.features): scaler}
+        self._parts = {model_part(0): outcome.model, scaler_part(arm.features): scaler}
         folder = self._folder / MODEL
         export.export(folder, self._card, outcome.model, scaler, self._inputs.backbone)
 
     def deliver(self, found: dict[str, Any]) -> None:
         text = run_folder.for_sites(found)
-        tasks = [
-            DeliverClassifier(site=site, design=self._design, results=text, card=self._card)
-            for site in self._sites.names
+        requests = [
+            DeliverClassifierRequest(site=site, spec=self._spec, results=text, card=self._card)
+            for site in self._cohort.names
         ]
-        self._sites.exchange([Envelope(task, self._arrays) for task in tasks], Done)
+        self._cohort.exchange(
+            [Envelope(request, self._parts) for request in requests], Acknowledgement
+        )
 
 
-def _odd_moments(envelope: Envelope[Measured]) -> str | None:
-    sound = all(map(scaling.plausible, envelope.models.values()))
+def _moments_fault(envelope: Envelope[ExtractFeaturesReply]) -> str | None:
+    sound = all(map(scaling.plausible, envelope.parts.values()))
     return None if sound else "moments that are misshapen or not finite"
 
 

@@ -12,17 +12,19 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.metrics.classification import ClassifierScores
 from fcpfl_app.metrics.counts import DRAWS
-from fcpfl_app.protocol.messages import POOLED, Envelope
+from fcpfl_app.privacy.aggregation import weighs_at_most, without_weight
+from fcpfl_app.protocol.messages import POOLED, Envelope, Parts
 from fcpfl_app.protocol.screening import (
     Candidate,
-    Examine,
-    Examined,
-    Fit,
-    Fitted,
+    DescribeRecordingsReply,
+    EvaluateClassifiersReply,
+    EvaluateClassifiersRequest,
+    FitReply,
+    FitRequest,
     Job,
-    Roster,
     ScreeningSpec,
-    scaler_slot,
+    model_part,
+    scaler_part,
 )
 from fcpfl_app.screening.learners import LEARNERS
 from fcpfl_app.screening.names import FeatureSet
@@ -34,7 +36,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Outcome:
-    marks: dict[str, ClassifierScores]  # by site
+    scores: dict[str, ClassifierScores]  # by site
     importance: dict[str, list[float]]
     model: Weights | None  # the shared one, of the first seed and fold
 
@@ -81,9 +83,9 @@ def _bytes(model: Weights) -> int:
 
 @dataclass(frozen=True)
 class Trainer:
-    sites: Cohort
-    design: ScreeningSpec
-    rosters: Mapping[str, Roster]
+    cohort: Cohort
+    spec: ScreeningSpec
+    described: Mapping[str, DescribeRecordingsReply]
     scalers: Mapping[FeatureSet, Weights]
 
     def run(
@@ -91,100 +93,103 @@ class Trainer:
     ) -> list[Outcome]:
         needs = [_shared(candidate) for candidate in candidates]
         jobs = list(dict.fromkeys(job for need in needs for by_fold in need for job in by_fold))
-        place = {job: slot for slot, job in enumerate(jobs)}
+        place = {job: at for at, job in enumerate(jobs)}
         models = self._train(jobs, lambda share: reached(0.7 * share))
-        return self._examine(
+        return self._evaluate(
             [
-                candidate.model_copy(update={"slots": [[place[j] for j in js] for js in need]})
+                candidate.model_copy(update={"models": [[place[j] for j in js] for js in need]})
                 for candidate, need in zip(candidates, needs, strict=True)
             ],
             models,
         )
 
-    def _scalers_for(self, names: set[FeatureSet]) -> dict[int, Weights]:
-        return {scaler_slot(name): self.scalers[name] for name in names}
+    def _scalers_for(self, names: set[FeatureSet]) -> Parts:
+        return {scaler_part(name): self.scalers[name] for name in names}
 
     def _width(self, name: FeatureSet) -> int:
         return len(self.scalers[name]["deviation"])
 
     def _train(self, shared: list[_Shared], reached: Callable[[float], None]) -> list[Weights]:
-        jobs, classes = [item.job for item in shared], len(self.design.labels)
+        jobs, classes = [item.job for item in shared], len(self.spec.labels)
         models = [
             LEARNERS[j.settings.model].start(j.settings, self._width(j.features), classes, j.seed)
             for j in jobs
         ]
         rounds = max((job.settings.rounds for job in jobs), default=0)
         for number in range(rounds):
-            active = [slot for slot, job in enumerate(jobs) if _steps(job, number)]
-            for load in _loads(active, lambda slot: _bytes(models[slot])):
-                self._round({slot: shared[slot] for slot in load}, models, number)
+            active = [at for at, job in enumerate(jobs) if _steps(job, number)]
+            for load in _loads(active, lambda at: _bytes(models[at])):
+                self._round({at: shared[at] for at in load}, models, number)
             reached((number + 1) / rounds)
         return models
 
     def _round(self, shared: dict[int, _Shared], models: list[Weights], number: int) -> None:
         able = [
-            site for site in self.sites.present() if self.rosters[site].splits["train"].speakers
+            site for site in self.cohort.present() if self.described[site].splits["train"].speakers
         ]
         work: dict[str, dict[int, Job]] = {}
-        for slot, item in shared.items():
+        for at, item in shared.items():
             for site in [POOLED] if item.pooled else _sample(able, item.job, number):
-                work.setdefault(site, {})[slot] = item.job
+                work.setdefault(site, {})[at] = item.job
         envelopes = [
             Envelope(
-                Fit(site=site, design=self.design, jobs=jobs, round=number),
-                {slot: models[slot] for slot in jobs}
+                FitRequest(site=site, spec=self.spec, jobs=jobs, round=number),
+                {model_part(at): models[at] for at in jobs}
                 | self._scalers_for({job.features for job in jobs.values()}),
             )
             for site, jobs in sorted(work.items())
         ]
 
-        def fault(envelope: Envelope[Fitted]) -> str | None:
-            site, sizes = envelope.body.site, envelope.body.sizes
+        def fault(reply: Envelope[FitReply]) -> str | None:
+            site = reply.body.site
             most = 2 * sum(  # with an augmented copy of each recording
-                roster.splits["train"].utterances
-                for name, roster in self.rosters.items()
+                data.splits["train"].utterances
+                for name, data in self.described.items()
                 if site in (name, POOLED)
             )
-            if not all(0 < size <= most for size in sizes.values()):
+            if not all(weighs_at_most(update, most) for update in reply.parts.values()):
                 return "an impossible weight"
-            sound = sizes.keys() == envelope.models.keys() <= work[site].keys() and all(
-                self._accepts(work[site][slot], update, models[slot], number)
-                for slot, update in envelope.models.items()
+            sound = set(reply.parts) <= set(map(model_part, work[site])) and all(
+                self._accepts(work[site][n], without_weight(update), models[n], number)
+                for (_, n), update in reply.parts.items()
             )
             return None if sound else "an update that is misshapen or not finite"
 
-        replies = self.sites.exchange(envelopes, Fitted, fault).values()
-        for slot, item in shared.items():
-            if parts := [reply for reply in replies if slot in reply.models]:
-                models[slot] = LEARNERS[item.job.settings.model].merge(
-                    models[slot],
-                    [p.models[slot] for p in parts],
-                    [p.body.sizes[slot] for p in parts],
-                )
+        replies = self.cohort.exchange(envelopes, FitReply, fault).values()
+        for at, item in shared.items():
+            part = model_part(at)
+            if updates := [reply.parts[part] for reply in replies if part in reply.parts]:
+                models[at] = LEARNERS[item.job.settings.model].merge(models[at], updates)
 
     def _accepts(self, job: Job, update: Weights, model: Weights, number: int) -> bool:
-        shape = self._width(job.features), len(self.design.labels), _steps(job, number)
+        shape = self._width(job.features), len(self.spec.labels), _steps(job, number)
         return LEARNERS[job.settings.model].accepts(update, model, *shape)
 
-    def _examine(self, candidates: list[Candidate], models: list[Weights]) -> list[Outcome]:
-        def slots(index: int) -> list[int]:
-            return [slot for by_fold in candidates[index].slots for slot in by_fold]
+    def _evaluate(self, candidates: list[Candidate], models: list[Weights]) -> list[Outcome]:
+        def used_by(index: int) -> list[int]:
+            return [at for by_fold in candidates[index].models for at in by_fold]
 
-        outcomes = [Outcome({}, {}, models[c.slots[0][0]] if c.slots else None) for c in candidates]
+        outcomes = [
+            Outcome({}, {}, models[c.models[0][0]] if c.models else None) for c in candidates
+        ]
         for load in _loads(
-            range(len(candidates)), lambda i: sum(_bytes(models[s]) for s in slots(i))
+            range(len(candidates)), lambda i: sum(_bytes(models[s]) for s in used_by(i))
         ):
             chosen = {index: candidates[index] for index in load}
-            arrays = {slot: models[slot] for index in load for slot in slots(index)}
+            arrays = {model_part(at): models[at] for index in load for at in used_by(index)}
             arrays |= self._scalers_for({candidate.features for candidate in chosen.values()})
             envelopes = [
-                Envelope(Examine(site=site, design=self.design, candidates=chosen), arrays)
-                for site in self.sites.names
+                Envelope(
+                    EvaluateClassifiersRequest(site=site, spec=self.spec, candidates=chosen), arrays
+                )
+                for site in self.cohort.names
             ]
-            replies = self.sites.exchange(envelopes, Examined, partial(_misfit, chosen))
+            replies = self.cohort.exchange(
+                envelopes, EvaluateClassifiersReply, partial(_scores_fault, chosen)
+            )
             for site, reply in replies.items():
-                for index, marks in reply.body.marks.items():
-                    outcomes[index].marks[site] = marks
+                for index, scores in reply.body.scores.items():
+                    outcomes[index].scores[site] = scores
                 for index, values in reply.body.importance.items():
                     outcomes[index].importance[site] = values
         return outcomes
@@ -202,11 +207,13 @@ def _sample(names: list[str], job: Job, number: int) -> list[str]:
     return [names[index] for index in random.permutation(len(names))[:size]]
 
 
-def _misfit(asked: Mapping[int, Candidate], envelope: Envelope[Examined]) -> str | None:
-    marks = envelope.body.marks
-    sound = envelope.body.importance.keys() <= marks.keys() <= asked.keys() and all(
+def _scores_fault(
+    asked: Mapping[int, Candidate], envelope: Envelope[EvaluateClassifiersReply]
+) -> str | None:
+    scores = envelope.body.scores
+    sound = envelope.body.importance.keys() <= scores.keys() <= asked.keys() and all(
         len(found.macro_f1) == len(asked[index].seeds)
         and (asked[index].folds != [TEST] or (len(found.draws) == DRAWS and found.speakers > 0))
-        for index, found in marks.items()
+        for index, found in scores.items()
     )
     return None if sound else "scores that do not fit the task"

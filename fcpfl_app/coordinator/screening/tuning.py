@@ -67,7 +67,7 @@ class Tuner:
                 candidates = self._propose(len(batch))
                 outcomes = self._trainer.run([candidate for _, candidate in candidates], reached)
             for (arm, candidate), outcome in zip(candidates, outcomes, strict=True):
-                sites = {site: float(np.mean(m.macro_f1)) for site, m in outcome.marks.items()}
+                sites = {site: float(np.mean(m.macro_f1)) for site, m in outcome.scores.items()}
                 self._trials[arm].append(Trial(settings=candidate.settings, sites=sites))
             self._sizes()  # a batch that leaves no site to compare by is not kept
             stored = {str(a): [t.model_dump() for t in ts] for a, ts in self._trials.items()}
@@ -93,8 +93,8 @@ class Tuner:
         """Of the sites that scored every trial, so that one's absence favours no trial."""
         every = [trial for trials in self._trials.values() for trial in trials]
         sizes = {
-            site: roster.size
-            for site, roster in self._trainer.rosters.items()
+            site: site_data.size
+            for site, site_data in self._trainer.described.items()
             if all(site in trial.sites for trial in every)
         }
         if not sizes:

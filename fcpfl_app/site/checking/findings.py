@@ -17,6 +17,7 @@ from fcpfl_app.corpus.usable import CheckedRows, MostlyUnusable
 from fcpfl_app.recognition import usable as recognition
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.speech import backbone as backbones
+from fcpfl_app.speech import families
 from fcpfl_app.speech.alphabet import Alphabet
 
 OnShare = Callable[[float | None], object]  # takes the share of the audio that is read, if known
@@ -102,7 +103,7 @@ def _backbone(name: str) -> backbones.Backbone:
     if name in recognition.ENGLISH_NAMES:
         return recognition.ENGLISH
     try:
-        return backbones.find(name, download=False)
+        return families.find(name, download=False)
     except InputError as error:
         if Path(name).expanduser().is_dir():
             raise

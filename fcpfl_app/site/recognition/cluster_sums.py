@@ -1,28 +1,34 @@
 """A site's part in finding the clusters, when the coordinator holds no speech."""
 
-from fcpfl_app.base.values import Features, Weights
+from fcpfl_app.base.parts import SHARED
+from fcpfl_app.base.values import Features
 from fcpfl_app.clustering.answers import answer
-from fcpfl_app.protocol.messages import Add, Envelope, Sums
+from fcpfl_app.privacy.release import Contribution
+from fcpfl_app.protocol.messages import Parts
+from fcpfl_app.protocol.recognition import ClusterSumsReply, ClusterSumsRequest
+from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import Node
-from fcpfl_app.site.recognition.data import SiteData, open_data
+from fcpfl_app.site.recognition.data import SiteData
 
 
-def handle(node: Node, task: Add, models: dict[int, Weights]) -> Envelope[Sums]:
-    data = open_data(node, task)
+def handle(node: Node, request: ClusterSumsRequest, parts: Parts) -> Draft:
+    data = SiteData(node, request)
     speakers = [utterance.row.speaker for utterance in data.splits["train"]]
-    features = _features(task, data) if speakers else {}
-    sums = answer(task.question, models.get(0, {}), features, speakers, node.min_speakers)
-    return Envelope(Sums(site=task.site), {0: sums})
+    features = _features(request, data) if speakers else {}
+    sums = answer(request.batch, parts.get(SHARED, {}), features, speakers, node.minimum)
+    contribution = Contribution(sums, len(set(speakers)))
+    return Draft(ClusterSumsReply(site=request.site), {SHARED: contribution})
 
 
-def _features(task: Add, data: SiteData) -> Features:
+def _features(request: ClusterSumsRequest, data: SiteData) -> Features:
     """Kept as matrices, so that only the first of some thirty messages has to load torch."""
-    key = f"matrices/{task.fingerprint}/{data.backbone.digest}"
-    found = data.cache.get(task.site, key) or {}
-    if missing := [name for name in task.question.features if name not in found]:
-        from fcpfl_app.site.recognition.handlers import listener_for
+    key = f"matrices/{data.fingerprint}/{data.backbone.digest}"
+    found = data.cache.get(request.site, key) or {}
+    if missing := [name for name in request.batch.features if name not in found]:
+        from fcpfl_app.features.extraction import extract
+        from fcpfl_app.site.recognition.loaded import runner_for
 
         clips = [utterance.clip for utterance in data.splits["train"]]
-        found |= listener_for(task, data).features(clips, missing)
-        data.cache.put(task.site, key, found)
+        found |= extract(runner_for(request.spec.model, data), clips, missing)
+        data.cache.put(request.site, key, found)
     return found

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import cached_property
@@ -15,16 +15,14 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root, content_hash
 from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.corpus.manifest import SERVER
-from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.corpus.usable import CheckedRows
-from fcpfl_app.protocol.messages import POOLED
-from fcpfl_app.protocol.screening import Screening
+from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.screening import usable
 from fcpfl_app.screening.extraction import Extractor
 from fcpfl_app.screening.names import FeatureSet, needs_backbone
 from fcpfl_app.screening.table import TEST, Table, folds_of
-from fcpfl_app.site.node import Node, check_unchanged
+from fcpfl_app.site.node import Node
+from fcpfl_app.site.rows import SiteRows
 from fcpfl_app.speech.backbone import Backbone
 
 Item = tuple[Utterance, int | None]  # with the seed of its augmentation, for an augmented copy
@@ -33,53 +31,39 @@ Item = tuple[Utterance, int | None]  # with the seed of its augmentation, for an
 class SiteData:
     """Nothing is opened until it is needed: most messages need only the cached tables."""
 
-    def __init__(self, node: Node, task: Screening) -> None:
-        self.node, self._task, self._design = node, task, task.design
-        self._cache = Cache(cache_root(), node.cache_gb or task.design.cache_gb)
+    def __init__(self, node: Node, request: ScreeningRequest) -> None:
+        self.node, self._request, self._spec = node, request, request.spec
+        self._cache = Cache(cache_root(), node.cache_gb or request.spec.cache_gb)
         self._tables: dict[FeatureSet, Table] = {}
 
     @cached_property
     def _federation(self) -> CheckedRows:
-        rows, min_speakers = self.node.rows("screening"), self.node.min_speakers
-        return usable.prepared(rows, self._design.protocol, self._cache, min_speakers)
+        rows, min_speakers = self.node.rows("screening"), self.node.minimum.min_speakers
+        return usable.prepared(rows, self._spec.splits, self._cache, min_speakers)
 
     @cached_property
-    def own(self) -> CheckedRows:
-        site = self._task.site
-        return self._federation.part(lambda row: row.site != SERVER and site in (row.site, POOLED))
-
-    @cached_property
-    def withheld(self) -> list[str]:
-        speakers = Counter(
-            split for split, _ in {(u.row.split, u.row.speaker) for u in self.own.usable}
-        )
-        return sorted(split for split, count in speakers.items() if count < self.node.min_speakers)
-
-    @cached_property
-    def used(self) -> list[Utterance]:
-        found = [u for u in self.own.usable if u.row.split not in self.withheld]
-        check_unchanged(self.node, self._task, found)
-        return found
-
-    def split(self, name: str) -> list[Utterance]:
-        return [utterance for utterance in self.used if utterance.row.split == name]
-
-    @cached_property
-    def secret(self) -> bytes:
-        return bytes.fromhex(fingerprint(self.split("test"), "resampling"))
+    def rows(self) -> SiteRows:
+        return SiteRows(self.node, self._request, self._federation)
 
     @cached_property
     def backbone(self) -> Backbone | None:
-        digest = self._design.backbone_digest
-        return self.node.find_backbone(self._design.backbone, digest) if digest else None
+        digest = self._spec.backbone_digest
+        return self.node.find_backbone(self._spec.backbone, digest) if digest else None
 
     @cached_property
     def _extractor(self) -> Extractor:
-        return Extractor(self._cache, self.backbone, self.node.device or self._design.device)
+        if self.backbone:
+            from fcpfl_app.speech import hardware  # it loads torch
+
+            hardware.tune_process()
+        return Extractor(self._cache, self.backbone, self.node.device or self._spec.device)
 
     def _items(self, name: FeatureSet) -> list[Item]:
-        copies = self.split("train") if needs_backbone(name) else []
-        return [*((u, None) for u in self.used), *((u, self._design.protocol.seed) for u in copies)]
+        copies = self.rows.splits["train"] if needs_backbone(name) else []
+        return [
+            *((u, None) for u in self.rows.used),
+            *((u, self._spec.splits.seed) for u in copies),
+        ]
 
     def _vector(self, name: FeatureSet, item: Item) -> Floats:
         try:
@@ -90,7 +74,7 @@ class SiteData:
     def measure(self, seconds: float) -> int:
         """Extract for about that long. It returns how many recordings are done by now."""
         extractor, pending = self._extractor, defaultdict(list)
-        for name in self._design.feature_sets:
+        for name in self._spec.feature_sets:
             for item in self._items(name):
                 if not extractor.has(item[0].clip, name, item[1]):
                     pending[item[0].row.number].append((name, item))
@@ -107,14 +91,18 @@ class SiteData:
         cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
         with ThreadPoolExecutor(1 if self.backbone else cores) as pool:
             done = sum(pool.map(complete, range(len(pending)), pending.values()))
-        return len(self.used) - len(pending) + done
+        return len(self.rows.used) - len(pending) + done
 
     def table(self, name: FeatureSet) -> Table:
         if name not in self._tables:
             # By the manifest's content too, so that a row that is withdrawn is never used again.
-            parts = (self._design.model_dump_json(), self.node.min_speakers, self._task.fingerprint)
+            parts = (
+                self._spec.model_dump_json(),
+                self.node.minimum.min_speakers,
+                self._request.fingerprint,
+            )
             key = hashlib.sha256(repr((*parts, content_hash(self.node.manifest))).encode())
-            place = (self._task.site, f"table/{name}/{key.hexdigest()}")
+            place = (self._request.site, f"table/{name}/{key.hexdigest()}")
             if (entry := self._cache.get(*place)) is None:
                 entry = asdict(self._build(name))
                 self._cache.put(*place, entry)
@@ -122,14 +110,12 @@ class SiteData:
         return self._tables[name]
 
     def _build(self, name: FeatureSet) -> Table:
-        design, items = self._design, self._items(name)
+        spec, items = self._spec, self._items(name)
         rows = [utterance.row for utterance, _ in items]
-        folds = folds_of(
-            [u.row for u in self._federation.usable], design.folds, design.protocol.seed
-        )
+        folds = folds_of([u.row for u in self._federation.usable], spec.folds, spec.splits.seed)
         return Table(
             values=np.array([self._vector(name, item) for item in items]),
-            labels=np.array([design.labels.index(row.label) for row in rows], int),
+            labels=np.array([spec.labels.index(row.label) for row in rows], int),
             speakers=np.unique([row.speaker for row in rows], return_inverse=True)[1],
             folds=np.array([folds[r.speaker] if r.split == "train" else TEST for r in rows], int),
             augmented=np.array([seed is not None for _, seed in items], bool),

@@ -1,0 +1,69 @@
+"""A trial's model, written to the run folder and sent to each site."""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from fcpfl_app.coordinator.recognition import shipping
+from fcpfl_app.coordinator.recognition.model import FederatedModel, arrays_of
+from fcpfl_app.coordinator.recognition.setup import Setup
+from fcpfl_app.protocol.messages import Acknowledgement, Envelope, simulated_folder
+from fcpfl_app.protocol.recognition import DeliverModelRequest
+from fcpfl_app.recognition import export
+from fcpfl_app.recognition.own_parts import OwnParts
+from fcpfl_app.speech.backbone import Backbone
+
+
+@dataclass(frozen=True)
+class Exporter:
+    setup: Setup
+    method: str  # by the name that the user chose
+    synthetic: bool
+    backbone: Backbone
+    run: Path
+
+    def export(self, model: FederatedModel, folder: Path) -> None:
+        setup = self.setup
+        by_site, files = None, model.networks()
+        if setup.plan.method.sharing == "site" and not setup.cohort.simulated:
+            by_site, files = model.files(model.sites)  # none, unless format 1 had uploaded them
+        elif setup.plan.method.sharing != "cluster":
+            whole = self._with_own_parts(model)
+            by_site, files = whole.files(sorted({*setup.cohort.names, *whole.sites}))
+        spec = setup.plan.spec.model
+        card = export.Card.of(self.method, self.synthetic, spec, setup.layout, by_site)
+        export.export(folder, card, self.backbone, files)
+
+    def _with_own_parts(self, model: FederatedModel) -> FederatedModel:
+        """Simulated sites keep theirs in the run folder, which is the researcher's own."""
+        whole = FederatedModel(model.layout)
+        whole.held = dict(model.held)
+        for site, number in self.setup.own_rounds.items():
+            kept = OwnParts(simulated_folder(self.run, site), self.setup.trial).load(number)
+            whole.held |= {(site, part): arrays_of(weights) for part, weights in kept.items()}
+        return whole
+
+    def deliver(self, model: FederatedModel, results: str) -> None:
+        """Each site gets the results, and the model that serves it."""
+        setup, spec, token = self.setup, self.setup.plan.spec, uuid.uuid4().hex
+        envelopes = (
+            Envelope(
+                DeliverModelRequest(
+                    site=shipment.site,
+                    spec=spec,
+                    layout=setup.layout,
+                    trial=setup.trial,
+                    own_round=setup.own_rounds.get(shipment.site),
+                    token=token,
+                    last=shipment.last,
+                    method=self.method,
+                    synthetic=self.synthetic,
+                    results=results if shipment.last else "",
+                ),
+                shipment.parts,
+            )
+            for shipment in shipping.whole_model(
+                model, spec.model, setup.cohort.names, setup.own_rounds
+            )
+        )
+        setup.cohort.exchange(envelopes, Acknowledgement)

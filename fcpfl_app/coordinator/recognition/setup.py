@@ -1,0 +1,26 @@
+"""All that a strategy needs to know of its study."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.recognition.plans import Plan
+from fcpfl_app.protocol.recognition import RouteReply
+from fcpfl_app.recognition.layout import Layout
+
+Step = Callable[[Literal["train", "dev", "test"], int], AbstractContextManager[object]]
+
+
+@dataclass
+class Setup:
+    cohort: Cohort
+    plan: Plan
+    layout: Layout
+    trial: str  # tells this training from all others in the run
+    usage: dict[str, RouteReply] = field(default_factory=dict)  # of the sites that can train
+    own_rounds: dict[str, int] = field(default_factory=dict)  # when each trained its own parts
+    rounds_done: int = 0  # Flower always counts from 1, and seeds depend on the true round
+    scores_rounds: bool = True
+    step: Step = lambda kind, number: nullcontext()  # shows what is going on

@@ -1,0 +1,260 @@
+"""One method with one seed: from the warm-up, through the strategy's rounds, to its test score."""
+
+import itertools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+
+from flwr.app import ArrayRecord
+
+from fcpfl_app.base import seeds
+from fcpfl_app.clustering.router import Clustering, ClusteringError
+from fcpfl_app.coordinator.progress import Progress
+from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, Round, State
+from fcpfl_app.coordinator.recognition.enrolment import Enrolment
+from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel
+from fcpfl_app.coordinator.recognition.plans import Plan
+from fcpfl_app.coordinator.recognition.preparation import Preparation
+from fcpfl_app.coordinator.recognition.setup import Setup
+from fcpfl_app.coordinator.recognition.strategy import FcpflStrategy
+from fcpfl_app.protocol.messages import POOLED
+from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest, RouteReply, RouteRequest
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech import adapters
+
+FillCaches = Callable[[Plan], None]
+
+
+class Trial:
+    """It carries on from its latest checkpoint."""
+
+    def __init__(
+        self,
+        label: str,
+        title: str,
+        plan: Plan,
+        rounds: int,
+        store: Checkpoints,
+        enrolment: Enrolment,
+        preparation: Preparation,
+        progress: Progress,
+    ) -> None:
+        """`title` tells this trial from all others in the run, those of a sweep included."""
+        self.label, self.title, self.plan, self.store = label, title, plan, store
+        self.rounds = rounds if plan.method.training in ("federated", "pooled") else 0
+        self._enrolment, self._cohort = enrolment, enrolment.cohort
+        self._preparation, self._progress = preparation, progress
+        self._mark = self._cohort.meter()
+
+    def finished(self) -> State | None:
+        state = self.store.state()
+        if state and state.round == self.rounds:
+            return state if set(self._cohort.names) <= set(self._tested(state)) else None
+        return None
+
+    def _tested(self, state: State | None) -> dict[str, EvaluateReply]:
+        """The test scores that still hold. A site that is away now keeps its earlier ones."""
+        return (state.test or {}) if state and state.groupings == self.plan.groupings else {}
+
+    def run(self, fill_caches: FillCaches) -> State:
+        if done := self.finished():
+            return done
+        if self.plan.method.training == "none":
+            fill_caches(self.plan)
+            return self._score_pretrained()
+        if resumed := self.store.state():
+            self._progress.say(f"{self.label}: resuming after round {resumed.round}")
+            fill_caches(self.plan)
+        state = resumed or self.begin(fill_caches)
+        setup, latest = self.setup(state), self.model(state).record()
+        strategy, self._mark = FcpflStrategy(setup), self._cohort.meter()
+
+        def between_rounds(server_round: int, arrays: ArrayRecord) -> None:
+            nonlocal state, latest
+            latest = arrays
+            if server_round:
+                state = self._save_round(state, setup, strategy, arrays)
+            self._admit(state.round, setup, strategy, arrays)
+            if state.round < self.rounds:
+                self._say_idle(strategy, state.round + 1)
+
+        left = self.rounds - state.round
+        strategy.start(self._cohort.grid, latest, left, evaluate_fn=between_rounds)
+        self._cohort.sidelined = set()
+        strategy.score(latest, "test")
+        test = dict(sorted((self._tested(state) | strategy.scores).items()))
+        state = self._advanced(state, setup, test=test, groupings=self.plan.groupings)
+        self.store.amend(state)
+        return state
+
+    def _layout(self, clustering: Clustering) -> Layout:
+        return Layout(router=clustering.router, owners=self.plan.method.owners)
+
+    def setup(self, state: State) -> Setup:
+        return Setup(
+            self._cohort,
+            self.plan,
+            self._layout(state.clustering),
+            self.title,
+            usage=dict(state.usage),
+            own_rounds=dict(state.own_rounds),
+            rounds_done=state.round,
+            step=self._step,
+        )
+
+    def model(self, state: State) -> FederatedModel:
+        """What the coordinator holds of the latest round's model."""
+        layout, method = self._layout(state.clustering), self.plan.method
+        if method.training == "none":
+            return FederatedModel.starting_from(layout, self._preparation.untrained(self.plan))
+        by_site = None if method.sharing == "cluster" else state.files
+        model = FederatedModel.of_files(layout, self.store.weights, by_site)
+        if method.sharing == "site" and by_site and EVERYONE not in by_site:
+            # Format 1 did not keep the start of a site that comes late.
+            start = self._preparation.warm_up(self.plan).weights()
+            model.held |= FederatedModel.starting_from(layout, start).held
+        return model
+
+    def _step(self, kind: str, number: int) -> AbstractContextManager[object]:
+        if kind == "test":
+            return self._progress.step((self.label, kind), f"{self.label}: scoring on test")
+        doing = "sites are training" if kind == "train" else "scoring on dev"
+        return self._progress.step((self.label, kind, number), f"{self._round(number)}: {doing}")
+
+    def _round(self, number: int) -> str:
+        return f"{self.label}: round {number} of {self.rounds}"
+
+    def _say_idle(self, strategy: FcpflStrategy, number: int) -> None:
+        for cluster in strategy.idle_clusters(number):
+            self._progress.say(
+                f"{self._round(number)}: no site has an utterance for cluster {cluster + 1}, "
+                "which keeps its model"
+            )
+
+    def _admit(self, done: int, setup: Setup, strategy: FcpflStrategy, arrays: ArrayRecord) -> None:
+        """Give a place to each site that came late, or was away when the others were routed."""
+        self._enrolment.admit_newcomers()
+        self._cohort.sidelined = set()
+        if self.plan.method.training != "federated":
+            return
+        unrouted = [site for site in self._cohort.names if site not in setup.usage]
+        routed = self._route(setup.layout, unrouted)
+        setup.usage |= routed
+        self._cohort.sidelined = set(unrouted) - set(routed)
+        if self.plan.method.sharing == "site":  # or it would be scored on the warm-up
+            for site, number in itertools.product(routed, range(1, done + 1)):
+                strategy.catch_up(site, number, arrays)
+
+    def _advanced(self, state: State, setup: Setup | None = None, **changes: object) -> State:
+        """`state` with the time and traffic since the last mark added to it."""
+        then, self._mark = self._mark, self._cohort.meter()
+        if setup:
+            changes |= {"usage": dict(setup.usage), "own_rounds": dict(setup.own_rounds)}
+        return state.spent(then, self._mark, **changes)
+
+    def _save_round(
+        self, state: State, setup: Setup, strategy: FcpflStrategy, arrays: ArrayRecord
+    ) -> State:
+        entry = Round(round=state.round + 1, loss=strategy.loss, dev_wer=strategy.wer)
+        history = [*state.history, entry]
+        state = self._advanced(state, setup, round=entry.round, history=history, test=None)
+        state = self._save(state, FederatedModel.of_record(setup.layout, arrays))
+        self._progress.say(f"{self._round(entry.round)}: {_outcome(entry)}")
+        return state
+
+    def _save(self, state: State, model: FederatedModel) -> State:
+        holders = sorted({site for site, _ in model.held})
+        by_site, files = model.files(holders) if model.sites else ({}, model.networks())
+        state = state.model_copy(update={"files": by_site})
+        self.store.save(state, files)
+        return state
+
+    def _score_pretrained(self) -> State:
+        self._mark = self._cohort.meter()
+        requests = [
+            EvaluateRequest(
+                site=site,
+                spec=self.plan.spec,
+                layout=Layout(),
+                trial=self.title,
+                token="",
+                last=True,
+                split="test",
+                groupings=self.plan.groupings,
+                pretrained=True,
+            )
+            for site in self._cohort.names
+        ]
+        activity = f"{self.label}: scoring on test"
+        with self._progress.step((self.label, "test"), activity, may_be_cached=True):
+            scores = self._tested(self.store.state()) | self._cohort.ask(requests, EvaluateReply)
+        state = self._advanced(State(), test=scores, groupings=self.plan.groupings)
+        self.store.save(state, [])
+        return state
+
+    def begin(self, fill_caches: FillCaches) -> State:
+        """Cluster, warm up and route the sites, as far as the checkpoint of round 0."""
+        clustering = self._preparation.cluster(self.plan)
+        if clustering.router.blocks:
+            self._progress.say(f"{self.label}: {_describe(clustering)}")
+        layout, warm = self._layout(clustering), self._preparation.warm_up(self.plan)
+        fill_caches(self.plan)
+        start, weights = self._scored_warm_up(warm), warm.weights()
+        self._mark = self._cohort.meter()
+        training = self.plan.method.training
+        routed = {"federated": self._cohort.names, "pooled": [POOLED]}.get(training, [])
+        usage = self._route(layout, routed)
+        if routed and not any(any(site.by_network(layout)) for site in usage.values()):
+            raise ClusteringError(_why_no_cluster(layout, self._cohort.simulated))
+        if layout.mixes_adapters:
+            seed = seeds.derive(self.plan.seed, "cluster adapters")
+            weights = adapters.with_clusters(weights, layout.router.clusters, seed)
+        state = self._advanced(start, clustering=clustering, usage=usage)
+        return self._save(state, FederatedModel.starting_from(layout, weights))
+
+    def _scored_warm_up(self, warm: Checkpoints) -> State:
+        """The warm-up is scored on dev once, for all the methods that start from it."""
+        state = warm.state() or State()
+        if not state.scored:
+            strategy = FcpflStrategy(Setup(self._cohort, self.plan, Layout(), self.title))
+            arrays = FederatedModel.starting_from(Layout(), warm.weights()).record()
+            with self._progress.step((warm.folder, "dev"), "Scoring the warm-up on dev"):
+                strategy.score(arrays, "dev")
+            entry = state.history[0].model_copy(update={"dev_wer": strategy.wer})
+            state = state.model_copy(update={"history": [entry], "scored": True})
+            warm.amend(state)
+            self._progress.say(f"Warm-up: {_outcome(entry)}")
+        return state
+
+    def _route(self, layout: Layout, names: list[str]) -> dict[str, RouteReply]:
+        if not names:
+            return {}
+        requests = [RouteRequest(site=site, spec=self.plan.spec, layout=layout) for site in names]
+        fault = partial(self._enrolment.usage_fault, layout.router.clusters)
+        activity = f"{self.label}: sites are computing memberships"
+        with self._progress.step((self.label, "route"), activity):
+            return self._cohort.ask(requests, RouteReply, fault)
+
+
+def _why_no_cluster(layout: Layout, simulated: bool) -> str:
+    """The sites have train rows, so only the threshold or their speaker minimum can be at fault."""
+    lower = 'membership-threshold or set it to "auto"'
+    if simulated:
+        cause = f"every membership is below the threshold. Lower {lower}"
+    else:
+        cause = "none has enough of one site's speakers. Lower clusters or the sites' min-speakers"
+        cause += f", or lower {lower}" if layout.router.fuzzifier else ""
+    return f"No site can train any cluster, since {cause}, in a new run folder."
+
+
+def _describe(clustering: Clustering) -> str:
+    router = clustering.router
+    text = f"{router.clusters} clusters on {', '.join(router.features)}"
+    if router.fuzzifier is None:
+        return text
+    return f"{text}; fuzzifier {router.fuzzifier:g}, threshold {router.threshold:.3f}"
+
+
+def _outcome(entry: Round) -> str:
+    loss = "nothing trained" if entry.loss is None else f"loss {entry.loss:.1f}"
+    return f"{loss}, " + ("no dev WER" if entry.dev_wer is None else f"dev WER {entry.dev_wer:.3f}")

@@ -1,0 +1,47 @@
+"""What the pre-trained model makes of each utterance: features, and the untrained score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcpfl_app.base.cache import Entry
+from fcpfl_app.base.values import Features, Floats
+from fcpfl_app.corpus.clips import Clip
+from fcpfl_app.features import recognised
+from fcpfl_app.speech.decoding import best_path
+from fcpfl_app.speech.recogniser import Recognised
+from fcpfl_app.speech.runner import Runner
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    text: str
+    frames: int
+    features: Features
+
+
+def first_pass(runner: Runner, clips: Sequence[Clip]) -> list[FirstPass]:
+    recogniser, cache = runner.recogniser, runner.cache
+    kind = f"{recogniser.backbone.digest}/first pass" if cache.disk else ""
+    entries = {i: entry for i, clip in enumerate(clips) if (entry := cache.get(clip, kind))}
+    new = [index for index in range(len(clips)) if index not in entries]
+    for at, found in runner.recognise(recogniser.pretrained, [clips[index] for index in new]):
+        entries[new[at]] = cache.put(clips[new[at]], kind, _entry(found))
+    return [_read(**entries[index]) for index in range(len(clips))]
+
+
+def _entry(found: Recognised) -> Entry:
+    entry = {
+        "text": np.frombuffer(found.hypothesis.text.encode(), np.uint8),
+        "frames": np.array([found.frames]),
+        "embedding": found.embedding,
+        **recognised.rates(found.hypothesis.times),
+    }
+    if found.posteriors is not None:
+        entry |= recognised.chardiv(best_path(found.posteriors), found.posteriors.shape[1])
+    return entry
+
+
+def _read(text: Floats, frames: Floats, **features: Floats) -> FirstPass:
+    return FirstPass(text.tobytes().decode(), int(frames[0]), features)

@@ -1,0 +1,194 @@
+"""The messages of speech recognition."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from fcpfl_app.base.parts import SHARED, Part
+from fcpfl_app.base.values import (
+    Count,
+    Items,
+    Natural,
+    NonNegative,
+    Numbered,
+    Positive,
+    Seed,
+    Text,
+    Value,
+    Weights,
+)
+from fcpfl_app.clustering.queries import QueryBatch
+from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.corpus.manifest import TaskName
+from fcpfl_app.corpus.splits import SplitSpec
+from fcpfl_app.metrics.counts import ErrorCounts
+from fcpfl_app.privacy.release import WEIGHT
+from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText, Split
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech.spec import Device, ModelSpec, TrainingSpec
+
+
+class RecognitionSpec(Value):
+    splits: SplitSpec
+    model: ModelSpec
+    backbone_digest: Text
+    device: Device
+    cache_gb: Positive
+
+
+class RecognitionRequest(Request):
+    task: ClassVar[TaskName] = "asr"
+
+    spec: RecognitionSpec
+
+
+class DescribeDataReply(DataReply):
+    wire_name = "Census"
+    discloses = (
+        "Counts of utterances, speakers, seconds, test words and rows left out, counts of test "
+        "rows whose text or speaker is in training, and one hash of all the data"
+    )
+
+    withheld_groups: list[str]
+    test_words: int
+    seen_texts: Natural
+    seen_speakers: Natural
+
+
+class DescribeDataRequest(RecognitionRequest):
+    """Asks how much speech the site holds."""
+
+    wire_name = "Survey"
+    reply = DescribeDataReply
+
+    groupings: Items[Grouping]
+
+
+class PrepareRequest(RecognitionRequest):
+    """Asks the site to fill its cache."""
+
+    wire_name = "Prepare"
+
+    features: dict[Split, Items[Text]]  # what to cache for each split, beside its frozen states
+
+
+class ClusterSumsReply(Reply):
+    wire_name = "Sums"
+    discloses = (
+        "Sums and histograms of speech features, overall and for each candidate cluster, from "
+        "which the clusters are found"
+    )
+
+
+class ClusterSumsRequest(RecognitionRequest):
+    """Asks for sums over the training utterances, if the coordinator holds no speech."""
+
+    wire_name = "Add"
+    reply = ClusterSumsReply
+
+    batch: QueryBatch  # its arrays, and the sums, travel as the shared part
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
+        return {SHARED: set(self.batch.wanted)}
+
+
+class RouteReply(Reply):
+    wire_name = "Usage"
+    discloses = "Summed memberships and counts of training utterances, for each cluster"
+
+    weights: list[NonNegative]  # Eq. 6's summed memberships
+    members: list[Natural]
+    stable: Natural
+    boundary: Natural
+    unused: Natural
+
+    @property
+    def utterances(self) -> int:
+        return self.stable + self.boundary + self.unused
+
+    def by_network(self, layout: Layout) -> list[float]:
+        """A network that mixes adapters learns from every utterance."""
+        return [self.utterances] if layout.mixes_adapters else self.weights
+
+
+class RouteRequest(RecognitionRequest):
+    """Asks how the training utterances fall into the clusters."""
+
+    wire_name = "Route"
+    reply = RouteReply
+
+    layout: Layout
+
+
+class ModelRequest(RecognitionRequest):
+    """It comes with the parts that the coordinator holds. The site adds its own."""
+
+    layout: Layout
+    trial: Text  # names the site's own parts and its file of test transcripts
+    own_round: Count | None = None  # in which the site last trained its own parts
+
+
+class TrainReply(Reply):
+    wire_name = "Update"
+    discloses = (
+        "Trained weights of the recogniser's shared and cluster parts, how much each counts, and "
+        "the summed loss"
+    )
+
+    loss: float
+    weight: float  # of the utterances in `loss`
+
+
+class TrainRequest(ModelRequest):
+    """Asks for one round of training."""
+
+    wire_name = "Train"
+    reply = TrainReply
+
+    round: Count
+    seeds: Numbered[Seed]  # for each network to train
+    recipe: TrainingSpec
+    trains_on_all: bool
+    averaging: Literal["membership", "equal"]
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
+        return {part: {*weights, WEIGHT} for part, weights in sent.items()}
+
+
+class WholeModelRequest(ModelRequest):
+    """A large model comes in several messages under one `token`, and the last is acted on."""
+
+    token: Text
+    last: bool
+
+
+class EvaluateReply(Reply):
+    wire_name = "Scores"
+    discloses = (
+        "Summed errors, words and characters and their spread over speakers, overall and for each "
+        "group that the policy allows, with the groups' names"
+    )
+
+    complete: bool = True  # False while more of the model is to come
+    total: ErrorCounts | None = None
+    groups: dict[str, dict[str, ErrorCounts]] = {}
+
+
+class EvaluateRequest(WholeModelRequest):
+    """Asks for a model's errors on the dev or test utterances."""
+
+    wire_name = "Score"
+    reply = EvaluateReply
+
+    split: Literal["dev", "test"]
+    groupings: Items[Grouping]
+    pretrained: bool = False  # the backbone as it comes, for which no part is sent
+
+
+class DeliverModelRequest(WholeModelRequest):
+    """Gives the site its copy of the results and of the model."""
+
+    wire_name = "Deliver"
+
+    method: Text
+    synthetic: bool
+    results: ResultsText  # empty but in the last message

@@ -1,0 +1,29 @@
+"""From a model's transcripts to error counts."""
+
+from collections.abc import Sequence
+
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.metrics.counts import Scored
+from fcpfl_app.recognition import fusion
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.recognition.routing import memberships
+from fcpfl_app.speech.alphabet import Alphabet
+from fcpfl_app.speech.runner import Runner
+
+
+def hypotheses(
+    runner: Runner, layout: Layout, networks: fusion.Networks, utterances: Sequence[Utterance]
+) -> list[str]:
+    clips = [utterance.clip for utterance in utterances]
+    return fusion.transcribe(
+        runner, layout, networks, clips, memberships(runner, layout.router, clips)
+    )
+
+
+def beside_references(
+    utterances: Sequence[Utterance], texts: Sequence[str], alphabet: Alphabet
+) -> list[Scored]:
+    return [
+        Scored(utterance.row.speaker, alphabet.normalise(utterance.row.text), text)
+        for utterance, text in zip(utterances, texts, strict=True)
+    ]

@@ -1,0 +1,76 @@
+"""A site's memberships, and its round of training."""
+
+import numpy as np
+
+from fcpfl_app.base.parts import Part
+from fcpfl_app.base.values import Floats
+from fcpfl_app.privacy.minimum import speakers_in
+from fcpfl_app.privacy.release import Contribution, weighted
+from fcpfl_app.protocol.messages import Parts
+from fcpfl_app.protocol.recognition import RouteReply, RouteRequest, TrainReply, TrainRequest
+from fcpfl_app.recognition import training
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.recognition.routing import memberships, usage_of
+from fcpfl_app.site.draft import Draft
+from fcpfl_app.site.recognition import models
+from fcpfl_app.site.recognition.data import SiteData
+from fcpfl_app.speech.runner import Runner
+
+
+def _speakers_behind(weights: Floats, data: SiteData) -> int:
+    return speakers_in(data.splits["train"][index] for index in np.flatnonzero(weights))
+
+
+def training_weights(layout: Layout, shares: Floats, data: SiteData) -> Floats:
+    """From the memberships. A cluster with too few of the site's speakers is not trained here."""
+    weights = layout.training_weights(shares)
+    for column in weights.T:
+        if not data.node.minimum.met(_speakers_behind(column, data)):
+            column[:] = 0
+    if layout.mixes_adapters:  # rows sum to 1, so a shortfall would give a withheld share away
+        totals = weights.sum(axis=1, keepdims=True)
+        weights /= np.where(totals > 0, totals, 1)
+    return weights
+
+
+def _by_cluster(layout: Layout, data: SiteData, runner: Runner) -> Floats:
+    clips = [utterance.clip for utterance in data.splits["train"]]
+    return training_weights(layout, memberships(runner, layout.router, clips), data)
+
+
+def route(request: RouteRequest, data: SiteData, runner: Runner) -> Draft:
+    usage = usage_of(_by_cluster(request.layout, data, runner))
+    return Draft(RouteReply(site=request.site, **usage))
+
+
+def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -> Draft:
+    layout, recipe, utterances = request.layout, request.recipe, data.splits["train"]
+    by_cluster, parts = _by_cluster(layout, data, runner), models.with_own(request, data, parts)
+    everyone: Floats = np.ones(len(utterances))
+    summed = by_cluster.sum(axis=0)
+    trained: Parts = {}
+    loss = total = 0.0
+    for network, seed in sorted(request.seeds.items()):
+        weights, mix = layout.for_network(by_cluster, network)
+        weights = everyone if request.trains_on_all else weights
+        examples = training.examples_of(runner, utterances, weights, recipe.trim_silence, mix)
+        result = training.train(
+            runner.recogniser, layout.join(parts, network), examples, recipe, seed
+        )
+        trained |= layout.split(result.weights, network)
+        loss, total = loss + result.loss, total + float(weights.sum())
+
+    def contribution(part: Part) -> Contribution:
+        """Eq. 6: a cluster's part counts by its summed memberships."""
+        behind, weight = everyone, float(len(utterances))
+        if part.owner == "cluster":
+            behind, weight = by_cluster[:, part.number], float(summed[part.number])
+        update = weighted(trained[part], 1.0 if request.averaging == "equal" else weight)
+        return Contribution(update, _speakers_behind(behind, data))
+
+    if own := {part: weights for part, weights in trained.items() if not part.may_leave}:
+        models.own_store(request, data).save(request.round, own, request.own_round)
+    return Draft(
+        TrainReply(site=request.site, loss=loss, weight=total),
+        {part: contribution(part) for part in trained if part not in own},
+    )

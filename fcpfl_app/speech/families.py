@@ -1,0 +1,33 @@
+"""The recogniser families, and finding a pre-trained model of any of them."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.speech import hub
+from fcpfl_app.speech.backbone import CURE, Backbone, read_json, weight_files
+
+_WAV2VEC2 = "fcpfl_app.speech.wav2vec2.backbone:Wav2Vec2Backbone"
+# By transformers' model type. A family is imported only when a model of it is used.
+FAMILIES = dict.fromkeys(("wav2vec2", "data2vec-audio", "hubert", "wavlm"), _WAV2VEC2)
+
+
+def find(name: str, *, download: bool = True) -> Backbone:
+    """`name` is a folder, or a model's name on the hub."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        folder = hub.folder_of(name, download)
+    config = read_json(folder / "config.json")
+    if (model_type := str(config.get("model_type"))) not in FAMILIES:
+        raise InputError(f"{name} is a {model_type} model. {CURE}")
+    if not weight_files(folder):
+        raise InputError(f"{folder} holds no model.safetensors. {CURE}")
+    family: type[Backbone] = resolve_name(FAMILIES[model_type])
+    return family.read(folder, config, name)
+
+
+def exported_with(model: Path) -> Backbone:
+    """The copy inside an exported model's folder."""
+    if not (model / "backbone").is_dir():
+        raise InputError(f"{model / 'backbone'} is missing. Copy the whole model folder.")
+    return find(str(model.absolute() / "backbone"))  # it may be read after a change of folder

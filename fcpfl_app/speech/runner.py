@@ -1,0 +1,71 @@
+"""Running a recogniser over clips in batches, from their cached frozen states."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
+
+from fcpfl_app.base.cache import Cache, Entry
+from fcpfl_app.base.values import Floats, Weights
+from fcpfl_app.corpus.clips import Clip
+from fcpfl_app.speech.batch_splitter import BatchSplitter
+from fcpfl_app.speech.batches import by_length
+from fcpfl_app.speech.clip_cache import ClipCache
+from fcpfl_app.speech.ctc import CtcRecogniser
+from fcpfl_app.speech.decoding import GREEDY, Decoder
+from fcpfl_app.speech.prefetch import read_ahead
+from fcpfl_app.speech.recogniser import Recognised, Recogniser
+
+_BATCH_SECONDS = {"cpu": 16, "cuda": 240}
+T = TypeVar("T")
+Model = Callable[[Sequence[Floats], Floats | None], list[T]]  # from frozen states and their mix
+
+
+class Runner:
+    """Each thread needs its own. They can share a recogniser."""
+
+    def __init__(self, recogniser: Recogniser, cache: Cache | None) -> None:
+        self.recogniser, self.cache = recogniser, ClipCache(cache)
+        self._latest: tuple[Clip, Floats] | None = None
+
+    def frozen_states(self, clip: Clip) -> Floats:
+        def compute() -> Entry:
+            return {"states": self.recogniser.frozen_states(clip.read())}
+
+        # With no cache, a clip's clusters still share one pass through the frozen stage.
+        if self._latest is None or self._latest[0] is not clip:
+            entry = self.cache.once(clip, self.recogniser.frozen_key, compute)
+            self._latest = (clip, entry["states"])
+        return self._latest[1]
+
+    def recognise(
+        self,
+        weights: Weights,
+        clips: Sequence[Clip],
+        mix: Floats | None = None,
+        decoder: Decoder = GREEDY,
+    ) -> Iterator[tuple[int, Recognised]]:
+        """Each clip's index and result, in any order."""
+        return self._run(partial(self.recogniser.recognise, weights, decoder=decoder), clips, mix)
+
+    def posteriors(
+        self, weights: Weights, clips: Sequence[Clip], mix: Floats | None = None
+    ) -> Iterator[tuple[int, Floats]]:
+        """Each clip's index and frame posteriors, in any order."""
+        assert isinstance(self.recogniser, CtcRecogniser), "a run checks this before it starts"
+        return self._run(partial(self.recogniser.posteriors, weights), clips, mix)
+
+    def _run(
+        self, model: Model[T], clips: Sequence[Clip], mix: Floats | None
+    ) -> Iterator[tuple[int, T]]:
+        budget, splitter = _BATCH_SECONDS[self.recogniser.device.type], BatchSplitter()
+        batches = by_length([clip.seconds for clip in clips], budget)
+        ready = read_ahead(lambda batch: [self.frozen_states(clips[i]) for i in batch], batches)
+        for batch, states in zip(batches, ready, strict=True):
+            work = partial(_in_slices, model, states, None if mix is None else mix[batch])
+            yield from zip(batch, splitter.attempt(list(map(len, states)), work), strict=True)
+
+
+def _in_slices(
+    model: Model[T], states: Sequence[Floats], mix: Floats | None, slices: Sequence[slice]
+) -> list[T]:
+    return [item for at in slices for item in model(states[at], None if mix is None else mix[at])]
