@@ -2,12 +2,21 @@
 
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from fcpfl_app.base.errors import InputError
 
 MAX_BYTES = 256_000_000
-_WESTERN = "cp1252"
+# Each rare code page that is added here costs misread Windows-1252 files, cp850 and cp1257 most.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+    *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r", "cp866", "mac-roman", "mac-cyrillic"),
+)
+# CHAT's marks for underlining and times, and DOS's end of file, make chardet say "binary".
+_MARKS_AS_TABS = bytes.maketrans(b"\x01\x02\x15\x1a", b"\t" * 4)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -26,29 +35,32 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(raw: bytes, path: Path) -> tuple[str, str]:
-    """The text, and the encoding's name if it had to be guessed."""
-    text = raw.decode("utf-8-sig", "surrogateescape")
-    if 4 * raw.count(0) <= len(raw):  # UTF-16 without a mark can be valid UTF-8
-        try:
-            return raw.decode("utf-8-sig"), ""
-        except UnicodeDecodeError as error:
-            valid = len(text.encode("utf-8", "ignore").decode())
-            if valid - len(text.encode("ascii", "ignore")) >= len(text) - valid:
-                line = error.object.count(b"\n", 0, error.start) + 1
-                raise InputError(
-                    f"{path}, line {line}: not UTF-8, though the rest of the file is. "
-                    "Type that line again, and save the file as UTF-8."
-                ) from error
-    matches = charset_normalizer.from_bytes(raw)
-    best = matches.best()
-    if best is None:
-        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    if best.encoding.startswith("utf"):
-        return str(best).lstrip("\ufeff"), ""
-    # A few accents fit many code pages equally well, and this is the one that Excel writes most.
-    if any(_WESTERN in m.could_be_from_charset and m.chaos <= best.chaos + 0.02 for m in matches):
-        return raw.decode(_WESTERN), _WESTERN
-    return str(best), best.encoding
+    """Turn a file's bytes into text.
+
+    Args:
+        raw: The file's content.
+        path: The file, for the error message.
+
+    Returns:
+        The text, and the name of the legacy code page that was guessed, or else "".
+
+    Raises:
+        InputError: The bytes are not text.
+    """
+    encoding = chardet.detect(
+        raw.translate(_MARKS_AS_TABS),
+        max_bytes=MAX_BYTES,
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+    )["encoding"]
+    problem = InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    if encoding is None:
+        raise problem
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise problem from error
+    return text, "" if encoding.startswith("utf") or raw.isascii() else encoding
 
 
 def split_lines(text: str) -> list[str]:

@@ -25,7 +25,6 @@ ENGLISH = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZ'")
         (HEAD + "a,b,c,test,nan,", "row 2: start is 'nan'"),
         (HEAD + "a,b,c,test,2,1", "row 2: end .* is not after start"),
         (HEAD + 'a,b,"open,test,,\na,b,c,test,,', "row 2: not valid CSV"),
-        (HEAD + "a,b,café,test,,\na,b,caf\udce9,test,,", "line 3: not UTF-8"),
         (HEAD + 'a.wav,b,"open,test,,\nb.wav,b,shut",test,,', "row 2: a quotation mark is left"),
         (HEAD + "a,b,c,test,,\na,b", "row 3: 2 cells"),
         (HEAD + 'a,b,c,test,"1,234",', "row 2: '1,234' could be 1.234 or 1234 seconds"),
