@@ -14,6 +14,7 @@ from fcpfl_app.config.layers import points
 from fcpfl_app.coordinator import progress, run_folder
 from fcpfl_app.coordinator.recognition import inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
+from fcpfl_app.corpus import manifest
 from fcpfl_app.launch import remote
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.launch.simulation import Poll, resources, simulation
@@ -33,6 +34,11 @@ def _check(config: Config, catalogue: Catalogue, simulated: bool) -> int:
     return len(inputs.load(config, catalogue, simulated=simulated).site_names)
 
 
+def _warn_of_encoding(config: Config, report: ProgressCallback) -> None:
+    if warning := manifest.read(Path(config.manifest), config.task).encoding_warning:
+        report(ProgressEvent("note", f"Warning: {warning}"))
+
+
 def launch(
     config: Config, catalogue: Catalogue, superlink: str | None, report: ProgressCallback
 ) -> None:
@@ -40,7 +46,7 @@ def launch(
     folder = Path(config.out)
     link = remote.connection(superlink) if superlink else None
     report(ProgressEvent("note", "Checking the settings and the data"))
-    if link is None or config.task == "asr":
+    if reads_speech := link is None or config.task == "asr":
         check_cache()
     configs = [point for _, point in points(config, catalogue)]
     neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
@@ -48,6 +54,8 @@ def launch(
         if hub.needs_download(name):
             report(ProgressEvent("note", f"{name} is not here yet, so it will be downloaded"))
     sites = max(_check(point, catalogue, link is None) for point in configs)
+    if config.manifest and reads_speech:
+        _warn_of_encoding(config, report)
     flower: AbstractContextManager[Poll]
     if link:
         flower = remote.running(config, link)

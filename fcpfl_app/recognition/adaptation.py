@@ -15,7 +15,7 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.base.writable import check_new
 from fcpfl_app.corpus import splits
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.corpus.manifest import Row, read_manifest
+from fcpfl_app.corpus.manifest import Row, read
 from fcpfl_app.corpus.summary import amount, resampling_secret
 from fcpfl_app.metrics.comparisons import family
 from fcpfl_app.metrics.counts import ErrorCounts, tally
@@ -45,7 +45,10 @@ def adapt(
     check_new(out)
     card = export.read_card(model)
     layout, before = card.layout, export.read_networks(model, card, site)
-    rows = _rows(manifest, spec)
+    given = read(manifest, "asr")
+    if given.encoding_warning:
+        say(f"Warning: {given.encoding_warning}")
+    rows = _rows(given.rows, spec)
     backbone, cache = families.exported_with(model), Cache(cache_root(), spec.cache_gb)
     checked = usable_rows(rows, cache, backbone).or_refuse()
     for reason, count in checked.counts.items():
@@ -105,9 +108,9 @@ def adapt(
     return results
 
 
-def _rows(manifest: Path, spec: AdaptationSpec) -> list[Row]:
+def _rows(rows: list[Row], spec: AdaptationSpec) -> list[Row]:
     """All as one hospital's. Nothing is tuned here, so no speaker is set aside for dev."""
-    given = [replace(row, site=_HERE) for row in read_manifest(manifest)]
+    given = [replace(row, site=_HERE) for row in rows]
     protocol = splits.SplitSpec(
         seed=spec.seed, split_by="speaker", simulated_sites=1, server_share=0
     )

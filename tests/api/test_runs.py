@@ -8,6 +8,7 @@ import pytest
 from fcpfl_app import InputError, RunError, compare, load, screen, sweep, train
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.launch import launcher
+from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 from tests.cli.in_process import fcpfl
 from tests.cli.running import flags
@@ -159,3 +160,15 @@ def test_the_callbacks_own_error_stops_the_run(corpus, quick, tmp_path, monkeypa
         train(corpus, out=tmp_path, config=quick, progress=progress)
     assert (raised.value, stopped) == (error, [True])
     assert (events[1].text, events[1].seconds_left) == ("Training", 0)
+
+
+def test_a_guessed_encoding_is_shown_before_the_run_starts(corpus, quick, tmp_path):
+    def stop_at_a_warning(event):
+        if str(event).startswith("Warning"):
+            raise LookupError(str(event))
+
+    rows = [{**row, "speaker": f"Müller {row['speaker']}"} for row in rows_of(corpus)]
+    manifest = write_manifest(tmp_path / "m.csv", rows)
+    manifest.write_bytes(manifest.read_text().encode("cp1252"))
+    with pytest.raises(LookupError, match=r"m.csv is not UTF-8.* Row 2 reads 'Müller"):
+        train(manifest, out=tmp_path / "run", config=quick, progress=stop_at_a_warning)

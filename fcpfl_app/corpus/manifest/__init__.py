@@ -63,6 +63,27 @@ class Manifest:
     renamed: dict[str, str]  # each column that goes by another name, with that name
     guessed_encoding: str
 
+    @property
+    def rows_beyond_ascii(self) -> list[Row]:
+        return [row for row in self.rows if _beyond_ascii(row)]
+
+    @property
+    def encoding_warning(self) -> str | None:
+        """A guess can be wrong, and only a person who sees a row can tell."""
+        if not self.guessed_encoding:
+            return None
+        rows = self.rows_beyond_ascii
+        sample = f" Row {rows[0].number} reads {_beyond_ascii(rows[0])[:120]!r}." if rows else ""
+        return (
+            f"{self.rows[0].manifest.name} is not UTF-8, and was read as {self.guessed_encoding}."
+            f"{sample} If that is wrong, save it as UTF-8."
+        )
+
+
+def _beyond_ascii(row: Row) -> str:
+    cells = (row.audio.name, row.speaker, row.text, row.site, *row.others.values())
+    return " ".join(cell for cell in cells if not cell.isascii())
+
 
 def read_manifest(path: Path, task: TaskName = "asr") -> list[Row]:
     return read(path, task).rows

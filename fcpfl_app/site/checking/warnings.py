@@ -29,11 +29,8 @@ class CheckWarning:
 
 def find(found: Findings) -> list[CheckWarning]:
     every = [*_audio(found), *_text(found), *_speakers(found), *_sites(found)]
-    if encoding := found.manifest.guessed_encoding:
-        rows = [row for row in found.manifest.rows if not _cells(row).isascii()]
-        sample = f" A row reads {_cells(rows[0])[:120]!r}." if rows else ""
-        message = f"The file is not UTF-8, and was read as {encoding}.{sample}"
-        every.append(_warning("encoding", f"{message} If that is wrong, save it as UTF-8.", rows))
+    if message := found.manifest.encoding_warning:
+        every.append(_warning("encoding", message, found.manifest.rows_beyond_ascii))
     return every
 
 
@@ -49,11 +46,6 @@ def outside_alphabet(found: Findings) -> dict[str, tuple[int, ...]]:
 
 def _all_rows(found: Findings) -> list[Row]:
     return [u.row for u in found.rows.usable] + [e.row for e in found.rows.excluded]
-
-
-def _cells(row: Row) -> str:
-    cells = (row.audio.name, row.speaker, row.text, row.site, *row.others.values())
-    return " ".join(cell for cell in cells if not cell.isascii())
 
 
 def _warning(kind: str, message: str, rows: list[Row]) -> CheckWarning:
