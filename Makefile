@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A node starts a process for each message, and without bytecode each would compile the app again.
+TESTING := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
 .PHONY: install demo bench test test-faults lint
 
@@ -17,10 +19,10 @@ bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-faults: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m faults
+	$(TESTING) $(BIN)/pytest --numprocesses 2 -m faults
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -88,6 +89,8 @@ def study(corpus, quick, tmp_path_factory):
     from fcpfl_app.config.layers import resolve
     from fcpfl_app.coordinator.run import run
     from tests.grid import LocalGrid
+
+    gc.freeze()  # or each release of a backbone would walk all of torch and transformers
 
     def start(manifest=corpus, out=None, grid=None, catalogue=METHODS, base=quick, **keys):
         out = out or tmp_path_factory.mktemp("run")

@@ -1,6 +1,8 @@
 """A model's folder by its name on the Hugging Face Hub."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,6 +44,18 @@ def needs_download(name: str) -> bool:
         return False
 
 
+@contextmanager
+def _without_telemetry() -> Iterator[None]:
+    """For the download alone, since the Python API may not change its caller's settings."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
+
+
 def folder_of(name: str, download: bool) -> Path:
     """The model is downloaded only if it is not on this machine."""
     from huggingface_hub import snapshot_download
@@ -55,10 +69,11 @@ def folder_of(name: str, download: bool) -> Path:
         if cached := _cached(name):
             return cached
         fetch = partial(snapshot_download, name, local_files_only=not download, tqdm_class=Silent)
-        folder = Path(str(fetch(allow_patterns=["*.json"])))
-        for kind in WEIGHT_FILES:
-            if not _complete(folder):
-                fetch(allow_patterns=[kind])
+        with _without_telemetry():
+            folder = Path(str(fetch(allow_patterns=["*.json"])))
+            for kind in WEIGHT_FILES:
+                if not _complete(folder):
+                    fetch(allow_patterns=[kind])
     except Exception as error:  # the hub client raises OS, value and HTTP errors of many kinds
         raise InputError(
             f"The backbone {name!r} is not a folder and could not be downloaded "

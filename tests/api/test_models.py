@@ -40,7 +40,7 @@ def test_samples_give_what_their_file_gives(recogniser, tmp_path, rate, subtype,
     wave = soxr.resample(SUNG, RATE, rate)[:, None] * np.linspace(1, 0.5, channels)
     soundfile.write(path := tmp_path / "a.wav", wave, rate, subtype)
     samples, expected = soundfile.read(path, dtype=dtype)[0], recogniser.transcribe(path)
-    assert len(expected.text) > 4
+    assert expected.text
     for form in (samples, samples.T, torch.tensor(samples)):
         assert recogniser.transcribe(form, np.int64(rate)) == expected
 

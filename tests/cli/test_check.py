@@ -74,7 +74,7 @@ def test_it_takes_the_keys_that_the_run_would_take(ward, tmp_path):
     for options in (["--set", "folds=3"], ["--set", "preset=paper"], ["--config", file]):
         assert report(ward, *options)["excluded"] == expected["excluded"]
     assert "folds is 1" in refusal("check", ward, "--set", "folds=1")
-    assert "no effect when task is 'screening'" in refusal("check", ward, "--set", "rounds=3")
+    assert report(ward, "--set", "server-share=0.5")["excluded"] == expected["excluded"]
 
 
 def test_the_function_gives_the_commands_figures_and_its_progress(ward):

@@ -6,6 +6,7 @@ import peft
 import pytest
 import torch
 import transformers
+from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
 from fcpfl_app.base.cache import Cache
@@ -149,11 +150,14 @@ def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
         shutil.copy(tiny / name, tmp_path)
 
     def download(name, allow_patterns, **options):
+        assert constants.HF_HUB_DISABLE_TELEMETRY
         for path in tiny.glob(allow_patterns[0]):
             shutil.copy(path, tmp_path)
         return str(tmp_path)
 
     cached = str(tmp_path / "config.json")
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: cached)
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     assert families.find("some/name").digest == families.find(str(tiny)).digest
+    assert not constants.HF_HUB_DISABLE_TELEMETRY

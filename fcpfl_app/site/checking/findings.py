@@ -7,7 +7,7 @@ from typing import cast
 
 from fcpfl_app.base.choices import check_choice
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.config.keys import Config, listed
+from fcpfl_app.config.keys import Config, applies, listed
 from fcpfl_app.config.layers import resolve
 from fcpfl_app.config.presets import Layer
 from fcpfl_app.config.specs import split_spec
@@ -46,7 +46,7 @@ def check_manifest(
         check_choice("task", task, ("asr", "screening"))
     found = manifest.read(path, cast(TaskName | None, task))
     # Only now is the task known, which decides the keys that apply and what a preset means.
-    config = resolve([*layers, {"task": found.task}], catalogue)
+    config = _config(layers, found.task, catalogue)
     rows, min_speakers = (
         (_rows_of_site(found.rows, site.name), site.min_speakers) if site else (found.rows, 1)
     )
@@ -66,6 +66,13 @@ def check_manifest(
         except InputError as error:
             problems.append(str(error))
     return Findings(found, site, checked, alphabet, problems)
+
+
+def _config(layers: Sequence[Layer], task: TaskName, catalogue: Catalogue) -> Config:
+    """Scripts give screening's check the keys of recognition too, which have no effect on it."""
+    if task == "screening":
+        layers = [{k: v for k, v in layer.items() if applies(k, task)} for layer in layers]
+    return resolve([*layers, {"task": task}], catalogue)
 
 
 def _check_study(
