@@ -128,9 +128,8 @@ def product(speech: Speech, epochs: float, clusters: int = 0) -> Figures:
         weights = training.train(recogniser, start, examples, recipe, 0).weights
         ended = clock()
     figures = {"seconds": ended - began, "cached_seconds": ended - cached, **peak_memory()}
-    texts = scoring.hypotheses(
-        Runner(recogniser, speech.found.cache), layout, lambda _: weights, speech.dev
-    )
+    runner = Runner(recogniser, speech.found.cache)
+    texts = scoring.transcription_of(runner, layout, speech.dev).of_whole([weights])
     return figures | {
         "audio": seconds(utterances) * recipe.epochs,
         "trimmed": 1 - sum(example.seconds for example in examples) / seconds(utterances),

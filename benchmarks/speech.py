@@ -38,7 +38,7 @@ class Speech:
 
 
 def load(keys: Layer) -> Speech:
-    hardware.tune_process()
+    hardware.tune_memory()
     config = resolve([keys], METHODS)
     found = inputs.load(config, METHODS, simulated=True)
     own, dev = found.own, [u for u in found.utterances if u.row.split == "dev"]

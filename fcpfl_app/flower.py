@@ -13,6 +13,8 @@ from baselines import METHODS
 from fcpfl_app.api.arguments import PathLike, as_layer, as_path
 from fcpfl_app.api.boundary import public_call
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import cache_root
+from fcpfl_app.base.hashes import stored_hashes
 from fcpfl_app.base.writable import check_new
 from fcpfl_app.config.layers import resolve
 from fcpfl_app.coordinator import run_folder
@@ -60,8 +62,14 @@ class PreparedStudy(Setup):
         """
         with public_call():
             check_new(path := as_path(folder, "folder"))
+            if _shapes(arrays) != _shapes(self.initial_arrays):
+                raise InputError("The arrays are not this study's. Give those of its result.")
             self._exporter.export(FederatedModel.of_record(self.layout, arrays), path)
             return path
+
+
+def _shapes(arrays: ArrayRecord) -> set[tuple[str, tuple[int, ...]]]:
+    return {(key.partition("/")[2], tuple(array.shape)) for key, array in arrays.items()}
 
 
 def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> PreparedStudy:
@@ -91,7 +99,7 @@ def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> P
             raise InputError(
                 f"{config.method} averages no sites' updates. Choose one of {joining}."
             )
-        with run_folder.locked(folder):
+        with run_folder.locked(folder), stored_hashes(cache_root()):
             nodes = NodeDirectory(grid, Progress(folder))
             nodes.wait_for(config.sites_to_start, run_folder.members(folder))
             exporter, model = Study(nodes, config, METHODS).prepare()

@@ -15,8 +15,8 @@ _COMMANDS = {"asr": "transcribe", "screening": "predict"}
 C = TypeVar("C", bound=Value)
 
 
-def weights_path(folder: Path, slot: int) -> Path:
-    return folder / f"model-{slot}.safetensors"
+def weights_path(folder: Path, number: int) -> Path:
+    return folder / f"model-{number}.safetensors"
 
 
 def _card_content(folder: Path) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def adapt(
     from fcpfl_app import api
     from fcpfl_app.speech import hardware
 
-    hardware.tune_process()
+    hardware.tune_memory()
     adapted = api.adapt(
         model,
         manifest,

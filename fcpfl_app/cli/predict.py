@@ -27,7 +27,7 @@ def predict(
     if needs_backbone(card_of(model, Card, "screening").features):  # the others do without torch
         from fcpfl_app.speech import hardware
 
-        hardware.tune_process()
+        hardware.tune_memory()
     classifier = api.load(model, device=device)
     synthetic = classifier.synthetic
     print("For research only: this is not a diagnosis.", file=sys.stderr)

@@ -31,7 +31,7 @@ def transcribe(
     synthetic = read_card(model).synthetic  # it also refuses a classifier
     from fcpfl_app.speech import hardware  # it imports torch, so after the quick check
 
-    hardware.tune_process()
+    hardware.tune_memory()
     recogniser = api.load(model, device=device, site=site)
     if synthetic:
         print("This model was trained on synthetic speech.", file=sys.stderr)

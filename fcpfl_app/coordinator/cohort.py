@@ -51,7 +51,8 @@ class Cohort:
         self._run = str(folder) if self.simulated else run_folder.name_at_sites(folder)
         self.sidelined: set[str] = set()  # members that cannot train for now
         self._away: set[str] = set()
-        self._failed: set[str] | None = None  # in the waves of the exchange that is going on
+        self._failed: set[str] = set()  # in the latest exchange
+        self._problems: dict[str, str] = {}  # those of its failures that are not yet reported
         self._fingerprints: dict[str, str] = {}
         self._most = len({*self.names, *run_folder.members(folder)})
         # Simulated sites share the nodes that there are, so any federation size gives one result.
@@ -69,7 +70,7 @@ class Cohort:
         self._directory.refresh()
         away = set(self.names) - set(self._nodes)
         gone, self._away = away - self._away, away
-        self._carry_on({name: f"Site {name!r} is not connected." for name in sorted(gone)})
+        self._carry_on({name: f"Site {name!r} is not connected." for name in gone}, set())
         return [name for name in self.names if name not in away]
 
     def admit(self, fingerprints: dict[str, str]) -> None:
@@ -113,21 +114,19 @@ class Cohort:
         A wave is sent only when the replies to the one before have been taken. A site that has
         failed is not asked again, since a hung one would cost a timeout each time.
         """
-        self._failed = failed = set[str]()
-        try:
-            for wave in in_waves(messages):
-                asked = [site for site in wave if site not in failed]
-                self.exchanges += bool(asked)
-                self.bytes_down += sum(wire.size(wave[site].content) for site in asked)
-                outgoing = [wave[site] for site in asked]
-                replies = grid.send_and_receive(outgoing, timeout=timeout) if asked else []
-                del outgoing
-                wave.clear()
-                answers = self._answers(replies, asked)
-                del replies
-                yield from (answers.pop(site) for site in asked if site in answers)
-        finally:
-            self._failed = None
+        self._failed, self._problems = set(), {}
+        for wave in in_waves(messages):
+            asked = [site for site in wave if site not in self._failed]
+            self.exchanges += bool(asked)
+            self.bytes_down += sum(wire.size(wave[site].content) for site in asked)
+            outgoing = [wave[site] for site in asked]
+            replies = grid.send_and_receive(outgoing, timeout=timeout) if asked else []
+            del outgoing  # here and below, so that no two waves are in memory at once
+            wave.clear()
+            answers = self._answers(replies, asked)
+            del replies
+            yield from (answers.pop(site) for site in asked if site in answers)
+            self._report()
 
     def _answers(self, replies: Iterable[Message], asked: list[str]) -> dict[str, Message]:
         answers = {}
@@ -147,7 +146,7 @@ class Cohort:
                 problems[site] = _explain(site, reply)
             else:
                 answers[site] = reply
-        self._carry_on({name: text for name, text in problems.items() if name not in answers})
+        self._problems |= {name: text for name, text in problems.items() if name not in answers}
         return answers
 
     def read(
@@ -157,15 +156,20 @@ class Cohort:
         for reply in replies:
             site, envelope = site_of(reply), wire.opened(reply)
             if not (envelope and isinstance(envelope.body, kind) and envelope.body.site == site):
-                self._carry_on({site: _INVALID.format(site)})
+                self._problems[site] = _INVALID.format(site)
             elif fault := check(answer := Envelope(envelope.body, envelope.parts)):
-                self._carry_on({site: f"Site {site!r} sent {fault}, which was rejected."})
+                self._problems[site] = f"Site {site!r} sent {fault}, which was rejected."
             else:
                 yield answer
+        self._report()  # for a caller who took all the replies before reading any
 
-    def _carry_on(self, problems: dict[str, str]) -> None:
-        failed = set() if self._failed is None else self._failed
-        failed.update(problems)
+    def _report(self) -> None:
+        problems, self._problems = self._problems, {}
+        self._failed.update(problems)
+        self._carry_on(problems, self._failed)
+
+    def _carry_on(self, problems: dict[str, str], failed: set[str]) -> None:
+        problems = dict(sorted(problems.items()))
         needed = self._config.quorum
         if self.simulated:  # such a site fails only through a fault that would recur
             needed = len(self.names)

@@ -49,7 +49,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
             raise
         for line in summary(parse_results(found)):
             progress.say(line)
-        progress.say(f"report.html, results.json and the model are in {folder}")
+        progress.say(f"The report and the results are in {folder}")
         progress.update(finished=True)
 
 
@@ -72,7 +72,7 @@ def _study(
     from fcpfl_app.coordinator.recognition.study import Study
     from fcpfl_app.speech import hardware
 
-    hardware.tune_process()
+    hardware.tune_memory()
     if config.sweep:
         study, found = sweep.run(nodes, config, catalogue)
     else:

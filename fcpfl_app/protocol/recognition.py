@@ -155,10 +155,17 @@ class TrainRequest(ModelRequest):
 
 
 class WholeModelRequest(ModelRequest):
-    """A large model comes in several messages under one `token`, and the last is acted on."""
+    """A large model comes in several messages, in the order of its networks."""
 
-    token: Text
-    last: bool
+    networks: Items[Natural]  # those in this message
+
+    @property
+    def first(self) -> bool:
+        return 0 in self.networks
+
+    @property
+    def last(self) -> bool:
+        return len(self.layout.networks) - 1 in self.networks
 
 
 class EvaluateReply(Reply):

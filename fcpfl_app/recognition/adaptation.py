@@ -126,6 +126,6 @@ def _trainable(recogniser: Recogniser, model: Weights, seed: int) -> Weights:
 def _score(
     runner: Runner, layout: Layout, networks: Sequence[Weights], test: Sequence[Utterance]
 ) -> ErrorCounts:
-    texts = scoring.hypotheses(runner, layout, networks.__getitem__, test)
+    texts = scoring.transcription_of(runner, layout, test).of_whole(networks)
     scored = scoring.beside_references(test, texts, runner.recogniser.backbone.alphabet)
     return tally(scored, resampling_secret(test))

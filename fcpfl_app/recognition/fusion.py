@@ -1,8 +1,11 @@
 """Transcribing with a routed model, and Eq. 7: a weighted sum of the networks' posteriors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Clip
@@ -11,48 +14,45 @@ from fcpfl_app.speech.backbone import CtcBackbone
 from fcpfl_app.speech.decoding import GREEDY, Decoder
 from fcpfl_app.speech.runner import Runner
 
-Networks = Callable[[int], Weights]  # by number, so that only one need be in memory
 
+@dataclass(frozen=True)
+class Transcription:
+    """It takes one network at a time, so that a large model never has to be whole."""
 
-def transcribe(
-    runner: Runner,
-    layout: Layout,
-    networks: Networks,
-    clips: Sequence[Clip],
-    memberships: Floats,
-    decoder: Decoder = GREEDY,
-) -> list[str]:
-    """Each network runs only on the clips in which it has a share."""
-    if layout.fuses_posteriors:
-        backbone = runner.recogniser.backbone
-        assert isinstance(backbone, CtcBackbone), "a run checks this before it starts"
-        mixtures = fuse(runner, layout, networks, clips, memberships)
-        return [decoder(posteriors, backbone).text for posteriors in mixtures]
-    texts = {}
-    for network, members, _, mix in _members(layout, memberships):
-        own = [clips[index] for index in members]
-        for at, found in runner.recognise(networks(network), own, mix, decoder):
-            texts[members[at]] = found.hypothesis.text
-    return [texts[index] for index in range(len(clips))]
+    runner: Runner
+    layout: Layout
+    clips: Sequence[Clip]
+    memberships: Floats
+    decoder: Decoder = GREEDY
+    # By clip: the sum of posteriors, or the text as UTF-8 where one network decides alone.
+    so_far: dict[int, NDArray[Any]] = field(default_factory=dict)
 
+    def add(self, network: int, weights: Weights) -> None:
+        """A network runs only on the clips in which it has a share."""
+        by_cluster = self.layout.router.fusion_weights(self.memberships)
+        shares, mix = self.layout.for_network(by_cluster, network)
+        members = np.flatnonzero(shares).tolist()
+        clips, mix = [self.clips[index] for index in members], mix[members]
+        if self.layout.fuses_posteriors:
+            for at, posteriors in self.runner.posteriors(weights, clips, mix):
+                share = np.float32(shares[index := members[at]])
+                self.so_far[index] = self.so_far.get(index, 0) + share * posteriors
+        else:
+            for at, found in self.runner.recognise(weights, clips, mix, self.decoder):
+                self.so_far[members[at]] = np.frombuffer(found.hypothesis.text.encode(), np.uint8)
 
-def fuse(
-    runner: Runner, layout: Layout, networks: Networks, clips: Sequence[Clip], memberships: Floats
-) -> list[Floats]:
-    sums: dict[int, Floats] = {}
-    for network, members, shares, mix in _members(layout, memberships):
-        own = [clips[index] for index in members]
-        for at, posteriors in runner.posteriors(networks(network), own, mix):
-            sums[members[at]] = sums.get(members[at], 0) + np.float32(shares[at]) * posteriors
-    return [sums[index] for index in range(len(clips))]
+    def texts(self) -> list[str]:
+        """Once every network has been added."""
+        found, backbone = (
+            map(self.so_far.__getitem__, range(len(self.clips))),
+            self.runner.recogniser.backbone,
+        )
+        if not self.layout.fuses_posteriors:
+            return [text.tobytes().decode() for text in found]
+        assert isinstance(backbone, CtcBackbone), "only such a model gave the posteriors"
+        return [self.decoder(posteriors, backbone).text for posteriors in found]
 
-
-def _members(
-    layout: Layout, memberships: Floats
-) -> Iterator[tuple[int, list[int], Floats, Floats]]:
-    """Each network that has clips, with their indices, their shares in it and their mix."""
-    by_cluster = layout.router.fusion_weights(memberships)
-    for network in range(len(layout.networks)):
-        shares, mix = layout.for_network(by_cluster, network)
-        if members := np.flatnonzero(shares).tolist():
-            yield network, members, shares[members], mix[members]
+    def of_whole(self, networks: Sequence[Weights]) -> list[str]:
+        for number, weights in enumerate(networks):
+            self.add(number, weights)
+        return self.texts()

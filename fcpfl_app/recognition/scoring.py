@@ -4,20 +4,18 @@ from collections.abc import Sequence
 
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.metrics.counts import Scored
-from fcpfl_app.recognition import fusion
+from fcpfl_app.recognition.fusion import Transcription
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.recognition.routing import memberships
 from fcpfl_app.speech.alphabet import Alphabet
 from fcpfl_app.speech.runner import Runner
 
 
-def hypotheses(
-    runner: Runner, layout: Layout, networks: fusion.Networks, utterances: Sequence[Utterance]
-) -> list[str]:
+def transcription_of(
+    runner: Runner, layout: Layout, utterances: Sequence[Utterance]
+) -> Transcription:
     clips = [utterance.clip for utterance in utterances]
-    return fusion.transcribe(
-        runner, layout, networks, clips, memberships(runner, layout.router, clips)
-    )
+    return Transcription(runner, layout, clips, memberships(runner, layout.router, clips))
 
 
 def beside_references(

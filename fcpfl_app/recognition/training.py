@@ -105,6 +105,7 @@ def train(
     splitter, total, heard = BatchSplitter(), 0.0, 0.0
     recogniser.set_dropout(recipe.dropout)
     with _seeded(seed, recogniser.device), ExitStack() as afterwards:
+        afterwards.enter_context(hardware.exact_fp32(recogniser.device))
         afterwards.callback(recogniser.set_dropout, 0.0)
         afterwards.callback(optimiser.zero_grad)
         for epoch in epochs:

@@ -65,6 +65,7 @@ class Transcriber:
     def _segment(self, clip: Clip, start: float, decoder: Decoder) -> Segment:
         runner, layout = Runner(self._recogniser, None), self._layout
         shares = memberships(runner, layout.router, [clip])
-        networks = self._networks.__getitem__
-        (text,) = fusion.transcribe(runner, layout, networks, [clip], shares, decoder)
+        (text,) = fusion.Transcription(runner, layout, [clip], shares, decoder).of_whole(
+            self._networks
+        )
         return Segment(start, start + clip.seconds, text, shares[0].tolist())

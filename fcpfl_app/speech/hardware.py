@@ -4,12 +4,18 @@ import ctypes
 import gc
 import os
 import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
 from fcpfl_app.base.errors import NO_GPU, InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+_switching, _callers_settings = threading.Lock(), list[bool]()
 
 
 def pick_device(name: str) -> torch.device:
@@ -32,9 +38,27 @@ def trains_in_bf16(precision: str, device: torch.device) -> bool:
     return any(found.get(flag) for flag in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
-def tune_process() -> None:
+@contextmanager
+def exact_fp32(device: torch.device) -> Iterator[None]:
+    """cuDNN rounds fp32 convolutions by default, so that a GPU's scores would not be a CPU's.
+
+    The switch is the whole process's. The last thread to leave puts it back.
+    """
+    if device.type != "cuda":
+        yield
+        return
+    with _switching:
+        _callers_settings.append(torch.backends.cudnn.allow_tf32)
+        torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        with _switching:
+            torch.backends.cudnn.allow_tf32 = _callers_settings.pop()
+
+
+def tune_memory() -> None:
     """It changes the whole process, so only the command and Flower's apps call it."""
-    torch.backends.cudnn.allow_tf32 = False  # or a GPU's fp32 would not be a CPU's
     # oneDNN keeps a kernel for each input length, and a thousand of them pinned over 2 GB.
     # A bf16 step uses about 30, and with fewer each layer would compile them again.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):

@@ -91,7 +91,7 @@ class Recogniser(ABC):
 
     @contextmanager
     def _using(self, weights: Weights) -> Iterator[None]:
-        with self._lock, torch.no_grad():
+        with self._lock, torch.no_grad(), hardware.exact_fp32(self.device):
             if self._loaded is not weights:
                 self.load(weights)
                 self._loaded = weights

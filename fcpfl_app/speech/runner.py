@@ -7,6 +7,7 @@ from typing import TypeVar
 from fcpfl_app.base.cache import Cache, Entry
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Clip
+from fcpfl_app.speech import hardware
 from fcpfl_app.speech.batch_splitter import BatchSplitter
 from fcpfl_app.speech.batches import by_length
 from fcpfl_app.speech.clip_cache import ClipCache
@@ -29,7 +30,8 @@ class Runner:
 
     def frozen_states(self, clip: Clip) -> Floats:
         def compute() -> Entry:
-            return {"states": self.recogniser.frozen_states(clip.read())}
+            with hardware.exact_fp32(self.recogniser.device):
+                return {"states": self.recogniser.frozen_states(clip.read())}
 
         # With no cache, a clip's clusters still share one pass through the frozen stage.
         if self._latest is None or self._latest[0] is not clip:

@@ -69,6 +69,9 @@ def test_mistakes_are_named(prepared, corpus, tmp_path):
     with pytest.raises(InputError, match="Did you mean 'learning-rate'"):
         config = ConfigRecord({"learning_rate": 1.0})
         FcpflStrategy(study).start(grid, study.initial_arrays, train_config=config)
+    with pytest.raises(InputError, match="not this study's"):
+        cut = {key: type(a)(a.numpy()[:1]) for key, a in study.initial_arrays.items()}
+        study.export(ArrayRecord(cut), tmp_path / "model")
     with pytest.raises(InputError, match="local averages no sites' updates"):
         prepare(grid, context, out=tmp_path, method="local")
     with pytest.raises(InputError, match="does not take rounds"):

@@ -10,8 +10,9 @@ from flwr.app import Message
 
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.parts import SHARED
-from fcpfl_app.coordinator import nodes, progress
+from fcpfl_app.coordinator import nodes, progress, run_folder
 from fcpfl_app.coordinator.recognition import checkpoints
+from fcpfl_app.coordinator.recognition.strategy import FcpflStrategy
 from fcpfl_app.coordinator.register import VARIABLE, Federation
 from fcpfl_app.privacy.release import WEIGHT, weighted
 from fcpfl_app.protocol import wire
@@ -65,9 +66,10 @@ def field(**update):
             field(site="north"),
             "No answer came from 'west'|'west' sent a reply that is not",
         ),
+        (TrainRequest, lambda p: Envelope(p.body), "'west' sent other parts of the model"),
         (TrainRequest, lambda envelope: None, "No answer came from 'west'"),
     ],
-    ids=["nan", "shape", "weight", "share", "membership", "loss", "name", "silence"],
+    ids=["nan", "shape", "weight", "share", "membership", "loss", "name", "empty", "silence"],
 )
 def test_a_bad_update_is_named_and_the_round_goes_on(study, federation, kind, change, said):
     run = study(
@@ -196,3 +198,24 @@ def test_below_the_quorum_the_run_stops(study, federation):
 
     with pytest.raises(RunError, match=r"'south'.*'west'.*leaves 1 of a quorum of 2"):
         study(grid=federation(silent), method="fedavg")
+
+
+@pytest.mark.parametrize("listing", [False, True], ids=["streamed", "listed"])
+def test_rejected_updates_count_together_against_the_quorum(
+    study, federation, tmp_path, monkeypatch, listing
+):
+    def overweigh(task, reply):
+        if not isinstance(task.body, TrainRequest) or task.body.site == "north":
+            return reply
+        sent = wire.unpack(reply.content)
+        heavy = Envelope(sent.body, {SHARED: weighted(sent.parts[SHARED], 2)})  # fedavg's is 1
+        return Message(content=wire.pack(heavy), metadata=reply.metadata)
+
+    if listing:  # as a subclass may
+        aggregate = FcpflStrategy.aggregate_train
+        monkeypatch.setattr(
+            FcpflStrategy, "aggregate_train", lambda s, n, replies: aggregate(s, n, list(replies))
+        )
+    with pytest.raises(RunError, match=r"'south' sent an impossible.*'west'.*1 of a quorum of 2"):
+        study(grid=federation(overweigh), out=tmp_path, method="fedavg", warmup_epochs=0)
+    assert run_folder.incidents(tmp_path) == []

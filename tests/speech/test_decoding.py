@@ -53,8 +53,8 @@ def test_equation_7(tiny):
     layout = Layout(
         router=Router(centres=[[0]] * 3, fuzzifier=2, threshold=0.4), owners=("cluster",)
     )
-    arguments = runner, layout, models.__getitem__, [Clip.of(wave) for wave in WAVES[:3]], degrees
-    mixture, texts = fusion.fuse(*arguments), fusion.transcribe(*arguments)
+    transcription = fusion.Transcription(runner, layout, list(map(Clip.of, WAVES[:3])), degrees)
+    texts, mixture = transcription.of_whole(models), transcription.so_far
     for index, row in enumerate(expected_shares):
         expected = sum(
             share * plain_logits(merged(tiny, model), WAVES[index]).softmax(-1).detach().numpy()

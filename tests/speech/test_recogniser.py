@@ -161,3 +161,13 @@ def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     assert families.find("some/name").digest == families.find(str(tiny)).digest
     assert not constants.HF_HUB_DISABLE_TELEMETRY
+
+
+def test_a_gpus_rounding_stays_off_until_the_last_of_overlapping_calls_ends(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    calls = [hardware.exact_fp32(torch.device("cuda")) for _ in range(2)]
+    for call in calls:
+        call.__enter__()
+    for call, allowed in zip(calls, (False, True), strict=True):
+        call.__exit__(None, None, None)
+        assert torch.backends.cudnn.allow_tf32 == allowed

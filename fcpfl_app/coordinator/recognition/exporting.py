@@ -1,6 +1,5 @@
 """A trial's model, written to the run folder and sent to each site."""
 
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +44,7 @@ class Exporter:
 
     def deliver(self, model: FederatedModel, results: str) -> None:
         """Each site gets the results, and the model that serves it."""
-        setup, spec, token = self.setup, self.setup.plan.spec, uuid.uuid4().hex
+        setup, spec = self.setup, self.setup.plan.spec
         envelopes = (
             Envelope(
                 DeliverModelRequest(
@@ -54,8 +53,7 @@ class Exporter:
                     layout=setup.layout,
                     trial=setup.trial,
                     own_round=setup.own_rounds.get(shipment.site),
-                    token=token,
-                    last=shipment.last,
+                    networks=shipment.networks,
                     method=self.method,
                     synthetic=self.synthetic,
                     results=results if shipment.last else "",

@@ -2,8 +2,7 @@
 
 import logging
 import math
-import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
@@ -50,6 +49,7 @@ class FcpflStrategy(Strategy):
         self._rounds_done = setup.rounds_done
         self._model = FederatedModel(setup.layout)  # the one that is being trained
         self._asked: dict[str, list[int]] = {}  # the networks that each site trains in this round
+        self._awaited: dict[str, deque[list[int]]] = {}  # those in each message that is unanswered
         self._split: Literal["dev", "test"] = "dev"
         self.loss: float | None = None
         self.wer: float | None = None
@@ -104,8 +104,17 @@ class FcpflStrategy(Strategy):
     ) -> Iterable[Message]:
         """Send each sampled site the models of the clusters in which it has utterances.
 
+        Args:
+            server_round: The round, counted from 1 in each call to `start`.
+            arrays: The models to start from.
+            config: It may set `local-epochs` and `learning-rate`.
+            grid: Unused, since the study knows its sites' nodes.
+
         Returns:
             The messages, each built when it is taken.
+
+        Raises:
+            InputError: The arrays or the config do not suit the study.
         """
         number = self._rounds_done + server_round
         return self._train_messages(
@@ -117,8 +126,15 @@ class FcpflStrategy(Strategy):
     ) -> tuple[ArrayRecord, MetricRecord | None]:
         """Average each part's updates by their weights. A part that no site trained is kept.
 
+        Args:
+            server_round: The round, counted from 1 in each call to `start`.
+            replies: The sites' replies. One that is not sound is left out, and its site named.
+
         Returns:
             The new arrays, and the mean `loss` per utterance if anything was trained.
+
+        Raises:
+            RunError: Fewer sites than the quorum sent a sound update.
         """
         number = self._rounds_done + server_round
         with self._setup.step("train", number):
@@ -130,8 +146,17 @@ class FcpflStrategy(Strategy):
     ) -> Iterable[Message]:
         """Send every site the whole model, to be scored on its own speech.
 
+        Args:
+            server_round: The round, counted from 1 in each call to `start`.
+            arrays: The models to score.
+            config: It may set `split` to `"test"`, in place of `"dev"`.
+            grid: Unused, since the study knows its sites' nodes.
+
         Returns:
             The messages, each built when it is taken.
+
+        Raises:
+            InputError: The arrays or the config do not suit the study.
         """
         for key, value in config.items():
             check_choice("key of evaluate_config", key, ["split"])
@@ -145,8 +170,15 @@ class FcpflStrategy(Strategy):
     ) -> MetricRecord | None:
         """Pool the sites' errors and words. A mean of their rates would be wrong.
 
+        Args:
+            server_round: The round, counted from 1 in each call to `start`.
+            replies: The sites' replies.
+
         Returns:
             The `wer`, or None if there are no words or a site is missing.
+
+        Raises:
+            RunError: Fewer sites than the quorum answered.
         """
         self.scores, self.wer = {}, None
         if not self._setup.scores_rounds:
@@ -211,8 +243,11 @@ class FcpflStrategy(Strategy):
             for site in sorted(sites)
         }
 
+        self._awaited = {site: deque() for site in self._asked}
+
         def message(shipment: shipping.Shipment) -> Message:
             site = shipment.site
+            self._awaited[site].append(shipment.networks)
             request = TrainRequest(
                 site=site,
                 spec=plan.spec,
@@ -258,7 +293,7 @@ class FcpflStrategy(Strategy):
     def _average(self, updates: Iterable[tuple[tuple[str, Part], Weights]]) -> None:
         """A part is finished as soon as its last update is in, which frees its sums."""
         model, averages = self._model, dict[Part, aggregation.Average]()
-        due = Counter(part for site in self._asked for part in self._parts_asked(site))
+        due = Counter(part for site in self._asked for part in self._parts_of(self._asked[site]))
         for (_, part), update in updates:
             if part not in averages:
                 averages[part] = aggregation.Average(model.weights(EVERYONE, part))
@@ -269,25 +304,30 @@ class FcpflStrategy(Strategy):
         for part, average in averages.items():
             model.held[EVERYONE, part] = arrays_of(average.result())
 
-    def _parts_asked(self, site: str) -> list[Part]:
-        networks = self._setup.layout.networks
-        return [part for n in self._asked[site] for part in networks[n] if part.may_leave]
+    def _parts_of(self, networks: list[int]) -> list[Part]:
+        every = self._setup.layout.networks
+        return [part for number in networks for part in every[number] if part.may_leave]
 
     def _fault(self, reply: Envelope[TrainReply]) -> str | None:
         site = reply.body.site
-        asked, utterances = self._parts_asked(site), self._setup.usage[site].utterances
+        networks, usage = self._awaited[site].popleft(), self._setup.usage[site]
+        due = [
+            p for p in self._parts_of(networks) if p.owner != "cluster" or usage.weights[p.number]
+        ]
+        if set(reply.parts) != set(due):
+            return "other parts of the model than it was asked for"
         for part, update in reply.parts.items():
-            held = self._model.arrays(site, part) if part in asked else {}
-            shapes = {name: tuple(array.shape) for name, array in held.items()}
-            if not (shapes and aggregation.conforms(aggregation.without_weight(update), shapes)):
+            shapes = {name: tuple(a.shape) for name, a in self._model.arrays(site, part).items()}
+            if not aggregation.conforms(aggregation.without_weight(update), shapes):
                 return "weights that are misshapen or not finite"
-        possible = 0 <= reply.body.weight <= len(self._asked[site]) * utterances and all(
-            aggregation.weighs_at_most(update, utterances) for update in reply.parts.values()
+        most = 1 if self._plan.method.averaging == "equal" else usage.utterances
+        possible = 0 <= reply.body.weight <= len(networks) * usage.utterances and all(
+            aggregation.weighs_at_most(update, most) for update in reply.parts.values()
         )
         return None if possible else "an impossible weight"
 
     def _evaluate_messages(self, model: FederatedModel) -> Iterator[Message]:
-        setup, plan, token = self._setup, self._plan, uuid.uuid4().hex
+        setup, plan = self._setup, self._plan
         sites = self._cohort.present()
         for shipment in shipping.whole_model(model, plan.spec.model, sites, setup.own_rounds):
             request = EvaluateRequest(
@@ -296,8 +336,7 @@ class FcpflStrategy(Strategy):
                 layout=setup.layout,
                 trial=setup.trial,
                 own_round=setup.own_rounds.get(shipment.site),
-                token=token,
-                last=shipment.last,
+                networks=shipment.networks,
                 split=self._split,
                 groupings=plan.groupings if self._split == "test" else [],
             )

@@ -1,6 +1,9 @@
 """What a site does for each recognition request. No handler knows which method is running."""
 
-from fcpfl_app.base.model_folder import MODEL
+import shutil
+
+from fcpfl_app.base.model_folder import MODEL, weights_path
+from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus.summary import seen
 from fcpfl_app.features.extraction import extract
 from fcpfl_app.protocol.messages import Acknowledgement, Parts
@@ -8,13 +11,11 @@ from fcpfl_app.protocol.recognition import (
     DeliverModelRequest,
     DescribeDataReply,
     DescribeDataRequest,
-    EvaluateReply,
     EvaluateRequest,
     PrepareRequest,
     RecognitionRequest,
     RouteRequest,
     TrainRequest,
-    WholeModelRequest,
 )
 from fcpfl_app.recognition import export
 from fcpfl_app.site import copies
@@ -38,13 +39,8 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
             return training.route(request, data, runner_for(spec, data))
         case TrainRequest():
             return training.train(request, data, runner_for(spec, data), parts)
-        case WholeModelRequest(last=False):
-            models.keep_until_last(request, data, parts)
-            if isinstance(request, EvaluateRequest):
-                return Draft(EvaluateReply(site=request.site, complete=False))
         case EvaluateRequest():
-            with models.networks_of(request, data, parts) as networks:
-                return Draft(score(request, data, runner_for(spec, data), networks))
+            return Draft(score(request, data, runner_for(spec, data), parts))
         case DeliverModelRequest():
             _keep_copy(request, data, parts)
         case _:
@@ -75,8 +71,12 @@ def _prepare(request: PrepareRequest, data: SiteData) -> None:
 
 def _keep_copy(request: DeliverModelRequest, data: SiteData, parts: Parts) -> None:
     folder, layout = data.node.folder_for(request), request.layout
-    card = export.Card.of(request.method, request.synthetic, request.spec.model, layout)
-    with models.networks_of(request, data, parts) as networks:
-        files = map(networks, range(len(layout.networks)))
+    incoming = folder / ".incoming"
+    for number, weights in models.networks_in(request, data, parts):
+        write_weights(weights_path(incoming, number), weights)
+    if request.last:
+        card = export.Card.of(request.method, request.synthetic, request.spec.model, layout)
+        files = (read_weights(weights_path(incoming, n)) for n in range(len(layout.networks)))
         export.export(folder / MODEL, card, data.backbone, files)
-    copies.keep_results(folder, request.results)
+        shutil.rmtree(incoming)
+        copies.keep_results(folder, request.results)

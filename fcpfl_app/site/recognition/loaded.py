@@ -16,6 +16,6 @@ def runner_for(spec: ModelSpec, data: SiteData) -> Runner:
     if key not in _loaded:
         _loaded.clear()
         hardware.release_memory()
-        hardware.tune_process()
+        hardware.tune_memory()
         _loaded[key] = data.backbone.load(spec, data.device)
     return Runner(_loaded[key], data.cache)

@@ -55,7 +55,7 @@ class SiteData:
         if self.backbone:
             from fcpfl_app.speech import hardware  # it loads torch
 
-            hardware.tune_process()
+            hardware.tune_memory()
         return Extractor(self._cache, self.backbone, self.node.device or self._spec.device)
 
     def _items(self, name: FeatureSet) -> list[Item]:

@@ -76,8 +76,9 @@ def _fit(request: FitRequest, data: SiteData, parts: Parts) -> Draft:
     updates = {}
     for number, job in request.jobs.items():
         table, learner = data.table(job.features), LEARNERS[job.settings.model]
-        if not (rows := table.training(job.fold)).any():
-            continue
+        rows = table.training(job.fold)
+        if not data.node.minimum.met(table.people(rows)):
+            continue  # the release step would withhold it
         cases = table.cases(rows, parts[scaler_part(job.features)], len(request.spec.labels))
         steps = learner.steps_in_round(job.settings, request.round)
         seed = seeds.derive(job.seed, request.site, job.fold, request.round)

@@ -28,8 +28,6 @@ from fcpfl_app.screening.table import TEST
 from fcpfl_app.site import copies
 from fcpfl_app.site.screening.data import SiteData
 
-#  handle, _describe, _extract, _fit
-
 
 def _tested(data: SiteData, by_seed: list[Integers], labels: list[str]) -> ClassifierScores:
     rows = [utterance.row for utterance in data.rows.splits["test"]]
