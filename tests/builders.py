@@ -61,27 +61,6 @@ def sing(text, random, pause=0.1, level=0.3, accent=0):
     return wave + random.normal(0, 1e-3, len(wave)).astype("f")
 
 
-def pretrain(folder):
-    """Teach a tiny backbone the tones, so that on the corpus's accent it is half right.
-
-    A random model writes nothing, and would make any comparison of error counts pass.
-    """
-    model = transformers.AutoModelForCTC.from_pretrained(folder).eval()
-    optimiser = torch.optim.Adam(model.parameters(), 3e-3)
-    random = np.random.default_rng(0)
-    for _ in range(150):
-        texts = ["{}{} {}{}".format(*random.permutation(list("ABCDE"))) for _ in range(6)]
-        pause = random.uniform(0.1, 0.5)
-        waves = torch.tensor(np.array([sing(text, random, pause) for text in texts]))
-        labels = torch.tensor([[VOCABULARY[c] for c in t.replace(" ", "|")] for t in texts])
-        model(waves / waves.std(), labels=labels).loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimiser.step()
-        optimiser.zero_grad()
-    model.save_pretrained(folder)
-    return folder
-
-
 def tone_corpus(folder, takes=(("north", 4), ("south", 2), ("west", 3))):
     """Sites of unequal size. Ids, file names and one word are markers that must never leave."""
     random = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,9 +33,16 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    from tests.builders import pretrain, tiny_backbone
+    """A backbone that has learnt the tones, so that on the corpus's accent it is half right.
 
-    return pretrain(tiny_backbone(tmp_path_factory.mktemp("backbone")))
+    A random model writes nothing, and would make any comparison of error counts pass. This one is
+    stored, since training it anew gives another model under each release of torch.
+    """
+    folder = tmp_path_factory.mktemp("tiny")
+    with tarfile.open(Path(__file__).parent / "releases/96ebc13/stored.tar.xz") as archive:
+        files = [member for member in archive if member.name.startswith("backbone/")]
+        archive.extractall(folder, files, filter="data")
+    return folder / "backbone"
 
 
 @pytest.fixture(scope="session")

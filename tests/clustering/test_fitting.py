@@ -78,7 +78,7 @@ def test_a_fuzzifier_near_one_gives_the_hard_router(seed):
 
 def test_one_cluster_takes_everything():
     for found in Parties(FEATURES).fit(KINDS, features=("mfcc",), clusters=1).values():
-        assert (found.router.training_weights(found.router.memberships(FEATURES, 150)) == 1).all()
+        assert (found.router.valid(found.router.memberships(FEATURES, 150)) == 1).all()
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
     rig.start_node("west")
     # The coordinator holds no recordings.
     rows = [row for row in rows_of(corpus) if row["site"] in ("north", "south")]
-    keys = {**quick, "rounds": 1, "warmup-epochs": 1, "clusters": 2}
+    keys = {**quick, "rounds": 1, "warmup-epochs": 1, "method": "fcpfl-plus"}
+    keys["clusters"] = 1  # more would take 15 further exchanges, each a new process at each node
     remote = ["--superlink", rig.folder, "--out"]
 
     done = fcpfl("train", *remote, tmp_path / "asr", *flags(keys))
@@ -42,10 +43,10 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
         study(write_manifest(tmp_path / "m.csv", rows), base=keys),
     )
     assert distance(real.models(), simulated.models()) == pytest.approx(0, abs=1e-3)
-    assert list(real.results["methods"]["fcpfl"]["sites"]) == ["north", "south"]
+    assert list(real.results["methods"]["fcpfl-plus"]["sites"]) == ["north", "south"]
     (copy,) = (rig.root / "north/records/runs").iterdir()
     assert distance(Finished(copy, None).models(), real.models()) == 0
-    assert MARKERS[0] in (copy / "transcripts/fcpfl.csv").read_text()
+    assert MARKERS[0] in (copy / "transcripts/fcpfl-plus.csv").read_text()
 
     keys = {**BAGGING, "trials": 0, "test-seeds": 1, "site-manifest": "voices"}
     trees = fcpfl("screen", *remote, tmp_path / "trees", *flags(keys))
