@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.base.values import (
     Count,
@@ -68,7 +70,8 @@ class PrepareRequest(RecognitionRequest):
 
     wire_name = "Prepare"
 
-    features: dict[Split, Items[Text]]  # what to cache for each split, beside its frozen states
+    # What to cache for each split, beside its frozen states.
+    features: dict[Split, Items[Text]] = Field(max_length=3)
 
 
 class ClusterSumsReply(Reply):

@@ -18,7 +18,7 @@ PLAIN = "tests.speech.plain_family:PlainBackbone"
 SPEC = ModelSpec(backbone="", tuning="lora", frozen_layers=0, lora_rank=4)
 TEXTS = ("AB CD", "EA DC", "CB AE")
 SPOKEN = [
-    utterance(text, sing(text, np.random.default_rng(n), pause=0.1 + 0.1 * n))
+    utterance(text, sing(text, np.random.default_rng(n), pause=0.2 + 0.1 * n))
     for n, text in enumerate(TEXTS)
 ]
 CLIPS = [item.clip for item in SPOKEN]

@@ -140,7 +140,7 @@ def test_auto_takes_cuda_when_present(monkeypatch, present, expected):
 
 @pytest.mark.parametrize("flag", ["avx512_bf16", "amx_bf16", "avx2"])
 def test_bf16_only_where_it_is_native(monkeypatch, flag):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {flag: True})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {flag: True}, raising=False)
     assert hardware.trains_in_bf16("auto", torch.device("cpu")) == (flag != "avx2")
     assert not hardware.trains_in_bf16("fp32", torch.device("cpu"))
 
