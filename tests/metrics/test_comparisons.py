@@ -11,6 +11,7 @@ from fcpfl_app.metrics import classification
 from fcpfl_app.metrics.comparisons import difference, family, holm, stability
 from fcpfl_app.metrics.counts import pool, resample
 from fcpfl_app.metrics.intervals import describe
+from fcpfl_app.privacy.minimum import NO_MINIMUM
 from tests.builders import rows_of, write_manifest
 
 
@@ -124,7 +125,7 @@ def test_only_the_secret_tells_whom_a_classifier_got_wrong():
 
     def draws(wrong, secret):
         said = np.where(np.arange(12) == wrong, 1 - truth, truth)
-        return classification.tested(truth, [said], np.arange(12), 2, secret, 1).draws
+        return classification.tested(truth, [said], np.arange(12), 2, secret, NO_MINIMUM.met).draws
 
     def matches(guess):
         return [np.corrcoef(draws(7, b"the site's"), draws(n, guess))[0, 1] for n in range(12)]

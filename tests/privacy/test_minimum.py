@@ -104,6 +104,6 @@ def test_too_few_speakers_is_a_clear_refusal():
 
 def test_a_party_refuses_arrays_that_the_question_does_not_describe():
     question = queries.QueryBatch(queries=[step(None)])
-    with pytest.raises(ValueError, match="not those that it describes"):
+    with pytest.raises(ValueError, match="not those that they describe"):
         answer(question, {"0.centres": np.zeros((3, 1))}, {"x": POINTS}, list("a" * 60), NO_MINIMUM)
     assert not answer(question, {"0.centres": CENTRES}, {}, [], NO_MINIMUM)["0.weights"].any()
