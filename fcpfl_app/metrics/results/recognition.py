@@ -17,6 +17,7 @@ from fcpfl_app.metrics.results.common import (
 )
 
 PRETRAINED = "pretrained"
+Metric = Literal["wer", "cer"]
 
 
 class Score(Frozen):
@@ -50,11 +51,13 @@ class RoundScore(Frozen):
         round: The round's number. Round 0 is the warm-up.
         loss: The mean training loss, or None if there is none for this round.
         dev_wer: The WER on the dev split, or None if it was not scored.
+        dev_cer: The CER on the dev split, or None if it was not recorded.
     """
 
     round: int
     loss: float | None
     dev_wer: float | None
+    dev_cer: float | None = None
 
 
 class FeatureProfile(Frozen):
@@ -129,7 +132,8 @@ class MethodResults(Score):
         summary: What the method is, in a line.
         federated: Whether sites learn from one another without pooling their speech.
         wer_by_seed: The test WER of each seed. An exported model is the first seed's.
-        dev_wer: The dev WER after the last round, or None if it was not scored.
+        dev_wer: The dev WER of the round that was tested, or None if it was not scored.
+        dev_cer: That round's dev CER, or None if it was not recorded.
         sites: The score at each site.
         groups: The score of each group, as `groups[column][group]`.
         seconds: The time that training and scoring took, for one seed.
@@ -138,6 +142,15 @@ class MethodResults(Score):
         history: The loss and the dev WER of each round.
         same_as: The method whose training this one shares, if any.
         clustering: The clusters, or None for a method without them.
+        greedy: The same model's score under greedy decoding. None if the run's decoder is greedy.
+        decoder_gain: The paired test of the method's score against `greedy`, or None likewise.
+        greedy_training_gain: The paired test of `greedy` against that of `pretrained`, or None
+            likewise, and for `pretrained` itself.
+        best_round: The round whose model was tested, for the first seed. None in older results,
+            where it is the last round.
+        stopped: Why the first seed's training ended: the config's "fixed" number of rounds was
+            done, the dev score showed "no gain", `max-rounds` was the "limit", or there was
+            "no dev" score to go by. None if nothing was trained, and in older results.
     """
 
     wer: float
@@ -145,6 +158,7 @@ class MethodResults(Score):
     federated: bool
     wer_by_seed: tuple[float, ...]
     dev_wer: float | None
+    dev_cer: float | None = None
     sites: Mapping[str, Score]
     groups: Mapping[str, Mapping[str, Score]]
     seconds: float
@@ -153,6 +167,11 @@ class MethodResults(Score):
     history: tuple[RoundScore, ...]
     same_as: str | None = None
     clustering: ClusteringResults | None = None
+    greedy: Score | None = None
+    decoder_gain: Comparison | None = None
+    greedy_training_gain: Comparison | None = None
+    best_round: int | None = None
+    stopped: Literal["fixed", "no gain", "limit", "no dev"] | None = None
 
 
 class SiteGains(Frozen):
@@ -179,6 +198,9 @@ class SweepScore(Frozen):
     words: int
     dev_wer: float | None
     clustering: ClusteringResults | None = None
+    cer: float | None = None
+    cer_ci95: Interval | None = None
+    dev_cer: float | None = None
 
 
 class SweepPoint(Frozen):
@@ -248,13 +270,15 @@ class Sweep(Frozen):
 
 
 class RecognitionSite(SiteAmounts):
-    """A site's `SiteAmounts`, and one addition.
+    """A site's `SiteAmounts`, and two additions.
 
     Attributes:
         withheld_groups: The columns by which the site gave no scores.
+        dev_from_train: Whether its dev rows were set aside from its training rows.
     """
 
     withheld_groups: tuple[str, ...]
+    dev_from_train: bool = False
 
 
 class RecognitionProtocol(Frozen):
@@ -281,6 +305,38 @@ class RecognitionProtocol(Frozen):
     scored_sites: tuple[str, ...]
 
 
+class BackboneChoice(Frozen):
+    """The pre-trained model that a run started from.
+
+    Attributes:
+        name: Its name or folder.
+        reason: Why it was taken, as a sentence.
+    """
+
+    name: str
+    reason: str
+
+
+class Decoding(Frozen):
+    """How a model's output was turned into words.
+
+    Attributes:
+        kind: "greedy" takes the likeliest symbol at each step, and "beam" is beam search.
+        language_model: "built-in" for the general English model, "own" for a user's, or None.
+        lm_weight: How much the language model counted, or None if that does not apply.
+        word_bonus: What each written word earned, or None likewise.
+        vocabulary: How many words or phrases were favoured.
+        chosen_on_dev: Whether the two weights were chosen on dev data.
+    """
+
+    kind: Literal["greedy", "beam"]
+    language_model: Literal["built-in", "own"] | None = None
+    lm_weight: float | None = None
+    word_bonus: float | None = None
+    vocabulary: int = 0
+    chosen_on_dev: bool = False
+
+
 class RecognitionResults(Results):
     """A recognition run's results.json.
 
@@ -297,6 +353,12 @@ class RecognitionResults(Results):
         site_gains: Whether each site gained, or None if `reference` is `pretrained`.
         protocol: The split and the amounts of data.
         sweep: Every value's results, or None if the run swept nothing.
+        backbone: The pre-trained model, and why it was taken. None in older results.
+        language: The code of the language that was scored, or None if the run named none.
+        lead_metric: "cer" for a language that is written without spaces, and otherwise "wer".
+            Every `Comparison` in these results is a difference in this rate.
+        decoder: The decoder that every method was scored with. None in older results, whose
+            decoding was greedy.
         synthetic, incidents, config, versions: See `Results`.
     """
 
@@ -309,6 +371,10 @@ class RecognitionResults(Results):
     site_gains: SiteGains | None
     protocol: RecognitionProtocol
     sweep: Sweep | None = None
+    backbone: BackboneChoice | None = None
+    language: str | None = None
+    lead_metric: Metric = "wer"
+    decoder: Decoding | None = None
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
