@@ -16,10 +16,10 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.base.hashes import stored_hashes
 from fcpfl_app.base.writable import check_new
-from fcpfl_app.config.layers import resolve
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
+from fcpfl_app.coordinator.recognition.choice import settled
 from fcpfl_app.coordinator.recognition.exporting import Exporter
 from fcpfl_app.coordinator.recognition.model import FederatedModel
 from fcpfl_app.coordinator.recognition.setup import Setup
@@ -93,7 +93,7 @@ def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> P
         if unused := [key for key in _NOT_HERE if key in layer]:
             raise InputError(f"prepare does not take {unused[0]}. Leave it out.")
         fixed = {"manifest": str(context.run_config.get("manifest", "")), "out": str(folder)}
-        config = run_folder.check(folder, resolve([layer, fixed], METHODS))
+        config = run_folder.check(folder, run_folder.resolve([layer, fixed], METHODS))
         if not METHODS[config.method].joins:
             joining = ", ".join(name for name, method in METHODS.items() if method.joins)
             raise InputError(
@@ -102,5 +102,5 @@ def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> P
         with run_folder.locked(folder), stored_hashes(cache_root()):
             nodes = NodeDirectory(grid, Progress(folder))
             nodes.wait_for(config.sites_to_start, run_folder.members(folder))
-            exporter, model = Study(nodes, config, METHODS).prepare()
+            exporter, model = Study(nodes, settled(config), METHODS).prepare()
         return PreparedStudy(exporter, model.record())

@@ -6,7 +6,7 @@ from flwr.serverapp import Grid, ServerApp
 from baselines import METHODS
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.base.hashes import stored_hashes
-from fcpfl_app.config.layers import resolve
+from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.run import run
 
 app = ServerApp()
@@ -15,6 +15,6 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     # Only the overrides tell a key that the user set from one that a preset may set.
-    config = resolve([grid.run.override_config], METHODS)
+    config = run_folder.resolve([grid.run.override_config], METHODS)
     with stored_hashes(cache_root()):
         run(grid, config, METHODS)

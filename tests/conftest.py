@@ -60,6 +60,8 @@ def quick(tiny):
         "precision": "fp32",
         "warmup-epochs": 2,
         "rounds": 2,
+        "decoder": "greedy",
+        "augmentation": "none",
         "learning-rate": 0.01,
         "dropout": 0.02,
         "layer-drop": 0.0,
@@ -94,8 +96,8 @@ class Finished:
 def study(corpus, quick, tmp_path_factory):
     """Runs the app in this process. Keywords are config keys, with underscores."""
     from baselines import METHODS
-    from fcpfl_app.config.layers import resolve
     from fcpfl_app.coordinator.run import run
+    from fcpfl_app.coordinator.run_folder import resolve
     from tests.grid import LocalGrid
 
     gc.freeze()  # or each release of a backbone would walk all of torch and transformers

@@ -16,6 +16,7 @@ from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.metrics.results import Comparison, Score
 from fcpfl_app.metrics.results.common import DataAmount, Frozen
 from fcpfl_app.recognition.export import read_card
+from fcpfl_app.speech import families
 
 # The exported model fixes the rest.
 _KEYS = (
@@ -132,7 +133,8 @@ def adapt(
                 raise InputError(
                     f"{idle[0]} has no effect on adapting. The keys are {', '.join(_KEYS)}."
                 )
-        spec = adaptation_spec(resolve(layers, METHODS), read_card(original).model.tuning)
+        resolved, tuning = resolve(layers, METHODS), read_card(original).model.tuning
+        spec = adaptation_spec(resolved, families.exported_with(original), tuning)
         check_writable(folder.parent, folder)
         check_cache()
         from fcpfl_app.recognition import adaptation  # it imports torch, so after the quick checks

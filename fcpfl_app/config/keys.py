@@ -10,7 +10,8 @@ from fcpfl_app.config.presets import SCREENING_PRESETS
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.screening.names import FEATURE_SETS, MODELS, PARADIGMS, FeatureSet, Model, Paradigm
 
-FORMAT = 1
+FORMAT = 2
+AUGMENTATIONS = ("masks", "speed", "noise")
 Name = TypeVar("Name", bound=str)
 SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
 SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
@@ -51,17 +52,29 @@ class Config(BaseModel):
     server_share: Share
     group_by: Text
     backbone: Annotated[str, Field(min_length=1, description="a model's name or folder")]
+    language: Annotated[
+        str,
+        Field(
+            pattern=r"^(auto|none|[a-z]{2,3})$",
+            description='"auto", "none" or a language code in small letters, such as "en" or "de"',
+        ),
+    ]
     tuning: Literal["lora", "full"]
     frozen_layers: Natural
     lora_rank: Count
+    decoder: Literal["beam", "greedy"]
+    language_model: Annotated[str, Field(min_length=1, description='"auto", "none" or a file')]
+    vocabulary: Text
     warmup_epochs: Natural
-    rounds: Count
+    rounds: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
+    max_rounds: Count
     local_epochs: Count
     site_fraction: Fraction
     learning_rate: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
-    batch_seconds: Positive
+    batch_seconds: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
     dropout: Share
-    layer_drop: Share
+    layer_drop: Annotated[Auto | Share, Field(description='"auto" or a number from 0 to below 1')]
+    augmentation: Text
     trim_silence: Switch
     proximal_mu: Annotated[float, Field(ge=0, description="a number, 0 or more")]
     features: Text
@@ -114,6 +127,23 @@ class Config(BaseModel):
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         return None if self.features == "auto" else listed(self.features.replace("+", ","))
+
+    @property
+    def augmentation_names(self) -> tuple[str, ...] | None:
+        """None for "auto". The order is fixed, so that one set always trains the same way."""
+        if self.augmentation == "auto":
+            return None
+        text = self.augmentation.replace("+", ",")  # a set within a sweep
+        chosen = [] if text == "none" else _chosen("augmentation", text, AUGMENTATIONS)
+        return tuple(name for name in AUGMENTATIONS if name in chosen)
+
+    @property
+    def language_code(self) -> str | None:
+        return None if self.language == "none" else self.language
+
+    @property
+    def most_rounds(self) -> int:
+        return self.max_rounds if self.rounds == "auto" else self.rounds
 
     @property
     def sites_to_start(self) -> int:

@@ -12,13 +12,14 @@ from pydantic import ValidationError
 from fcpfl_app.base.choices import check_choice, hint
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import LARGEST
+from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.keys import (
     FORMAT,
     Config,
     applies,
     listed,
 )
-from fcpfl_app.config.presets import PRESETS, SCREENING_PRESETS, Layer
+from fcpfl_app.config.presets import FORMAT_1, PRESETS, SCREENING_PRESETS, Layer
 from fcpfl_app.corpus import textfile
 from fcpfl_app.features.names import ELEVEN
 from fcpfl_app.recognition.method import Catalogue
@@ -43,7 +44,9 @@ def defaults() -> Layer:
 
 def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
     """Later layers win. A preset applies where it is named, under that layer's own keys."""
-    values = dict(defaults())
+    old = any(layer.get("format") == 1 for layer in layers)
+    values = {**defaults(), **(FORMAT_1 if old else {})}
+    layers = [{k: v for k, v in layer.items() if k != "format"} for layer in layers]
     task = next((layer["task"] for layer in reversed(layers) if "task" in layer), values["task"])
     presets = SCREENING_PRESETS if task == "screening" else PRESETS
     for layer in layers:
@@ -52,6 +55,8 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
             check_choice("preset", str(layer["preset"]), presets)
             values.update(presets[layer["preset"]])
         values.update(layer)
+    if task == "screening" and values["backbone"] == "auto":
+        values["backbone"] = WAV2VEC2  # its embeddings are features, and no words are scored
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -64,9 +69,10 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
         # No request may hold a larger count, and nothing sensible is lost.
         if key in _SENT_COUNTS and isinstance(value, int) and value > LARGEST:
             raise InputError(f"{key} is {value}, but must be {LARGEST} at most.")
-        if value != defaults()[key] and not applies(key, task):
+        if value not in (defaults()[key], FORMAT_1.get(key)) and not applies(key, task):
             raise InputError(f"{key} has no effect when task is {task!r}. Leave it out.")
     _ = config.feature_set_names, config.model_names, config.paradigm_names  # each checks itself
+    _ = config.augmentation_names
     for name in (config.method, *config.method_names):
         check_choice("method", name, catalogue)
     if config.sweep:
@@ -85,6 +91,7 @@ def _check_keys(layer: Layer, where: str = "") -> None:
 
 
 def read_layer(path: Path) -> dict[str, Any]:
+    """A file of format 1 keeps its `format`, for which `resolve` takes that format's defaults."""
     text, guessed = textfile.decode(textfile.read_bytes(path), path)
     if guessed:
         raise InputError(f"{path} is not in UTF-8. Save it as UTF-8.")
@@ -94,10 +101,10 @@ def read_layer(path: Path) -> dict[str, Any]:
         raise InputError(
             f'{path} is not TOML ({error}). Write lines such as tuning = "full".'
         ) from error
-    if (found := layer.pop("format", FORMAT)) != FORMAT:
+    if (found := layer.pop("format", FORMAT)) not in (1, FORMAT):
         raise InputError(f"{path} has format {found!r}, not {FORMAT}. Upgrade fcpfl to read it.")
     _check_keys(layer, f"{path}: ")
-    return layer
+    return layer if found == FORMAT else layer | {"format": found}
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:

@@ -3,9 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.screening.names import FEATURE_SETS
 
 Layer = Mapping[str, Any]
+# The defaults that a config of format 1 was written under, where today's differ.
+FORMAT_1: Layer = {
+    "backbone": WAV2VEC2,
+    "language": "none",
+    "decoder": "greedy",
+    "rounds": 1,
+    "batch-seconds": 8.0,
+    "layer-drop": 0.1,
+    "augmentation": "none",
+}
 PRESETS: dict[str, Layer] = {
     "none": {},
     "paper": {
@@ -19,6 +30,10 @@ PRESETS: dict[str, Layer] = {
         "clusters": 5,
         "server-share": 0.5,
         "trim-silence": False,
+        "decoder": "greedy",
+        "augmentation": "none",
+        "batch-seconds": 8.0,
+        "layer-drop": 0.1,
     },
 }
 SCREENING_PRESETS: dict[str, Layer] = {

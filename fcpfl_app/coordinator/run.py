@@ -68,7 +68,7 @@ def _study(
 
         screening = ScreeningStudy(nodes, config)
         return screening.run(), screening.deliver
-    from fcpfl_app.coordinator.recognition import sweep
+    from fcpfl_app.coordinator.recognition import choice, sweep
     from fcpfl_app.coordinator.recognition.study import Study
     from fcpfl_app.speech import hardware
 
@@ -76,7 +76,7 @@ def _study(
     if config.sweep:
         study, found = sweep.run(nodes, config, catalogue)
     else:
-        study = Study(nodes, config, catalogue)
+        study = Study(nodes, choice.settled(config), catalogue)
         found = study.run()
     study.export(Path(config.out) / MODEL)
     return found, study.deliver

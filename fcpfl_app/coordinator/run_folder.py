@@ -5,7 +5,7 @@ import json
 import platform
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -19,9 +19,11 @@ from fcpfl_app.base.files import read_versioned, write_atomically, write_version
 from fcpfl_app.base.writable import check_writable
 from fcpfl_app.config import layers as configuration
 from fcpfl_app.config.keys import Config
+from fcpfl_app.config.presets import FORMAT_1, Layer
 from fcpfl_app.coordinator import progress
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.metrics.results import RESULTS_FORMAT
+from fcpfl_app.recognition.method import Catalogue
 
 CONFIG, LOG = "config.toml", "flower.log"
 DISK_FULL = "The coordinator's disk is full. Free some space: the checkpoints are whole."
@@ -30,7 +32,8 @@ _DATA, _DATA_FORMAT, _ASSIGNMENT_FORMAT = "data.json", 1, 1
 # These change where a run happens or add to it. The data and backbone are compared by content.
 _FREE_ON_RESUME = {"out", "resume", "manifest", "backbone", "device", "cache-gb", "min-sites"}
 _FREE_ON_RESUME |= {"method", "methods", "group-by", "quorum", "round-timeout"}
-_MAY_RISE = ("rounds", "repeats", "trials", "test-seeds")
+_MAY_RISE = ("rounds", "max-rounds", "repeats", "trials", "test-seeds")
+_CHOSEN = ("backbone", "language")  # "auto" stays what it was when the run began
 _FEDERATION, _FEDERATION_FORMAT = "federation.json", 1
 
 
@@ -47,6 +50,22 @@ def check_place(folder: Path) -> None:
     check_writable(folder)
 
 
+def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
+    """A resumed run starts from its stored config, since the defaults may have changed."""
+    given = {key: value for layer in layers for key, value in layer.items()}
+    stored = Path(str(given.get("out", ""))) / CONFIG
+    if given.get("resume") is True and given.get("out") and stored.exists():
+        # Simulated sites read the manifest from Flower's run config, so it must be given again.
+        layers = [configuration.read_layer(stored) | {"manifest": ""}, *layers]
+    return configuration.resolve(layers, catalogue)
+
+
+def _saved(folder: Path) -> Config:
+    stored = configuration.read_layer(folder / CONFIG)
+    old = FORMAT_1 if stored.pop("format", None) == 1 else {}
+    return Config.model_validate({**configuration.defaults(), **old, **stored})
+
+
 def check(folder: Path, config: Config) -> Config:
     """Refuse what would lose or mix up work. A resumed run keeps the methods that it has."""
     check_place(folder)
@@ -57,12 +76,13 @@ def check(folder: Path, config: Config) -> Config:
         return config
     if not config.resume:
         raise InputError(f"{folder} already holds a run. Add --resume, or choose a new folder.")
-    saved = Config.model_validate(
-        {**configuration.defaults(), **configuration.read_layer(folder / CONFIG)}
-    )
+    saved = _saved(folder)
     before = saved.model_dump(by_alias=True)
+    chosen = {key: before[key] for key in _CHOSEN if getattr(config, key) == "auto"}
+    config = config.model_copy(update=chosen)
     for key, value in config.values().items():
-        allowed = key in _FREE_ON_RESUME or (key in _MAY_RISE and value > before[key])
+        rises = key in _MAY_RISE and "auto" not in (value, before[key]) and value > before[key]
+        allowed = key in _FREE_ON_RESUME or rises
         if value != before[key] and not allowed:
             raise InputError(
                 f"The run in {folder} has {key} = {before[key]!r}, not {value!r}. "

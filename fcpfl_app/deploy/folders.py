@@ -11,7 +11,7 @@ import tomli_w
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, shipped
 from fcpfl_app.base.writable import check_writable
-from fcpfl_app.config.layers import defaults
+from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, Federation, read_federation
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.deploy import certificates
@@ -66,7 +66,7 @@ def starter(source: Path, site: str, folder: Path, backbone: str | None) -> bool
     filled = {
         "site": site,
         "superlink": federation.address,
-        "backbones": ["backbone" if found else defaults()["backbone"]],
+        "backbones": ["backbone" if found else WAV2VEC2],
     }
     policy = re.sub(
         r"^(site|superlink|backbones) = .*\n",

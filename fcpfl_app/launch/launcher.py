@@ -12,7 +12,7 @@ from fcpfl_app.base.writable import check_cache
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.layers import points
 from fcpfl_app.coordinator import progress, run_folder
-from fcpfl_app.coordinator.recognition import inputs
+from fcpfl_app.coordinator.recognition import choice, inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
 from fcpfl_app.corpus import manifest
 from fcpfl_app.launch import remote
@@ -48,7 +48,7 @@ def launch(
     report(ProgressEvent("note", "Checking the settings and the data"))
     if reads_speech := link is None or config.task == "asr":
         check_cache()
-    configs = [point for _, point in points(config, catalogue)]
+    configs = [choice.settled(point) for _, point in points(config, catalogue)]
     neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
     for name in dict.fromkeys(point.backbone for point in configs if neural):
         if hub.needs_download(name):

@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name
 from fcpfl_app.base.values import Value
+from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.keys import listed
-from fcpfl_app.config.layers import defaults
 from fcpfl_app.corpus.manifest import TaskName
 
 FORMAT = 1
@@ -33,9 +33,7 @@ class Policy(Value):
     manifest: Path
     manifests: dict[str, Path] = {}  # others, which a run may ask for by name
     tasks: Annotated[list[TaskName], _Listed] = ["asr", "screening"]
-    backbones: Annotated[list[str], _Listed] = Field(
-        default_factory=lambda: [defaults()["backbone"]]
-    )
+    backbones: Annotated[list[str], _Listed] = [WAV2VEC2]  # so an old policy allows no more
     min_speakers: int = Field(default=3, ge=1, strict=True)
     groups: Annotated[list[str], _Listed] = []
     records: Path  # the folder for the audit log and the site's copies

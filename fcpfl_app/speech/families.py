@@ -9,7 +9,10 @@ from fcpfl_app.speech.backbone import CURE, Backbone, read_json, weight_files
 
 _WAV2VEC2 = "fcpfl_app.speech.wav2vec2.backbone:Wav2Vec2Backbone"
 # By transformers' model type. A family is imported only when a model of it is used.
-FAMILIES = dict.fromkeys(("wav2vec2", "data2vec-audio", "hubert", "wavlm"), _WAV2VEC2)
+FAMILIES = dict.fromkeys(("wav2vec2", "data2vec-audio", "hubert", "wavlm"), _WAV2VEC2) | {
+    "parakeet_ctc": "fcpfl_app.speech.parakeet.backbone:ParakeetBackbone",
+    "whisper": "fcpfl_app.speech.whisper.backbone:WhisperBackbone",
+}
 
 
 def find(name: str, *, download: bool = True) -> Backbone:

@@ -7,6 +7,7 @@ import pytest
 from baselines import METHODS
 from fcpfl_app import __version__
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.layers import defaults, parse_setting, pyproject_path, read_layer, resolve
 
 
@@ -20,7 +21,7 @@ def configured(*settings):
         ("round=3", "'round' is not a config key. Did you mean 'rounds'"),
         ("local_epochs=3", "Did you mean 'local-epochs'"),
         ("rounds", "Write KEY=VALUE"),
-        ("rounds=0", "rounds is 0, but must be a whole number, 1 or more"),
+        ("rounds=0", 'rounds is 0, but must be "auto" or a whole number, 1 or more'),
         ("rounds=1.5", "whole number"),
         ("rounds=true", "whole number"),
         ("learning-rate=nan", "above 0"),
@@ -77,7 +78,7 @@ def test_the_package_has_the_projects_version():
 def test_the_paper_preset_of_screening_is_the_full_grid():
     config = configured("preset=paper", "task=screening")
     assert (config.trials, config.test_seeds, config.tuning_repeats) == (100, 10, 3)
-    assert (len(config.feature_set_names), config.backbone) == (5, defaults()["backbone"])
+    assert (len(config.feature_set_names), config.backbone) == (5, WAV2VEC2)
 
 
 def test_a_key_of_the_other_task_is_refused():

@@ -7,7 +7,7 @@ import soundfile
 
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.config.layers import defaults
+from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.presets import PRESETS
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import fingerprint
@@ -122,7 +122,7 @@ def test_the_fingerprint_covers_label_segments_and_take(tmp_path):
 
 
 def test_the_built_in_description_names_the_default_backbones():
-    assert (defaults()["backbone"], PRESETS["paper"]["backbone"]) == ENGLISH_NAMES
+    assert (WAV2VEC2, PRESETS["paper"]["backbone"]) == ENGLISH_NAMES
 
 
 def test_the_built_in_description_is_the_default_backbones(real_data):

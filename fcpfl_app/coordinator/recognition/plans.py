@@ -41,7 +41,9 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
     )
     # A rate chosen for whole models would cripple a method that always trains adapters.
     own = config if tuning == config.tuning else config.model_copy(update={"learning_rate": "auto"})
-    recipe = training_spec(own, tuning, config.proximal_mu if method.proximal else 0.0)
+    recipe = training_spec(
+        own, inputs.backbone, tuning, config.proximal_mu if method.proximal else 0.0
+    )
     return Plan(
         replace(method, tuning=tuning),
         spec,

@@ -131,7 +131,7 @@ class Study:
             label,
             self._prefix + label,
             plan,
-            self._config.rounds,
+            self._config.most_rounds,
             store,
             self._enrolment,
             self._preparation,

@@ -11,6 +11,7 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.config.layers import parse_sweep, points
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
+from fcpfl_app.coordinator.recognition.choice import settled
 from fcpfl_app.coordinator.recognition.study import Study
 from fcpfl_app.metrics.comparisons import family, stability
 from fcpfl_app.recognition.method import PRETRAINED, Catalogue
@@ -38,7 +39,7 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
     progress = nodes.progress
     folder, (key, _) = Path(config.out), parse_sweep(config.sweep)
     studies = [
-        (value, Study(nodes, point, catalogue, folder / "checkpoints"))
+        (value, Study(nodes, settled(point), catalogue, folder / "checkpoints"))
         for value, point in points(config, catalogue)
     ]
     write_atomically(folder / run_folder.CONFIG, config.to_toml())

@@ -24,7 +24,8 @@ def remaining(
     train, dev, test = (sum(c.splits[s].seconds for c in data.values()) for s in _SPLITS)
     upper = 1 - config.frozen_layers / layers
     lower = _CONVOLUTIONS + 1 - upper
-    epoch = upper * _TRAINING * (_TRIMMED if config.trim_silence else 1) * (1 - config.layer_drop)
+    kept = 1 - trials[0].plan.recipe.layer_drop
+    epoch = upper * _TRAINING * (_TRIMMED if config.trim_silence else 1) * kept
     work: dict[Hashable, float] = {}
     for trial in trials:
         method, state = trial.plan.method, trial.store.state()

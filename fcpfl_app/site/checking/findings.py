@@ -107,7 +107,7 @@ def _screening_rows(
 
 
 def _backbone(name: str) -> backbones.Backbone:
-    if name in recognition.ENGLISH_NAMES:
+    if name == "auto" or name in recognition.ENGLISH_NAMES:
         return recognition.ENGLISH
     try:
         return families.find(name, download=False)
