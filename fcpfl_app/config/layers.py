@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from fcpfl_app.base.choices import check_choice, hint
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import LARGEST
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.keys import (
     FORMAT,
     Config,
@@ -23,6 +22,7 @@ from fcpfl_app.config.presets import FORMAT_1, PRESETS, SCREENING_PRESETS, Layer
 from fcpfl_app.corpus import textfile
 from fcpfl_app.features.names import ELEVEN
 from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.speech.stock import WAV2VEC2
 
 _FIELDS = {field.alias: field for field in Config.model_fields.values()}
 

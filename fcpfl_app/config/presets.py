@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.screening.names import FEATURE_SETS
+from fcpfl_app.speech.stock import WAV2VEC2
 
 Layer = Mapping[str, Any]
 # The defaults that a config of format 1 was written under, where today's differ.

@@ -11,13 +11,13 @@ import tomli_w
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, shipped
 from fcpfl_app.base.writable import check_writable
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, Federation, read_federation
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.deploy import certificates
 from fcpfl_app.site.policy import POLICY
 from fcpfl_app.speech import families
 from fcpfl_app.speech.backbone import copy_backbone
+from fcpfl_app.speech.stock import WAV2VEC2
 
 
 @contextmanager

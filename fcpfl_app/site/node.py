@@ -13,15 +13,15 @@ from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.protocol.messages import GreetingReply, Request, simulated_folder
 from fcpfl_app.site.policy import Policy, PolicyError, policy_of
-from fcpfl_app.speech import backbone as backbones
-from fcpfl_app.speech import families
+from fcpfl_app.speech import families, memory
+from fcpfl_app.speech.backbone import Backbone
 
 
 class BackboneError(InputError):
     pass
 
 
-def _matching(names: list[str], digest: str) -> backbones.Backbone:
+def _matching(names: list[str], digest: str) -> Backbone:
     problems = []
     for name in names:
         try:
@@ -40,7 +40,7 @@ class Hospital:
         self.policy, self._chosen = policy, chosen
         self.greeting = GreetingReply(site=policy.site)
         self.minimum, self.device = SpeakerMinimum(policy.min_speakers), policy.device
-        self.cache_gb = policy.cache_gb
+        self.cache_gb, self.backbones = policy.cache_gb, policy.backbones
 
     @property
     def manifest(self) -> Path:
@@ -60,8 +60,11 @@ class Hospital:
         """A group's name is a cell of the manifest, so the site says which columns may leave."""
         return grouping in parse(self.policy.groups)
 
-    def find_backbone(self, name: str, digest: str) -> backbones.Backbone:
-        return _matching(self.policy.backbones, digest)
+    def find_backbone(self, name: str, digest: str) -> Backbone:
+        return _matching(self.backbones, digest)
+
+    def check_memory(self, backbone: Backbone, tuning: str, device: str) -> None:
+        memory.check(backbone, tuning, self.device or device)
 
     def rows(self, task: TaskName) -> list[Row]:
         site, rows = self.policy.site, read_manifest(self.manifest, task)
@@ -85,6 +88,7 @@ class Simulated:
     path: str
     minimum = NO_MINIMUM  # the paper's TORGO clients hold a speaker or two
     device = cache_gb = None
+    backbones = ()  # it loads whichever the coordinator names
 
     @property
     def manifest(self) -> Path:
@@ -96,8 +100,11 @@ class Simulated:
     def allows(self, grouping: Grouping) -> bool:
         return True
 
-    def find_backbone(self, name: str, digest: str) -> backbones.Backbone:
+    def find_backbone(self, name: str, digest: str) -> Backbone:
         return _matching([name], digest)
+
+    def check_memory(self, backbone: Backbone, tuning: str, device: str) -> None:
+        """The coordinator has checked this machine."""
 
     def rows(self, task: TaskName) -> list[Row]:
         """Every site's, so that the same audio or speaker at two of them is found."""

@@ -11,9 +11,9 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name
 from fcpfl_app.base.values import Value
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.keys import listed
 from fcpfl_app.corpus.manifest import TaskName
+from fcpfl_app.speech.stock import WAV2VEC2
 
 FORMAT = 1
 # Flower's node config has no lists.

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.speech import hub
@@ -15,17 +16,25 @@ FAMILIES = dict.fromkeys(("wav2vec2", "data2vec-audio", "hubert", "wavlm"), _WAV
 }
 
 
+def _config(folder: Path, name: str) -> dict[str, Any]:
+    config = read_json(folder / "config.json")
+    if (model_type := str(config.get("model_type"))) not in FAMILIES:
+        raise InputError(
+            f"{name} is a {model_type} model, which fcpfl cannot train, so set backbone to a "
+            "Parakeet CTC model, a Whisper model or a CTC model of the wav2vec2 family."
+        )
+    return config
+
+
 def find(name: str, *, download: bool = True) -> Backbone:
     """`name` is a folder, or a model's name on the hub."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        folder = hub.folder_of(name, download)
-    config = read_json(folder / "config.json")
-    if (model_type := str(config.get("model_type"))) not in FAMILIES:
-        raise InputError(f"{name} is a {model_type} model. {CURE}")
+        folder = hub.folder_of(name, download, lambda folder: _config(folder, name))
+    config = _config(folder, name)
     if not weight_files(folder):
         raise InputError(f"{folder} holds no model.safetensors. {CURE}")
-    family: type[Backbone] = resolve_name(FAMILIES[model_type])
+    family: type[Backbone] = resolve_name(FAMILIES[config["model_type"]])
     return family.read(folder, config, name)
 
 

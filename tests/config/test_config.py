@@ -7,8 +7,8 @@ import pytest
 from baselines import METHODS
 from fcpfl_app import __version__
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.layers import defaults, parse_setting, pyproject_path, read_layer, resolve
+from fcpfl_app.speech.stock import WAV2VEC2
 
 
 def configured(*settings):

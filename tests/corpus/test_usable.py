@@ -7,13 +7,13 @@ import soundfile
 
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.presets import PRESETS
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.corpus.usable import check_rows
 from fcpfl_app.recognition.usable import ENGLISH, ENGLISH_NAMES, usable_rows
 from fcpfl_app.speech import families
+from fcpfl_app.speech.stock import WAV2VEC2
 from tests.corpus.sounds import record, sine
 
 

@@ -1,7 +1,7 @@
 """Settling `backbone = "auto"` and `language = "auto"`."""
 
-from fcpfl_app.config.backbones import WAV2VEC2
 from fcpfl_app.config.keys import Config
+from fcpfl_app.speech.stock import WAV2VEC2
 
 
 def settled(config: Config) -> Config:

@@ -1,0 +1,95 @@
+"""Whether a machine has the memory to train a backbone, judged from the size of its weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.speech.backbone import Backbone, weight_files
+
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_USABLE = 0.9  # the operating system keeps the rest
+# In multiples of the weights. Full tuning adds their gradients and Adam's two moments.
+_TRAINING, _LOADING = {"lora": 2.45, "full": 6.0}, 1.5
+_PROCESS_BYTES, _CARD_BYTES = 1e9, 0.5e9  # what the libraries take
+
+
+class TooLittleMemory(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class Machine:
+    memory: float  # in bytes
+    cards: tuple[int, ...] = ()  # the memory of each GPU that the run would use
+    processes: int = 1  # those that hold PyTorch at one time
+
+    def shortage(self, weight_bytes: int, tuning: str) -> str | None:
+        """A clause such as "needs about 8.0 GB of memory, and ...", or None if there is enough."""
+        libraries, training = self.processes * _PROCESS_BYTES, _TRAINING[tuning] * weight_bytes
+        needs = {"memory": (libraries + training, self.memory)}
+        if self.cards:
+            needs = {
+                "memory": (libraries + _LOADING * weight_bytes, self.memory),
+                "GPU memory": (_CARD_BYTES + training - weight_bytes, min(self.cards)),
+            }
+        for kind, (needed, there) in needs.items():
+            if needed > there:
+                return (
+                    f"needs about {needed / 1e9:.1f} GB of {kind} to train, and this machine "
+                    f"offers {there / 1e9:.1f} GB"
+                )
+        return None
+
+    def check(self, name: str, weight_bytes: int, tuning: str) -> None:
+        if shortage := self.shortage(weight_bytes, tuning):
+            cure = 'set tuning to "lora", ' if tuning == "full" else ""
+            raise TooLittleMemory(
+                f"{name} {shortage}, so {cure}choose a smaller backbone or use a larger machine."
+            )
+
+
+def _container_limits() -> Iterator[int]:
+    """Those of this process's control group and the groups above it, in either version."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, place = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        group = Path(place.lstrip("/"))
+        for folder in (group, *group.parents):
+            file = "memory.limit_in_bytes" if controllers else "memory.max"
+            path = _CGROUPS / controllers / folder / file
+            if path.exists() and (limit := path.read_text().strip()) != "max":
+                yield int(limit)
+
+
+def host_bytes() -> float:
+    """All of it, not what is free now, so that one machine always gives the same answer."""
+    return float(min([_USABLE * psutil.virtual_memory().total, *_container_limits()]))
+
+
+def cards(device: str) -> tuple[int, ...]:
+    """It loads PyTorch, unless the device is the CPU."""
+    if device == "cpu":
+        return ()
+    import torch
+
+    count = torch.cuda.device_count() * torch.cuda.is_available()
+    return tuple(torch.cuda.get_device_properties(n).total_memory for n in range(count))
+
+
+def stored_bytes(backbone: Backbone) -> int:
+    return sum(path.stat().st_size for path in weight_files(backbone.folder))
+
+
+def weight_bytes(backbone: Backbone) -> int:
+    """In memory, where weights that are stored in 16 bits take 32."""
+    dtype = backbone.config.get("dtype") or backbone.config.get("torch_dtype")
+    return stored_bytes(backbone) * (2 if dtype in ("float16", "bfloat16") else 1)
+
+
+def check(backbone: Backbone, tuning: str, device: str) -> None:
+    """For training in this process alone."""
+    Machine(host_bytes(), cards(device)).check("The backbone", weight_bytes(backbone), tuning)

@@ -1,0 +1,29 @@
+"""The public models that `backbone = "auto"` chooses from, as far as they are known unfetched."""
+
+from typing import NamedTuple
+
+PARAKEET = "nvidia/parakeet-ctc-0.6b"
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+
+
+class Stock(NamedTuple):
+    name: str
+    model_type: str
+    weight_bytes: int
+
+    @property
+    def multilingual(self) -> bool:
+        return self.model_type == "whisper"
+
+
+# The best for English comes first. Other languages take the multilingual ones in this order.
+STOCK = {
+    model.name: model
+    for model in (
+        Stock(PARAKEET, "parakeet_ctc", 2_436_000_000),
+        Stock(WAV2VEC2, "wav2vec2", 378_000_000),
+        Stock("openai/whisper-small", "whisper", 967_000_000),
+        Stock("openai/whisper-base", "whisper", 290_000_000),
+        Stock("openai/whisper-tiny", "whisper", 151_000_000),
+    )
+}
