@@ -15,13 +15,13 @@ from fcpfl_app.base.errors import RunError
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.features.extraction import speech_span
-from fcpfl_app.speech import hardware
+from fcpfl_app.speech import augmentation, hardware
 from fcpfl_app.speech.batch_splitter import BatchSplitter
 from fcpfl_app.speech.batches import by_length
 from fcpfl_app.speech.prefetch import read_ahead
 from fcpfl_app.speech.recogniser import Recogniser
 from fcpfl_app.speech.runner import Runner
-from fcpfl_app.speech.spec import TrainingSpec
+from fcpfl_app.speech.spec import Augmentation, TrainingSpec
 
 _RISE = 0.1  # the share of steps over which the learning rate rises, before it falls to zero
 _MAX_NORM = 1.0
@@ -35,6 +35,13 @@ class Example:
     target: Sequence[int]
     weight: float
     mix: Sequence[float] = ()  # its share in each cluster adapter
+    # The states of a new variation of it, by those kinds of augmentation.
+    varied: Callable[[Sequence[Augmentation], np.random.Generator], Floats] | None = None
+
+    def drawn(self, kinds: Sequence[Augmentation], seed: Sequence[int]) -> Floats:
+        if not (kinds and self.varied):
+            return self.states()
+        return self.varied(kinds, np.random.default_rng(seed))
 
 
 def examples_of(
@@ -49,12 +56,29 @@ def examples_of(
 
     def example(utterance: Utterance, weight: float, shares: Floats) -> Example:
         clip = utterance.clip
-        target = backbone.target(backbone.alphabet.normalise(utterance.row.text), clip.samples)
+        text = backbone.alphabet.normalise(utterance.row.text)
+        target = backbone.target(text, clip.samples)
         speech = speech_span(runner.cache, clip) if trim else None
         kept, seconds = backbone.trim(clip.samples, target, speech)
-        return Example(
-            lambda: runner.frozen_states(clip)[kept], seconds, target, weight, shares.tolist()
-        )
+
+        def states() -> Floats:
+            return runner.frozen_states(clip)[kept]
+
+        def varied(kinds: Sequence[Augmentation], random: np.random.Generator) -> Floats:
+            found = rerecorded(kinds, random) if {"speed", "noise"} & set(kinds) else states()
+            return augmentation.masked(found, random) if "masks" in kinds else found
+
+        def rerecorded(kinds: Sequence[Augmentation], random: np.random.Generator) -> Floats:
+            speed = random.choice(augmentation.SPEEDS) if "speed" in kinds else 1.0
+            wave = augmentation.at_speed(clip.read(), speed)
+            if not backbone.fits(text, len(wave)) or backbone.target(text, len(wave)) != target:
+                wave, speed = clip.read(), 1.0  # the text would no longer fit
+            if "noise" in kinds:
+                wave = augmentation.with_noise(wave, random)
+            span = speech and (speech[0] / speed, speech[1] / speed)
+            return runner.recogniser.frozen_states(wave)[backbone.trim(len(wave), target, span)[0]]
+
+        return Example(states, seconds, target, weight, shares.tolist(), varied)
 
     rows = np.empty((len(utterances), 0)) if mix is None else mix
     return [
@@ -103,15 +127,20 @@ def train(
     optimiser = torch.optim.Adam(parameters, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, steps))
     splitter, total, heard = BatchSplitter(), 0.0, 0.0
+
+    def read(epoch: int, indices: Sequence[int]) -> list[Floats]:
+        """Each has a seed of its own, since a batch is read again if memory runs out."""
+        return [examples[i].drawn(recipe.augmentation, (seed, epoch, i)) for i in indices]
+
     recogniser.set_dropout(recipe.dropout)
     with _seeded(seed, recogniser.device), ExitStack() as afterwards:
         afterwards.enter_context(hardware.exact_fp32(recogniser.device))
         afterwards.callback(recogniser.set_dropout, 0.0)
         afterwards.callback(optimiser.zero_grad)
-        for epoch in epochs:
+        for number, epoch in enumerate(epochs):
             total = 0.0
             batches = [[examples[index] for index in indices] for indices in epoch]
-            ready = read_ahead(lambda batch: [example.states() for example in batch], batches)
+            ready = read_ahead(partial(read, number), epoch)
             for batch, states in zip(batches, ready, strict=True):
                 work = partial(_gradient, recogniser, recipe, batch, states)
                 total += splitter.attempt(list(map(len, states)), work)
@@ -141,7 +170,8 @@ def _gradient(
         with torch.autocast(recogniser.device.type, torch.bfloat16, enabled=bf16):
             losses = recogniser.losses(states[part], targets, mix, recipe.layer_drop)
         loss = weighted_loss(losses, batch[part])
-        loss.backward()
+        if loss.requires_grad:  # layer drop can skip every layer that trains
+            loss.backward()
         total += loss.item()
     return total
 

@@ -1,10 +1,13 @@
 """What to build and how to train it. Free of torch, so that these travel and validate anywhere."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from fcpfl_app.base.values import Count, Natural, NonNegative, Positive, Seed, Share, Text, Value
 
 Device = Literal["auto", "cpu", "cuda"]
+Augmentation = Literal["masks", "speed", "noise"]
 
 
 class ModelSpec(Value):
@@ -23,6 +26,7 @@ class TrainingSpec(Value):
     trim_silence: bool
     precision: Literal["auto", "bf16", "fp32"]
     proximal: NonNegative = 0.0
+    augmentation: Annotated[tuple[Augmentation, ...], Field(max_length=3)] = ()
 
 
 class AdaptationSpec(Value):

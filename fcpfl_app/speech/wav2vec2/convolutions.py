@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fcpfl_app.speech.wav2vec2.cpu_kernels import Frozen
+from fcpfl_app.speech.cpu_kernels import Frozen
 
 _ROWS = 512  # per product, so that the windows stay in the processor's cache
 

@@ -9,9 +9,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fcpfl_app.base.values import Floats
 from fcpfl_app.speech import lora
+from fcpfl_app.speech.cpu_kernels import Frozen
 from fcpfl_app.speech.ctc import CtcRecogniser, Output
 from fcpfl_app.speech.wav2vec2.backbone import Wav2Vec2Backbone
-from fcpfl_app.speech.wav2vec2.cpu_kernels import Frozen
 from fcpfl_app.speech.wav2vec2.dropout import Dropout
 from fcpfl_app.speech.wav2vec2.encoder import Encoder
 

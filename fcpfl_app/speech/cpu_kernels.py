@@ -15,10 +15,13 @@ if _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported():
 
 
 class Frozen:
-    """rows @ weight.T + bias, in the rows' precision."""
+    """rows @ weight.T + bias, in the rows' precision.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._bias = weight, bias
+    A packed weight is a copy, so a large model does without `packs_fp32`.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, packs_fp32: bool = True) -> None:
+        self._weight, self._bias, self._packs_fp32 = weight, bias, packs_fp32
         self._prepared: dict[tuple[torch.dtype, bool], tuple[Tensor, Tensor | None]] = {}
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -29,6 +32,8 @@ class Frozen:
             rows.is_cpu and rows.dtype in _PACKED_TYPES,
             (rows.dtype, backward and rows.is_cpu),
         )
+        if packed and rows.dtype == torch.float32 and not self._packs_fp32:
+            return rows @ self._weight if backward else _onednn(rows, self._weight, self._bias)
         if key not in self._prepared:
             weight = self._weight.to(rows.dtype)
             if packed:
@@ -38,9 +43,13 @@ class Frozen:
         weight, bias = self._prepared[key]
         if not packed:
             return rows @ weight if backward else functional.linear(rows, weight, bias)
-        return torch.ops.mkldnn._linear_pointwise(  # type: ignore[no-any-return]
-            rows.contiguous(), weight, None if backward else bias, "none", [], ""
-        )
+        return _onednn(rows, weight, None if backward else bias)
+
+
+def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(  # type: ignore[no-any-return]
+        rows.contiguous(), weight, bias, "none", [], ""
+    )
 
 
 class _Product(torch.autograd.Function):

@@ -1,0 +1,1 @@
+"""NVIDIA's Parakeet CTC models: a FastConformer encoder that writes word pieces."""

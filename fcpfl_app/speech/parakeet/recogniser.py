@@ -1,0 +1,71 @@
+"""A Parakeet CTC model, run through transformers' own forward pass.
+
+Its frozen stage is the log-mel spectrogram alone, so that SpecAugment can mask it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import ParakeetFeatureExtractor
+
+from fcpfl_app.base.values import Floats
+from fcpfl_app.corpus.audio import RATE
+from fcpfl_app.speech import lora
+from fcpfl_app.speech.ctc import CtcRecogniser, Output
+from fcpfl_app.speech.parakeet.backbone import ParakeetBackbone
+from fcpfl_app.speech.parakeet.layers import FrozenLinear, FrozenPointwise, SharedPositions, product
+
+
+class ParakeetRecogniser(CtcRecogniser):
+    backbone: ParakeetBackbone
+    adapted: tuple[str, ...] = ("q_proj", "v_proj", "o_proj", "linear2")
+
+    def _prepare(self) -> None:
+        self._extractor = ParakeetFeatureExtractor.from_dict(dict(self.backbone.extractor))
+        layers, spec = self.network.encoder.layers, self.spec
+        upper = layers[spec.frozen_layers :]
+        if spec.tuning == "lora":
+            lora.add_adapters(upper, self.adapted, spec.lora_rank, product)
+        else:
+            upper.requires_grad_(True)
+            self.network.ctc_head.requires_grad_(True)
+        for name, module in list(layers.named_modules()):
+            if isinstance(module, nn.Linear | nn.Conv1d) and not module.weight.requires_grad:
+                if isinstance(module, nn.Linear):
+                    layers.set_submodule(name, FrozenLinear(module))
+                elif module.kernel_size == (1,):
+                    layers.set_submodule(name, FrozenPointwise(module))
+        for layer in layers:
+            layer.self_attn.relative_k_proj = SharedPositions(layer.self_attn.relative_k_proj)
+
+    @property
+    def frozen_key(self) -> str:
+        return f"{self.backbone.digest}/spectrogram"
+
+    def set_dropout(self, rate: float) -> None:
+        """BatchNorm keeps its statistics, which a few patients' speech would only spoil."""
+        for layer in self.network.encoder.layers[self.spec.frozen_layers :]:
+            layer.self_attn.attention_dropout, layer.self_attn.training = rate, rate > 0
+            for block in (layer.feed_forward1, layer.feed_forward2):
+                block.activation_dropout, block.training = rate, rate > 0
+
+    def frozen_states(self, wave: Floats) -> Floats:
+        wave = np.pad(wave, (0, max(0, self.backbone.fewest_samples - len(wave))))
+        found = self._extractor(wave.astype(np.float32), sampling_rate=RATE, return_tensors="pt")
+        states: Floats = found["input_features"][found["attention_mask"]].numpy()
+        return states
+
+    def _forward(self, states: Sequence[Floats], layer_drop: float) -> Output:
+        encoder, steps = self.network.encoder, [len(item) for item in states]
+        batch = pad_sequence([torch.tensor(item) for item in states], batch_first=True)
+        valid = torch.arange(max(steps)) < torch.tensor(steps)[:, None]
+        # The encoder's own flag switches its layer drop, and its dropout, which stays off.
+        encoder.training, encoder.layerdrop, encoder.dropout = layer_drop > 0, layer_drop, 0.0
+        hidden = encoder(batch.to(self.device), valid.to(self.device)).last_hidden_state
+        lengths = [self.backbone.frames_of(count) for count in steps]
+        head = self.network.ctc_head
+        logits = nn.functional.linear(hidden, head.weight.flatten(1), head.bias)
+        return Output(logits, hidden, lengths)
