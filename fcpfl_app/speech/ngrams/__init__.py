@@ -1,0 +1,1 @@
+"""Word n-gram models: one table, and the formats that fill it."""
