@@ -1,0 +1,37 @@
+"""Finding a vocabulary's phrases in a text that grows letter by letter."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+
+def starting_with(prefix: str, ordered: Sequence[str]) -> slice:
+    first = bisect_left(ordered, prefix)
+    return slice(first, bisect_left(ordered, prefix + "\U0010ffff", first))
+
+
+class Phrases:
+    def __init__(self, phrases: Iterable[str], spaced: bool) -> None:
+        """If the language is `spaced`, a phrase counts only as whole words."""
+        self._phrases = {f" {phrase} " if spaced else phrase for phrase in phrases}
+        self._ordered = sorted(self._phrases)
+        self.words = sorted({word for phrase in self._phrases for word in phrase.split()})
+
+    def advance(self, begun: str, letter: str) -> tuple[str, int]:
+        """Take the text's next letter or space.
+
+        Args:
+            begun: The longest end of the text so far that may still grow into a phrase.
+            letter: What is written next.
+
+        Returns:
+            The same for the longer text, and the length of the longest phrase that it ends with.
+        """
+        ends = [(begun + letter)[first:] for first in range(len(begun) + 1)]
+        return (
+            next((end for end in ends if self._can_grow(end)), ""),
+            next((len(end.strip()) for end in ends if end in self._phrases), 0),
+        )
+
+    def _can_grow(self, text: str) -> bool:
+        found = starting_with(text, self._ordered)
+        return found.stop - found.start > (text in self._phrases)
