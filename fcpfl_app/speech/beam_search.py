@@ -120,14 +120,18 @@ class _Speller(flashlight.LM):  # type: ignore[misc]
         context, outlook, steps, text = self._about[state]
         if (step := steps.get(symbol)) is None:
             context, score = self._scores.write(context, self._spellings[symbol])
-            following = self._state(context, (text + self._spellings[symbol]).replace("  ", " ").lstrip())
+            following = self._state(
+                context, (text + self._spellings[symbol]).replace("  ", " ").lstrip()
+            )
             step = steps[symbol] = following, score + self._about[following][1] - outlook
         return step
 
     def finish(self, state: Any) -> tuple[Any, float]:
         context, outlook, _, text = self._about[state]
         ended = self._scores.write(context, " ")[0]
-        return self._state(ended, text.strip() + " " if text else ""), self._scores.finish(context) - outlook
+        return self._state(ended, text.strip() + " " if text else ""), self._scores.finish(
+            context
+        ) - outlook
 
     def _state(self, context: Context, text: str) -> Any:
         key = text if MODE == "sum" else context
