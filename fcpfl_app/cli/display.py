@@ -7,16 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fcpfl_app.metrics.results import RecognitionResults, Score, ScreeningResults
+from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
 from fcpfl_app.report import recognition, screening
-from fcpfl_app.report.recognition import sweep_tables
+from fcpfl_app.report.recognition import recipe, sweep_tables, tables
+from fcpfl_app.report.recognition.lead import LEADS
 from fcpfl_app.report.screening import tables as screening_tables
-
-
-def _rate(score: Score) -> str:
-    if score.wer is None:
-        return "no words"
-    return f"{score.wer:.3f}" + (" ({:.3f}-{:.3f})".format(*score.ci95) if score.ci95 else "")
 
 
 def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
@@ -50,16 +45,17 @@ def _show_screening(results: ScreeningResults) -> None:
 
 
 def _show_recognition(results: RecognitionResults) -> None:
-    name = results.exported
+    name, lead = results.exported, LEADS[results.lead_metric]
     before, after = results.methods["pretrained"], results.methods[name]
-    speech = ", SYNTHETIC speech" if results.synthetic else ""
+    labels = ["SYNTHETIC speech"] * results.synthetic + recipe.decoder_labels(results.decoder)
+    speech, shown = "".join(f", {label}" for label in labels), lead.with_interval
     heard = "seen speakers" if results.protocol.seen_speaker_share else "unseen speakers"
     pairs = [(site, entry, after.sites[site]) for site, entry in before.sites.items()]
     print_table(
-        f"Test WER with 95% intervals ({heard}{speech})",
+        f"Test {lead.name} with 95% intervals ({heard}{speech})",
         ["site", "speakers", "words", "before (pretrained)", f"after ({name})"],
         [
-            [site, str(old.speakers), str(old.words), _rate(old), _rate(new)]
+            [site, str(old.speakers), str(old.words), shown(old), shown(new)]
             for site, old, new in [*pairs, ("all sites", before, after)]
         ],
     )
@@ -67,11 +63,17 @@ def _show_recognition(results: RecognitionResults) -> None:
         basis = name if name in results.comparisons else results.reference
         tests = results.comparisons[basis]
         rows = [
-            [method, _rate(entry), tests[method].verdict if method in tests else ""]
+            [method, shown(entry), tests[method].verdict if method in tests else ""]
             for method, entry in results.methods.items()
         ]
-        print_table(f"All methods{speech}", ["method", "test WER", f"against {basis}"], rows)
+        print_table(
+            f"All methods{speech}", ["method", f"test {lead.name}", f"against {basis}"], rows
+        )
+    if (table := tables.decoders(results)).records:
+        print_table(f"Without and with the decoder{speech}", table.columns, table.cells)
     if results.sweep:
-        table = sweep_tables.scores(results.sweep)
+        table = sweep_tables.scores(results.sweep, lead)
         print_table(f"Sweep{speech}", table.columns, table.cells)
     print("\n" + recognition.describe(results).text)
+    if results.decoder and results.decoder.language_model == "built-in":
+        print(recipe.BUILT_IN_LICENCE)

@@ -10,6 +10,8 @@ from fcpfl_app.report import recognition, screening, shared_tables
 from fcpfl_app.report.formats import listed, percent
 from fcpfl_app.report.recognition import charts as recognition_charts
 from fcpfl_app.report.recognition.cluster_tables import profiled
+from fcpfl_app.report.recognition.lead import LEADS
+from fcpfl_app.report.recognition.recipe import BUILT_IN_LICENCE, decoder_labels, decoder_name
 from fcpfl_app.report.screening import charts as screening_charts
 
 _TEMPLATES = Environment(
@@ -20,7 +22,10 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters.update(listed=listed, percent=percent, profiled=profiled)
+_TEMPLATES.filters.update(
+    listed=listed, percent=percent, profiled=profiled, decoder_name=decoder_name
+)
+_TEMPLATES.globals.update(leads=LEADS, built_in_licence=BUILT_IN_LICENCE)
 
 
 def write_report(folder: Path, results: RecognitionResults | ScreeningResults) -> Path:
@@ -47,5 +52,9 @@ def summary(results: RecognitionResults | ScreeningResults) -> list[str]:
     if isinstance(results, ScreeningResults):
         return [screening.describe(results).text]
     speech = " on synthetic speech" if results.synthetic else ""
-    scores = [f"{name}: test WER {m.wer:.3f}{speech}" for name, m in results.methods.items()]
+    lead, notes = LEADS[results.lead_metric], ", ".join([speech, *decoder_labels(results.decoder)])
+    scores = [
+        f"{name}: test {lead.name} {lead.of(method):.3f}{notes}"
+        for name, method in results.methods.items()
+    ]
     return [*scores, recognition.describe(results).text]

@@ -43,8 +43,8 @@ def _flatten(record: Record) -> dict[str, Any]:
     for key, value in record.items():
         if key.endswith("ci95"):
             flat[f"{key}_low"], flat[f"{key}_high"] = value or (None, None)
-        elif key == "wer_by_seed":
-            flat.update({f"wer_seed_{number}": wer for number, wer in enumerate(value, 1)})
+        elif key in ("wer_by_seed", "cer_by_seed"):
+            flat.update({f"{key[:3]}_seed_{n}": found for n, found in enumerate(value, 1)})
         elif not isinstance(value, dict | list):
             flat[key] = value
     return flat

@@ -132,6 +132,7 @@ class MethodResults(Score):
         summary: What the method is, in a line.
         federated: Whether sites learn from one another without pooling their speech.
         wer_by_seed: The test WER of each seed. An exported model is the first seed's.
+        cer_by_seed: The test CER of each seed. Empty if it was not recorded.
         dev_wer: The dev WER of the round that was tested, or None if it was not scored.
         dev_cer: That round's dev CER, or None if it was not recorded.
         sites: The score at each site.
@@ -157,6 +158,7 @@ class MethodResults(Score):
     summary: str
     federated: bool
     wer_by_seed: tuple[float, ...]
+    cer_by_seed: tuple[float, ...] = ()
     dev_wer: float | None
     dev_cer: float | None = None
     sites: Mapping[str, Score]

@@ -18,14 +18,16 @@ from fcpfl_app.report.chart import (
     new_figure,
     whisker,
 )
+from fcpfl_app.report.recognition.lead import LEADS, Lead
 
 Series = list[tuple[ConfigValue, SweepScore]]  # one method, at each value of a sweep
 
 
 def draw(results: RecognitionResults) -> dict[str, Markup]:
     """The charts that these results allow, by the names that the template knows."""
+    lead = LEADS[results.lead_metric]
     charts = {
-        f"against-{name}": _forest(table, name)
+        f"against-{name}": _forest(table, name, lead)
         for name, table in results.comparisons.items()
         if table and name in (results.exported, results.reference)
     }
@@ -35,21 +37,22 @@ def draw(results: RecognitionResults) -> dict[str, Markup]:
         if len(method.history) > 1 and not method.same_as
     }
     curves = {
-        name: {entry.round: entry.dev_wer for entry in history if entry.dev_wer is not None}
+        name: {entry.round: found for entry in history if (found := lead.on_dev(entry)) is not None}
         for name, history in histories.items()
     }
     if curves and all(len(curves[name]) == len(history) for name, history in histories.items()):
-        charts["rounds"] = _by_round(curves)
+        kept = {name: results.methods[name].best_round for name in curves}
+        charts["rounds"] = _by_round(curves, kept, lead)
     if sweep := results.sweep:
         if places := _positions(sweep):
-            charts["sweep-numbers"] = _over_numbers(sweep, places)
+            charts["sweep-numbers"] = _over_numbers(sweep, places, lead)
         else:
-            charts["sweep-choices"] = _over_choices(sweep)
+            charts["sweep-choices"] = _over_choices(sweep, lead)
     return charts
 
 
 @as_svg
-def _forest(comparisons: Mapping[str, Comparison], reference: str) -> Figure:
+def _forest(comparisons: Mapping[str, Comparison], reference: str, lead: Lead) -> Figure:
     figure = new_figure(0.9 + 0.27 * len(comparisons))
     axes = figure.subplots()
     for row, entry in enumerate(comparisons.values()):
@@ -58,18 +61,23 @@ def _forest(comparisons: Mapping[str, Comparison], reference: str) -> Figure:
         whisker(axes, row, entry.difference, entry.ci95, color=colour, marker="o", mfc=face)
     axes.axvline(0, color="black", linewidth=0.8, zorder=1)
     label_rows(axes, list(comparisons))
-    axes.set_xlabel(f"WER minus {reference}'s, in points")
+    axes.set_xlabel(f"{lead.name} minus {reference}'s, in points")
     return figure
 
 
 @as_svg
-def _by_round(curves: Mapping[str, Mapping[int, float]]) -> Figure:
+def _by_round(
+    curves: Mapping[str, Mapping[int, float]], kept: Mapping[str, int | None], lead: Lead
+) -> Figure:
     figure = new_figure(3 + 0.22 * -(-len(curves) // 3))
     axes = figure.subplots()
     for (name, curve), style in zip(curves.items(), line_styles(), strict=False):
         axes.plot(list(curve), [100 * wer for wer in curve.values()], label=name, **style)
+        if (best := kept[name]) is not None and best in curve:
+            ring = {"marker": "o", "markersize": 13, "mfc": "none", "color": style["color"]}
+            axes.plot(best, 100 * curve[best], gid=f"kept-round-{best}", clip_on=False, **ring)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Round (0 is the warm-up)", ylabel="Dev WER (%)")
+    axes.set(xlabel="Round (0 is the warm-up)", ylabel=f"Dev {lead.name} (%)")
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=3, fontsize=9)
     return figure
@@ -103,7 +111,7 @@ def _positions(sweep: Sweep) -> dict[ConfigValue, float] | None:
 
 
 @as_svg
-def _over_numbers(sweep: Sweep, places: Mapping[ConfigValue, float]) -> Figure:
+def _over_numbers(sweep: Sweep, places: Mapping[ConfigValue, float], lead: Lead) -> Figure:
     """The paper's Fig. 2 for clusters, and its Fig. 3 for the threshold."""
     series = _series(sweep)
     lower, title = "mean_members", "Utterances per cluster"
@@ -114,11 +122,11 @@ def _over_numbers(sweep: Sweep, places: Mapping[ConfigValue, float]) -> Figure:
     panels = figure.subplots(1 + clustered, sharex=True, squeeze=False)[:, 0]
     for (name, points), style in zip(series.items(), line_styles(), strict=False):
         placed = sorted(((places[value], m) for value, m in points), key=lambda point: point[0])
-        wers = [(place, 100 * m.wer) for place, m in placed]
-        panels[0].plot(*zip(*wers, strict=True), label=_label(name, points), **style)
+        rates = [(place, 100 * found) for place, m in placed if (found := lead.of(m)) is not None]
+        panels[0].plot(*zip(*rates, strict=True), label=_label(name, points), **style)
         if sizes := [(place, getattr(m.clustering, lower)) for place, m in placed if m.clustering]:
             panels[1].plot(*zip(*sizes, strict=True), **style)
-    for axes, label in zip(panels, ("Test WER (%)", title), strict=False):
+    for axes, label in zip(panels, (f"Test {lead.name} (%)", title), strict=False):
         axes.set_ylabel(label)
         axes.grid(axis="y")
     if all(isinstance(point.value, int) for point in sweep.points):
@@ -129,7 +137,7 @@ def _over_numbers(sweep: Sweep, places: Mapping[ConfigValue, float]) -> Figure:
 
 
 @as_svg
-def _over_choices(sweep: Sweep) -> Figure:
+def _over_choices(sweep: Sweep, lead: Lead) -> Figure:
     series, values = _series(sweep), [point.value for point in sweep.points]
     figure = new_figure(1.2 + len(values) * (0.15 + 0.14 * len(series)))
     axes = figure.subplots()
@@ -139,8 +147,9 @@ def _over_choices(sweep: Sweep) -> Figure:
         for number, (value, method) in enumerate(points):
             label = None if number else _label(name, points)
             row = values.index(value) + shift
-            whisker(axes, row, method.wer, method.ci95, label=label, **style)
+            if (found := lead.of(method)) is not None:
+                whisker(axes, row, found, lead.interval(method), label=label, **style)
     label_rows(axes, [str(value)[-24:] for value in values])
-    axes.set_xlabel("Test WER (%)")
+    axes.set_xlabel(f"Test {lead.name} (%)")
     figure.legend(loc="outside upper center", ncols=3)
     return figure

@@ -15,19 +15,19 @@ from fcpfl_app.report.finding import (
     verdict_sentences,
 )
 from fcpfl_app.report.formats import percent
-
-_AGAINST_PRETRAINED = {
-    "better": "a clear improvement",
-    "worse": "clearly worse",
-    "no clear difference": "no clear difference",
-}
+from fcpfl_app.report.recognition import recipe
+from fcpfl_app.report.recognition.lead import LEADS
 
 
 def describe(results: RecognitionResults) -> Finding:
     verdicts = _verdicts(results)
     return Finding(
         _headline(results, verdicts),
-        paragraphs(list(_details(results, verdicts))),
+        paragraphs(
+            list(_details(results, verdicts)),
+            list(recipe.gains(results)),
+            list(recipe.choices(results)),
+        ),
         list(_cautions(results)),
     )
 
@@ -47,19 +47,20 @@ def _verdicts(results: RecognitionResults) -> dict[str, Verdict]:
 
 
 def _headline(results: RecognitionResults, verdicts: Mapping[str, Verdict]) -> str:
-    method = results.methods[results.exported]
+    method, lead = results.methods[results.exported], LEADS[results.lead_metric]
     text = (
         f"{on_speakers(method.speakers, results.synthetic)}, {results.exported} made "
-        f"{100 * method.wer:.1f} errors per 100 words"
+        f"{lead.per_100(method)} errors per 100 {lead.unit}"
     )
     if results.exported != PRETRAINED:
-        text += f", against {100 * results.methods[PRETRAINED].wer:.1f} before training"
+        text += f", against {lead.per_100(results.methods[PRETRAINED])} before training"
     if PRETRAINED in verdicts:
-        text += f": {_AGAINST_PRETRAINED[verdicts[PRETRAINED]]}"
+        text += f": {recipe.CHANGES[verdicts[PRETRAINED]]}"
     return f"{text}."
 
 
 def _details(results: RecognitionResults, verdicts: Mapping[str, Verdict]) -> Iterator[str]:
+    lead = LEADS[results.lead_metric]
     if results.exported != PRETRAINED and PRETRAINED not in verdicts:
         yield "That difference was not tested, so it may be chance. Resume the run to test it."
     if len(results.methods) > 2 or results.exported == PRETRAINED:
@@ -76,13 +77,13 @@ def _details(results: RecognitionResults, verdicts: Mapping[str, Verdict]) -> It
         )
     elif results.exported == "local":
         yield "Each site trained its own model, and was scored with it."
-    if len(by_seed := results.methods[results.exported].wer_by_seed) > 1:
+    if len(by_seed := lead.by_seed(results.methods[results.exported])) > 1:
         yield (
             f"The figures are means over {len(by_seed)} training seeds. The first seed is the one "
-            f"that is kept, and it made {100 * by_seed[0]:.1f} errors per 100 words."
+            f"that is kept, and it made {100 * by_seed[0]:.1f} errors per 100 {lead.unit}."
         )
     if sweep := results.sweep:
-        why = "had the lowest dev WER" if sweep.chosen_on_dev else "was the first that ran"
+        why = f"had the lowest dev {lead.name}" if sweep.chosen_on_dev else "was the first that ran"
         yield f"These figures are for {sweep.key} = {sweep.chosen}, which {why}."
 
 
@@ -90,6 +91,7 @@ def _cautions(results: RecognitionResults) -> Iterator[str]:
     protocol = results.protocol
     if results.synthetic:
         yield SYNTHETIC
+    yield from recipe.decoder_cautions(results.decoder)
     if protocol.seen_speaker_share:
         yield "Test speakers were also heard in training, so expect more errors on new people."
     if protocol.seen_text_share > 0.2:

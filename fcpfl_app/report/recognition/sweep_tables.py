@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from fcpfl_app.metrics.results.recognition import Sweep
 from fcpfl_app.report.formats import percent
-from fcpfl_app.report.table import DIFFERENCE, Record, Table, as_record, field, p_value, rate
+from fcpfl_app.report.recognition.lead import Lead
+from fcpfl_app.report.table import DIFFERENCE, Record, Table, as_record, field, p_value
 
 
-def every_table(sweep: Sweep) -> Iterator[Table]:
-    yield scores(sweep)
+def every_table(sweep: Sweep, lead: Lead) -> Iterator[Table]:
+    yield scores(sweep, lead)
     if sweep.comparisons:
         yield _comparisons(sweep)
     yield _stability(sweep)
 
 
-def scores(sweep: Sweep) -> Table:
+def scores(sweep: Sweep, lead: Lead) -> Table:
     records: list[Record] = []
     for point in sweep.points:
         if point.refused:
@@ -32,8 +33,8 @@ def scores(sweep: Sweep) -> Table:
     columns = {
         sweep.key: field("value"),
         "Method": field("method"),
-        "Dev WER": lambda r: percent(r.get("dev_wer")),
-        "Test WER (95% interval)": rate(),
+        f"Dev {lead.name}": lambda r: percent(r.get(f"dev_{lead.key}")),
+        f"Test {lead.name} (95% interval)": lead.column,
         "Utterances per cluster": field("mean_members", ".0f"),
         "Primary/valid": field("primary_valid_ratio", ".2f"),
     }

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from fcpfl_app.metrics.results.recognition import PRETRAINED, RecognitionResults, SiteGains
 from fcpfl_app.report.formats import percent
 from fcpfl_app.report.recognition import cluster_tables, sweep_tables
-from fcpfl_app.report.table import DIFFERENCE, Record, Table, as_record, field, rate
+from fcpfl_app.report.recognition.lead import LEADS
+from fcpfl_app.report.table import DIFFERENCE, Column, Record, Table, as_record, field, rate
 
-_SCORES = {"WER (95% interval)": rate(), "CER (95% interval)": rate("cer", "cer_ci95")}
 _TEST = {**DIFFERENCE, "Effect size": field("effect_size", "+.2f")}
 
 
 def every_table(results: RecognitionResults) -> Iterator[Table]:
     """The tables that these results allow. The template places each by its name."""
     if results.sweep:
-        yield from sweep_tables.every_table(results.sweep)
+        yield from sweep_tables.every_table(results.sweep, LEADS[results.lead_metric])
     yield _methods(results)
+    yield from (t for t in (decoders(results), _gains(results)) if t.records)
     yield from (_against(results, name) for name, table in results.comparisons.items() if table)
     if results.site_gains:
         yield _site_gains(results, results.site_gains)
@@ -23,6 +24,11 @@ def every_table(results: RecognitionResults) -> Iterator[Table]:
     yield _cost(results)
     yield from (t for t in (_sites(results), _groups(results), _rounds(results)) if t.records)
     yield _data(results)
+
+
+def _scores(results: RecognitionResults) -> dict[str, Column]:
+    leads = sorted(LEADS.values(), key=lambda lead: lead.key != results.lead_metric)
+    return {f"{lead.name} (95% interval)": lead.column for lead in leads}
 
 
 def _named(record: Record) -> str:
@@ -35,10 +41,54 @@ def _methods(results: RecognitionResults) -> Table:
         {"method": name, **as_record(method, "summary", "federated")}
         for name, method in results.methods.items()
     ]
-    columns = {"Method": _named, **_SCORES}
+    columns = {"Method": _named, **_scores(results)}
     if results.config["repeats"] != 1:
-        columns["WER by seed"] = lambda r: ", ".join(map(percent, r["wer_by_seed"]))
+        key = f"{results.lead_metric}_by_seed"
+        title = f"{LEADS[results.lead_metric].name} by seed"
+        columns[title] = lambda r: ", ".join(map(percent, r.get(key, ())))
     return Table("methods", {**columns, "What it is": field("summary")}, records)
+
+
+def decoders(results: RecognitionResults) -> Table:
+    """Each method's score without the decoder and with it."""
+    lead = LEADS[results.lead_metric]
+    records = [
+        {
+            "method": name,
+            "metric": lead.key,
+            "greedy": lead.of(method.greedy),
+            "greedy_ci95": lead.interval(method.greedy),
+            "decoded": lead.of(method),
+            "decoded_ci95": lead.interval(method),
+        }
+        for name, method in results.methods.items()
+        if method.greedy
+    ]
+    columns = {
+        "Method": field("method"),
+        f"Greedy {lead.name}": rate("greedy", "greedy_ci95"),
+        "With the decoder": rate("decoded", "decoded_ci95"),
+    }
+    return Table("decoders", columns, records)
+
+
+def _gains(results: RecognitionResults) -> Table:
+    records = [
+        {"change": change, "method": name, **as_record(test)}
+        for name, method in results.methods.items()
+        for change, test in (
+            ("training, both greedy", method.greedy_training_gain),
+            ("the decoder", method.decoder_gain),
+        )
+        if test
+    ]
+    columns = {
+        "Method": field("method"),
+        "Effect of": field("change"),
+        "Verdict": field("verdict"),
+        **DIFFERENCE,
+    }
+    return Table("gains", columns, records)
 
 
 def _against(results: RecognitionResults, reference: str) -> Table:
@@ -52,6 +102,7 @@ def _against(results: RecognitionResults, reference: str) -> Table:
 
 def _site_gains(results: RecognitionResults, gains: SiteGains) -> Table:
     method, reference = results.methods[gains.method].sites, results.methods[gains.reference].sites
+    lead = LEADS[results.lead_metric]
     records = [
         {
             "site": site,
@@ -60,6 +111,8 @@ def _site_gains(results: RecognitionResults, gains: SiteGains) -> Table:
             "speakers": method[site].speakers,
             "reference_wer": reference[site].wer,
             "method_wer": method[site].wer,
+            f"reference_{lead.key}": lead.of(reference[site]),
+            f"method_{lead.key}": lead.of(method[site]),
             **as_record(entry),
         }
         for site, entry in gains.sites.items()
@@ -67,8 +120,8 @@ def _site_gains(results: RecognitionResults, gains: SiteGains) -> Table:
     columns = {
         "Site": field("site"),
         "Verdict": field("verdict"),
-        gains.reference: lambda r: percent(r["reference_wer"]),
-        gains.method: lambda r: percent(r["method_wer"]),
+        gains.reference: lambda r: percent(r[f"reference_{lead.key}"]),
+        gains.method: lambda r: percent(r[f"method_{lead.key}"]),
         **_TEST,
         "Speakers": field("speakers"),
     }
@@ -84,7 +137,7 @@ def _sites(results: RecognitionResults) -> Table:
     columns = {
         "Site": field("site"),
         "Method": field("method"),
-        **_SCORES,
+        **_scores(results),
         "Speakers": field("speakers"),
     }
     return Table("sites", columns, records)
@@ -100,22 +153,24 @@ def _groups(results: RecognitionResults) -> Table:
     columns = {
         "Group": lambda r: f"{r['column']}: {r['group']}",
         "Method": field("method"),
-        **_SCORES,
+        **_scores(results),
         "Speakers": field("speakers"),
     }
     return Table("groups", columns, records)
 
 
 def _rounds(results: RecognitionResults) -> Table:
+    lead = LEADS[results.lead_metric]
     records = [
         {"method": name, **as_record(entry)}
+        | ({} if method.best_round is None else {"kept": entry.round == method.best_round})
         for name, method in results.methods.items()
         for entry in method.history
     ]
     columns = {
         "Method": field("method"),
-        "Round": field("round"),
-        "Dev WER": lambda r: percent(r["dev_wer"]),
+        "Round": lambda r: f"{r['round']}{' (kept)' if r.get('kept') else ''}",
+        f"Dev {lead.name}": lambda r: percent(r.get(f"dev_{lead.key}")),
         "Training loss": field("loss", ".1f"),
     }
     return Table("rounds", columns, records)
@@ -144,6 +199,7 @@ def _data(results: RecognitionResults) -> Table:
         for split, amount in site.splits.items():
             notes = [f"{n} left out: {why}" for why, n in site.left_out.items() if split == "train"]
             notes += ["withheld: too few speakers"] * (split in site.withheld)
+            notes += ["set aside from training"] * (split == "dev" and site.dev_from_train)
             records.append(
                 {"holder": name, "split": split, **as_record(amount), "note": "; ".join(notes)}
             )
