@@ -9,7 +9,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import read_versioned
 from fcpfl_app.base.values import Value
 
-FORMAT = 1
+FORMAT, RECOGNISER_FORMAT = 1, 2  # a classifier's card has never changed
 _CARD = "model.json"
 _COMMANDS = {"asr": "transcribe", "screening": "predict"}
 C = TypeVar("C", bound=Value)
@@ -19,22 +19,34 @@ def weights_path(folder: Path, number: int) -> Path:
     return folder / f"model-{number}.safetensors"
 
 
-def _card_content(folder: Path) -> dict[str, Any]:
-    path = folder / _CARD
-    if not path.is_file():
+def is_exported(folder: Path) -> bool:
+    return (folder / _CARD).is_file()
+
+
+def _read_card(folder: Path) -> tuple[int, dict[str, Any]]:
+    if not is_exported(folder):
         inside = folder / "model"
         cure = f"Give {inside}." if inside.is_dir() else "Give the model folder of a finished run."
         raise InputError(f"{folder} is not an exported model. {cure}")
-    return read_versioned(path, FORMAT)
+    content = read_versioned(
+        folder / _CARD, RECOGNISER_FORMAT, {1: lambda old: old | {"format": 1}}
+    )
+    if content.get("task") == "screening":
+        return FORMAT, read_versioned(folder / _CARD, FORMAT)
+    return content.pop("format", RECOGNISER_FORMAT), content
+
+
+def format_of(folder: Path) -> int:
+    return _read_card(folder)[0]
 
 
 def task_of(folder: Path) -> Literal["asr", "screening"]:
     """The task of an exported model. Raises InputError if the folder holds none."""
-    return "screening" if _card_content(folder).get("task") == "screening" else "asr"
+    return "screening" if _read_card(folder)[1].get("task") == "screening" else "asr"
 
 
 def card_of(folder: Path, kind: type[C], task: str) -> C:
-    content = _card_content(folder)
+    content = _read_card(folder)[1]
     if (found := content.get("task", "asr")) != task and found in _COMMANDS:
         raise InputError(f"{folder} is a model for {found}. Use fcpfl {_COMMANDS[found]}.")
     try:

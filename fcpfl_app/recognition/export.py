@@ -1,19 +1,24 @@
-"""The exported model: a folder of safetensors and JSON that needs nothing else."""
+"""The exported model: a folder that needs nothing else."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import atomic_folder, write_versioned
-from fcpfl_app.base.model_folder import FORMAT, card_of, weights_path
+from fcpfl_app.base.files import atomic_folder, content_hash, write_atomically, write_versioned
+from fcpfl_app.base.model_folder import RECOGNISER_FORMAT, card_of, weights_path
 from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.clustering.router import Router
+from fcpfl_app.corpus.textfile import read_bytes
 from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech import language_models
 from fcpfl_app.speech.backbone import Backbone, copy_backbone
+from fcpfl_app.speech.decoder_spec import DecoderSpec
 from fcpfl_app.speech.spec import ModelSpec
 
 Files = dict[str, list[int]]  # for each site, the file that holds each network
+_LANGUAGE_MODEL = "language-model"
+_GREEDY = DecoderSpec()
 
 
 class StoredRouter(Router):
@@ -21,13 +26,14 @@ class StoredRouter(Router):
 
 
 class Card(Value):
-    """model.json. Format 1 has a file for each network, and says whose parts they are thus."""
+    """model.json. There is a file for each network, and `slots` says whose they are."""
 
     method: str
     synthetic: bool
     model: ModelSpec
     router: StoredRouter
     slots: list[int] | Files  # for everyone, or by site where sites have different models
+    decoder: DecoderSpec = _GREEDY  # format 1 has none
 
     @classmethod
     def of(
@@ -37,10 +43,18 @@ class Card(Value):
         model: ModelSpec,
         layout: Layout,
         by_site: Files | None = None,
+        decoder: DecoderSpec = _GREEDY,
     ) -> "Card":
         router = StoredRouter(**dict(layout.router), blended=layout.mixes_adapters)
         slots = list(range(len(layout.networks))) if by_site is None else by_site
-        return cls(method=method, synthetic=synthetic, model=model, router=router, slots=slots)
+        return cls(
+            method=method,
+            synthetic=synthetic,
+            model=model,
+            router=router,
+            slots=slots,
+            decoder=decoder,
+        )
 
     @property
     def layout(self) -> Layout:
@@ -54,13 +68,23 @@ def export(folder: Path, card: Card, backbone: Backbone, files: Iterable[Weights
     with atomic_folder(folder) as new:
         if card.slots:
             copy_backbone(backbone, new / "backbone")
+            if digest := card.decoder.own_digest:
+                write_atomically(new / _LANGUAGE_MODEL, language_models.content(digest))
         for number, weights in enumerate(files):
             write_weights(weights_path(new, number), weights)
-        write_versioned(new / "model.json", FORMAT, card.model_dump(mode="json"))
+        write_versioned(new / "model.json", RECOGNISER_FORMAT, card.model_dump(mode="json"))
 
 
 def read_card(folder: Path) -> Card:
     return card_of(folder, Card, "asr")
+
+
+def restore_language_model(folder: Path, digest: str) -> None:
+    """Put the folder's copy of a user's language model where decoders look for it."""
+    path = folder / _LANGUAGE_MODEL
+    if not path.is_file() or content_hash(path) != digest:
+        raise InputError(f"{path} is missing or damaged. Copy the whole model folder again.")
+    language_models.keep(read_bytes(path), digest)
 
 
 def read_networks(folder: Path, card: Card, site: str | None) -> list[Weights]:

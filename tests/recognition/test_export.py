@@ -86,6 +86,6 @@ def test_a_wrong_damaged_or_newer_model_is_named(plain, tmp_path):
     (model / "model-1.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match=r"model-1.safetensors is missing or damaged"):
         Transcriber(model)
-    (model / "model.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
+    (model / "model.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(InputError, match=r"has format 3.*Upgrade"):
         Transcriber(model)
