@@ -1,29 +1,72 @@
-"""The one normalisation of transcripts, for training and for scoring."""
+"""Transcripts as plain words: the text that is scored, and the text that a model is taught."""
 
+import re
+import string
 import unicodedata
 from functools import lru_cache
 
-from fcpfl_app.corpus import numerals
+import regex
+
+from fcpfl_app.corpus import languages, numerals
 
 _APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u02bc`\u00b4\u2032", "'"))
 # Unicode does not take these for a letter with an accent.
 _PLAIN = {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i"}
+_ENGLISH_LETTERS = frozenset(string.ascii_uppercase + "'")
+_DOTTED_CAPITAL_I = ("tr", "az")
+# Characters that have no shape, and the Arabic stroke that only stretches a word.
+_UNSEEN = regex.compile(r"[\p{Cf}\p{Variation_Selector}\u0640]")
+_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}']*")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
+# Hebrew and Arabic vowel points, which most writers leave out.
+_OPTIONAL_POINTS = re.compile("[\u0591-\u05c7\u064b-\u0652\u0670]")
+_SPACE_BESIDE_OTHER_SCRIPT = regex.compile(r"(?<![\p{Latin}\d]) | (?![\p{Latin}\d])")
 
 
-def normalise(text: str, letters: frozenset[str]) -> str:
-    """Spell `text` in the model's `letters`, with punctuation as word breaks.
+def scoring_text(text: str, language: str) -> str:
+    """The words that are scored, in references and hypotheses alike. No model has a say in them."""
+    if languages.base(language) == languages.ENGLISH:
+        return normalise(text, _ENGLISH_LETTERS, language).casefold()
+    # Folding makes the German sharp s "ss", as capitals do. It also takes Greek's final sigma.
+    folded = re.sub(r"(?<=\w)\u03c3\b", "\u03c2", plain_words(text, language).casefold())
+    words = _OPTIONAL_POINTS.sub("", unicodedata.normalize("NFC", folded))
+    return words if languages.has_spaces(language) else _SPACE_BESIDE_OTHER_SCRIPT.sub("", words)
 
-    A letter or digit that the model cannot write stays, so that it is scored as an error.
+
+def plain_words(text: str, language: str) -> str:
+    """In lower case and the language's own spelling, with numerals spelt and no punctuation."""
+    if languages.base(language) == languages.ENGLISH:
+        return scoring_text(text, language)
+    seen = _UNSEEN.sub("", _THOUSANDS_SPACE.sub("", text.translate(_APOSTROPHES)))
+    usual = unicodedata.normalize("NFKC", seen)
+    # NFKC splits the Thai and Lao vowel "am", which is written and counted as one character.
+    usual = usual.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
+    spelled = numerals.spelled_in(usual, language)
+    if languages.base(language) in _DOTTED_CAPITAL_I:
+        spelled = spelled.replace("I", "\u0131")
+    lower = unicodedata.normalize("NFC", spelled.replace("\u0130", "i").lower())
+    return " ".join(map(_unquoted, _WORD.findall(_UNSEEN.sub("", lower))))
+
+
+def normalise(text: str, letters: frozenset[str], language: str | None = None) -> str:
+    """Spell `text` in a model's `letters`, with punctuation as word breaks.
+
+    A letter or digit that the model cannot write stays. With no `language`, this is also the
+    text that is scored, and numerals are spelt only if the letters are English.
     """
     composed = unicodedata.normalize("NFC", text.translate(_APOSTROPHES))
-    if _is_english(letters):
+    if are_english(letters) if language is None else languages.base(language) == languages.ENGLISH:
         composed = numerals.spelled(composed)
+    elif language is not None:
+        composed = plain_words(composed, language)
+        if languages.base(language) in _DOTTED_CAPITAL_I and "\u0130" in letters:
+            composed = composed if "i" in letters else composed.replace("i", "\u0130")
     words = "".join(_spell(character, letters) for character in composed).split()
     return " ".join(word for word in map(_unquoted, words) if word)
 
 
 @lru_cache(maxsize=8)
-def _is_english(letters: frozenset[str]) -> bool:
+def are_english(letters: frozenset[str]) -> bool:
     """A model that writes accents or other scripts needs its own language's number words."""
     return all(letter.isascii() and not letter.isdigit() for letter in letters)
 

@@ -23,7 +23,9 @@ class FirstPass:
 
 def first_pass(runner: Runner, clips: Sequence[Clip]) -> list[FirstPass]:
     recogniser, cache = runner.recogniser, runner.cache
-    kind = f"{recogniser.backbone.digest}/first pass" if cache.disk else ""
+    backbone = recogniser.backbone
+    spoken = f" in {backbone.language}" if backbone.language else ""
+    kind = f"{backbone.digest}/first pass{spoken}" if cache.disk else ""
     entries = {i: entry for i, clip in enumerate(clips) if (entry := cache.get(clip, kind))}
     new = [index for index in range(len(clips)) if index not in entries]
     for at, found in runner.recognise(recogniser.pretrained, [clips[index] for index in new]):

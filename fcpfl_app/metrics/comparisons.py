@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from fcpfl_app.metrics.counts import ErrorCounts
-from fcpfl_app.metrics.intervals import Estimate, rate
+from fcpfl_app.metrics.intervals import WORDS, Estimate, rate
 
 ALPHA = 0.05
 FEWEST_SPEAKERS = 5  # with fewer, a p-value rests on normality alone
@@ -26,9 +26,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [float(p) for p in adjusted[np.argsort(order)]]
 
 
-def difference(method: Sequence[ErrorCounts], reference: Sequence[ErrorCounts]) -> dict[str, Any]:
-    """The method's WER minus the reference's, with each speaker weighted alike in both."""
-    return paired(rate(method), rate(reference))
+def difference(
+    method: Sequence[ErrorCounts], reference: Sequence[ErrorCounts], unit: int = WORDS
+) -> dict[str, Any]:
+    """The method's rate minus the reference's, with each speaker weighted alike in both."""
+    return paired(rate(method, unit), rate(reference, unit))
 
 
 def paired(first: Estimate, second: Estimate) -> dict[str, Any]:
@@ -46,8 +48,10 @@ def paired(first: Estimate, second: Estimate) -> dict[str, Any]:
     }
 
 
-def family(pairs: Mapping[str, Pair]) -> dict[str, dict[str, Any]]:
-    return corrected({name: difference(*pair) for name, pair in pairs.items() if pair[0][0].words})
+def family(pairs: Mapping[str, Pair], unit: int = WORDS) -> dict[str, dict[str, Any]]:
+    return corrected(
+        {name: difference(*pair, unit) for name, pair in pairs.items() if pair[0][0].words}
+    )
 
 
 def corrected(

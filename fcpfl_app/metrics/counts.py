@@ -29,6 +29,7 @@ class ErrorCounts(Value):
     utterances: NonNegativeInt
     speakers: NonNegativeInt
     squared_words: NonNegativeInt  # summed over speakers: it tells how unevenly they weigh
+    squared_characters: NonNegativeInt = 0  # the same. Older checkpoints lack it.
     # How each resampling of the speakers moves the first four sums.
     draws: list[Annotated[list[float], Field(min_length=DRAWS, max_length=DRAWS)]] = Field(
         min_length=4, max_length=4
@@ -69,7 +70,8 @@ def resample(by_speaker: dict[str, Floats], utterances: int, secret: bytes) -> E
         random = np.random.default_rng([*secret, *speaker.encode()])
         draws += np.outer(sums, random.standard_normal(DRAWS))
     table = np.array(list(by_speaker.values()))
-    return _of(table.sum(axis=0), utterances, len(table), round(table[:, 1] @ table[:, 1]), draws)
+    squares = np.square(table[:, [1, 3]]).sum(axis=0)
+    return _of(table.sum(axis=0), utterances, len(table), squares, draws)
 
 
 def pool(tallies: Iterable[ErrorCounts]) -> ErrorCounts:
@@ -79,13 +81,13 @@ def pool(tallies: Iterable[ErrorCounts]) -> ErrorCounts:
         np.sum([part.sums for part in parts], axis=0),
         sum(part.utterances for part in parts),
         sum(part.speakers for part in parts),
-        sum(part.squared_words for part in parts),
+        np.sum([[part.squared_words, part.squared_characters] for part in parts], axis=0),
         np.sum([part.draws for part in parts], axis=0),
     )
 
 
 def _of(
-    sums: Floats, utterances: int, speakers: int, squared_words: int, draws: Floats
+    sums: Floats, utterances: int, speakers: int, squares: Floats, draws: Floats
 ) -> ErrorCounts:
     errors, words, character_errors, characters = map(round, sums.tolist())
     return ErrorCounts(
@@ -95,6 +97,7 @@ def _of(
         characters=characters,
         utterances=utterances,
         speakers=speakers,
-        squared_words=squared_words,
+        squared_words=round(squares[0]),
+        squared_characters=round(squares[1]),
         draws=draws.round(6).tolist(),
     )

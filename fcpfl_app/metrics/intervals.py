@@ -11,6 +11,7 @@ from fcpfl_app.base.values import Floats
 from fcpfl_app.metrics.counts import ErrorCounts
 
 WORDS, CHARACTERS = 0, 2  # where each pair of (errors, total) starts among a tally's sums
+UNITS = {"wer": WORDS, "cer": CHARACTERS}
 
 
 _NO_SPREAD = 1e-6
@@ -68,7 +69,10 @@ def rate(repeats: Sequence[ErrorCounts], unit: int = WORDS) -> Estimate:
     total, first = sums[0, unit + 1], repeats[0]
     rates = sums[:, unit] / total
     moves = (draws[unit] - rates.mean() * draws[unit + 1]) / total  # the ratio, to first order
-    return Estimate(rates, moves, first.speakers, max(2, first.words**2 / first.squared_words))
+    effective = first.words**2 / first.squared_words
+    if unit == CHARACTERS and first.squared_characters:
+        effective = first.characters**2 / first.squared_characters
+    return Estimate(rates, moves, first.speakers, max(2, effective))
 
 
 def describe(repeats: Sequence[ErrorCounts]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def adapt(
     for reason, count in checked.counts.items():
         say(f"{count} left out ({reason})")
     train, test = ([u for u in checked.usable if u.row.split == s] for s in ("train", "test"))
-    if not train or not any(backbone.alphabet.normalise(u.row.text) for u in test):
+    if not train or not any(backbone.scoring_text(u.row.text) for u in test):
         raise InputError(
             f"{manifest} leaves no usable {'test' if train else 'train'} rows with text. Adapting "
             "needs a speaker to train on and another to test on: add one, or correct the split."
@@ -127,5 +127,5 @@ def _score(
     runner: Runner, layout: Layout, networks: Sequence[Weights], test: Sequence[Utterance]
 ) -> ErrorCounts:
     texts = scoring.transcription_of(runner, layout, test).of_whole(networks)
-    scored = scoring.beside_references(test, texts, runner.recogniser.backbone.alphabet)
+    scored = scoring.beside_references(test, texts, runner.recogniser.backbone)
     return tally(scored, resampling_secret(test))

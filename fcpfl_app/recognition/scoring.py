@@ -7,7 +7,7 @@ from fcpfl_app.metrics.counts import Scored
 from fcpfl_app.recognition.fusion import Transcription
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.recognition.routing import memberships
-from fcpfl_app.speech.alphabet import Alphabet
+from fcpfl_app.speech.backbone import Backbone
 from fcpfl_app.speech.runner import Runner
 
 
@@ -19,9 +19,9 @@ def transcription_of(
 
 
 def beside_references(
-    utterances: Sequence[Utterance], texts: Sequence[str], alphabet: Alphabet
+    utterances: Sequence[Utterance], texts: Sequence[str], backbone: Backbone
 ) -> list[Scored]:
     return [
-        Scored(utterance.row.speaker, alphabet.normalise(utterance.row.text), text)
+        Scored(utterance.row.speaker, *map(backbone.scoring_text, (utterance.row.text, text)))
         for utterance, text in zip(utterances, texts, strict=True)
     ]

@@ -5,10 +5,11 @@ A family is a subclass of `Backbone` and one of `Recogniser`, listed in `familie
 
 import hashlib
 import json
+import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -16,15 +17,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import content_hash
+from fcpfl_app.corpus import languages, text
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.speech.alphabet import Alphabet
 from fcpfl_app.speech.spec import ModelSpec
 
 if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
     from fcpfl_app.speech.recogniser import Recogniser
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
-CURE = "Set backbone to a Hugging Face CTC model of the wav2vec2 family, by name or folder."
+CURE = "Set backbone to a Parakeet CTC, Whisper or wav2vec2 model, by name or folder."
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Backbone(ABC):
     config: dict[str, Any]
     alphabet: Alphabet
 
+    family: ClassVar[str]  # "wav2vec2", "parakeet" or "whisper"
+    longest_training_seconds: ClassVar[float] = math.inf
     loader: ClassVar[str]  # the name of the transformers class that loads the weights
     files: ClassVar[tuple[str, ...]]  # patterns of those that a copy needs beside the weights
 
@@ -43,6 +49,36 @@ class Backbone(ABC):
 
     @abstractmethod
     def load(self, spec: ModelSpec, device: str) -> "Recogniser": ...
+
+    @property
+    def language(self) -> str | None:
+        return self.alphabet.language
+
+    @property
+    def default_language(self) -> str | None:
+        """None if its letters are another language's, since its files do not say which."""
+        return languages.ENGLISH if text.are_english(self.alphabet.letters) else None
+
+    def knows(self, language: str) -> bool:
+        return language == languages.UNNAMED or self.alphabet.has_script_of(language)
+
+    def speaking(self, language: str | None) -> Self:
+        """The same model, for speech in that language. InputError if it does not know it."""
+        if language is not None and not self.knows(language := languages.standard(language)):
+            raise InputError(
+                f"This {self.family} model does not know the language {language!r}. Correct "
+                "language, or set backbone to a model that knows it, such as openai/whisper-small "
+                "for about a hundred languages."
+            )
+        if language == self.language:
+            return self
+        return replace(self, alphabet=replace(self.alphabet, language=language))
+
+    def scoring_text(self, transcript: str) -> str:
+        """The words that are scored. Given a language, they are the same for every backbone."""
+        if self.language is None:
+            return self.alphabet.normalise(transcript)
+        return text.scoring_text(transcript, self.language)
 
     @property
     @abstractmethod
@@ -102,6 +138,11 @@ class CtcBackbone(Backbone):
 
     @property
     @abstractmethod
+    def tokens(self) -> list[str]:
+        """Each symbol's text. A space is a word boundary, and what is not speech is empty."""
+
+    @property
+    @abstractmethod
     def frame_seconds(self) -> float: ...
 
     @abstractmethod
@@ -122,6 +163,27 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError) as error:
+        raise InputError(f"{path} is missing or unreadable. {CURE}") from error
+
+
+def read_extractor(folder: Path, name: str) -> dict[str, Any]:
+    """The feature extractor's settings."""
+    # transformers 5 saves a processor's extractor inside processor_config.json.
+    nested = folder / "processor_config.json"
+    inner = read_json(nested).get("feature_extractor") if nested.exists() else None
+    extractor = dict(inner or read_json(folder / "preprocessor_config.json"))
+    if extractor.get("sampling_rate", RATE) != RATE:
+        raise InputError(f"{name} does not take {RATE} Hz audio. {CURE}")
+    return extractor
+
+
+def read_tokenizer(folder: Path) -> "Tokenizer":
+    from tokenizers import Tokenizer
+
+    path = folder / "tokenizer.json"
+    try:
+        return Tokenizer.from_file(str(path))
+    except Exception as error:  # the library raises plain exceptions
         raise InputError(f"{path} is missing or unreadable. {CURE}") from error
 
 

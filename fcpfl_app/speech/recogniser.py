@@ -35,7 +35,8 @@ class Recogniser(ABC):
     """`recognise` is safe in threads. Training needs a recogniser to itself."""
 
     def __init__(self, backbone: Backbone, spec: ModelSpec, device: str) -> None:
-        self.backbone, self.spec = backbone, spec
+        self.backbone = backbone.speaking(spec.language) if spec.language else backbone
+        self.spec = spec
         self.device = hardware.pick_device(device)
         self.network = load_network(backbone).requires_grad_(False)
         self._prepare()

@@ -15,6 +15,7 @@ class ModelSpec(Value):
     tuning: Literal["lora", "full"]
     frozen_layers: Natural
     lora_rank: Count
+    language: Text | None = None  # None scores in the backbone's own letters
 
 
 class TrainingSpec(Value):

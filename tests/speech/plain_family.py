@@ -17,6 +17,7 @@ from fcpfl_app.speech.recogniser import Recognised, Recogniser
 class PlainBackbone(Backbone):
     tokenizer: object
 
+    family = "wav2vec2"
     loader, files = "AutoModelForCTC", ("*config.json", "vocab.json")
     layers = property(lambda self: self.config["num_hidden_layers"])
     embedding_width = property(lambda self: self.config["hidden_size"])

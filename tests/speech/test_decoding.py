@@ -16,7 +16,8 @@ from fcpfl_app.speech.wav2vec2.backbone import Wav2Vec2Backbone
 from tests.builders import VOCABULARY
 from tests.speech.test_recogniser import WAVES, build, merged, plain_logits, shaken
 
-BACKBONE = Wav2Vec2Backbone.of(None, {"pad_token_id": 0, "conv_stride": [320]}, VOCABULARY)
+CONFIG = {"pad_token_id": 0, "conv_stride": [320], "vocab_size": len(VOCABULARY)}
+BACKBONE = Wav2Vec2Backbone.of(None, CONFIG, VOCABULARY)
 
 
 def decode(path, decoder=GREEDY):

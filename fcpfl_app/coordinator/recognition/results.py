@@ -169,7 +169,7 @@ def _protocol(
     voices = sum(site.seen_speakers for site in data.values())
     if simulated:
         scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in data]
-        texts = seen(scored, lambda row: inputs.backbone.alphabet.normalise(row.text))
+        texts = seen(scored, lambda row: inputs.backbone.scoring_text(row.text))
         voices = seen(scored, lambda row: row.speaker)
     tested = sum(site.splits["test"].utterances for site in data.values())
     return {

@@ -50,7 +50,7 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
 
 def _describe(request: DescribeDataRequest, data: SiteData) -> DescribeDataReply:
     hardware.pick_device(data.device)  # a missing GPU should show now, and not hours later
-    normalise = data.backbone.alphabet.normalise
+    normalise = data.backbone.scoring_text
     return DescribeDataReply(
         **data.described(),
         test_words=sum(len(normalise(u.row.text).split()) for u in data.splits["test"]),

@@ -26,7 +26,7 @@ def score(request: EvaluateRequest, data: SiteData, runner: Runner, parts: Parts
         if not request.last:
             return EvaluateReply(site=request.site, complete=False)
         texts = transcription.texts()
-    scored = scoring.beside_references(utterances, texts, data.backbone.alphabet)
+    scored = scoring.beside_references(utterances, texts, data.backbone)
     if request.split == "test":
         copies.keep_transcripts(data.node.folder_for(request), request.trial, utterances, scored)
     secret = resampling_secret(utterances)

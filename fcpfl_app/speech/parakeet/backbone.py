@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tokenizers import Tokenizer
 
-from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus import languages
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.speech.alphabet import Alphabet
-from fcpfl_app.speech.backbone import CURE, CtcBackbone, FrameWord, frames_needed, read_json
+from fcpfl_app.speech.backbone import (
+    CtcBackbone,
+    FrameWord,
+    frames_needed,
+    read_extractor,
+    read_tokenizer,
+)
 from fcpfl_app.speech.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -34,15 +40,7 @@ class ParakeetBackbone(CtcBackbone):
 
     @classmethod
     def read(cls, folder: Path, config: dict[str, Any], name: str) -> Self:
-        try:
-            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        except Exception as error:  # the library raises plain exceptions
-            raise InputError(
-                f"{folder / 'tokenizer.json'} is missing or unreadable. {CURE}"
-            ) from error
-        extractor = read_extractor(folder)
-        if extractor.get("sampling_rate", RATE) != RATE:
-            raise InputError(f"{name} does not take {RATE} Hz audio. {CURE}")
+        tokenizer, extractor = read_tokenizer(folder), read_extractor(folder, name)
         letters = frozenset("".join(_pieces(tokenizer).values())) - {" "}
         return cls(folder, config, Alphabet(letters), tokenizer, extractor)
 
@@ -50,6 +48,12 @@ class ParakeetBackbone(CtcBackbone):
         from fcpfl_app.speech.parakeet.recogniser import ParakeetRecogniser
 
         return ParakeetRecogniser(self, spec, device)
+
+    def knows(self, language: str) -> bool:
+        """Word pieces without one accent are English ones."""
+        if self.default_language:
+            return languages.base(language) == self.default_language
+        return super().knows(language)
 
     @property
     def layers(self) -> int:
@@ -134,10 +138,3 @@ def _pieces(tokenizer: Tokenizer) -> dict[int, str]:
         for piece, symbol in tokenizer.get_vocab().items()
         if symbol not in special
     }
-
-
-def read_extractor(folder: Path) -> dict[str, Any]:
-    nested = folder / "processor_config.json"
-    if nested.exists() and (extractor := read_json(nested).get("feature_extractor")):
-        return dict(extractor)
-    return read_json(folder / "preprocessor_config.json")

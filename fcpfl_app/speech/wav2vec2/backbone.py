@@ -1,17 +1,26 @@
 """A wav2vec2 model's letters and frame rate."""
 
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus import languages
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.speech.alphabet import Alphabet
-from fcpfl_app.speech.backbone import CURE, CtcBackbone, FrameWord, frames_needed, read_json
+from fcpfl_app.speech.backbone import (
+    CURE,
+    CtcBackbone,
+    FrameWord,
+    frames_needed,
+    read_extractor,
+    read_json,
+)
 from fcpfl_app.speech.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -19,11 +28,13 @@ if TYPE_CHECKING:
 
 _MARGIN = 0.15  # seconds of silence that trimming leaves
 _FASTEST_SPEECH = 20  # symbols a second
+_NOT_SPEECH = re.compile(r"<.+>|\[.+\]")  # such as <s> and [UNK]
+# The vocabulary of the models that were tuned on LibriSpeech, in its order.
+LIBRISPEECH = ("<pad>", "<s>", "</s>", "<unk>", *"|ETAONIHSRDLUMWCFGYPBVK'XJQZ")
 
 
-def _spoken(ids: dict[str, int], blank: int) -> dict[int, str]:
-    # Longer tokens, such as <s> and <unk>, are not speech.
-    return {i: token for token, i in ids.items() if len(token) == 1 and i != blank}
+def _spoken(ids: dict[str, int], blank: int) -> set[str]:
+    return {token for token, i in ids.items() if i != blank and not _NOT_SPEECH.fullmatch(token)}
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Wav2Vec2Backbone(CtcBackbone):
     delimiter: str
     normalises_input: bool
 
+    family = "wav2vec2"
     files = ("*config.json", "vocab.json", "*tokens*.json")
 
     @classmethod
@@ -43,7 +55,8 @@ class Wav2Vec2Backbone(CtcBackbone):
         delimiter: str = "|",
         normalises_input: bool = True,
     ) -> Self:
-        letters = frozenset(_spoken(ids, config["pad_token_id"]).values()) - {delimiter}
+        spoken = _spoken(ids, config["pad_token_id"]) - {delimiter}
+        letters = frozenset(token for token in spoken if len(token) == 1)
         return cls(folder, config, Alphabet(letters), ids, delimiter, normalises_input)
 
     @classmethod
@@ -58,15 +71,27 @@ class Wav2Vec2Backbone(CtcBackbone):
             delimiter = delimiter["content"]
         if delimiter not in ids:
             raise InputError(f"{name} does not write words letter by letter. {CURE}")
-        extractor = _extractor(folder)
-        if extractor.get("sampling_rate", RATE) != RATE:
-            raise InputError(f"{name} does not take {RATE} Hz audio. {CURE}")
+        extractor = read_extractor(folder, name)
         return cls.of(folder, config, ids, delimiter, extractor.get("do_normalize", True))
 
     def load(self, spec: ModelSpec, device: str) -> "Wav2Vec2Recogniser":
         from fcpfl_app.speech.wav2vec2.recogniser import Wav2Vec2Recogniser
 
         return Wav2Vec2Recogniser(self, spec, device)
+
+    def knows(self, language: str) -> bool:
+        if tuple(sorted(self.ids, key=self.ids.__getitem__)) == LIBRISPEECH:
+            return languages.base(language) == languages.ENGLISH
+        return super().knows(language)
+
+    def speaking(self, language: str | None) -> Self:
+        """A model that was stored with no language never wrote its tokens of several letters."""
+        spoken = super().speaking(language)
+        longer = _spoken(self.ids, self.blank) - self.alphabet.letters - {self.delimiter}
+        groups = frozenset(longer if language else ())
+        if groups == spoken.alphabet.groups:
+            return spoken
+        return replace(spoken, alphabet=replace(spoken.alphabet, groups=groups))
 
     @property
     def layers(self) -> int:
@@ -103,10 +128,11 @@ class Wav2Vec2Backbone(CtcBackbone):
         return list(zip(self.config["conv_kernel"], self.config["conv_stride"], strict=True))
 
     def encode(self, normalised: str) -> list[int]:
-        return [self.ids[symbol] for symbol in normalised.replace(" ", self.delimiter)]
+        symbols = self.alphabet.split(normalised)
+        return [self.ids[self.delimiter if symbol == " " else symbol] for symbol in symbols]
 
     def fits(self, normalised: str, samples: int) -> bool:
-        return frames_needed(normalised) <= self.frames(samples)
+        return frames_needed(self.alphabet.split(normalised)) <= self.frames(samples)
 
     def target(self, normalised: str, samples: int) -> list[int]:
         """With a word break at the end, or the model unlearns the break after a sentence."""
@@ -127,31 +153,25 @@ class Wav2Vec2Backbone(CtcBackbone):
         return slice(kept.start, kept.stop), len(kept) * step
 
     @cached_property
-    def _symbols(self) -> dict[int, str]:
-        return _spoken(self.ids, self.blank)
+    def tokens(self) -> list[str]:
+        written = {self.ids[token]: token for token in self.alphabet.letters | self.alphabet.groups}
+        written[self.ids[self.delimiter]] = " "
+        return [written.get(symbol, "") for symbol in range(self.symbols)]
 
     def words(self, path: Sequence[int], pause: int | None = None) -> list[FrameWord]:
         written, frame = list[FrameWord](), 0
         for token, run in groupby(path):
             length = len(list(run))
             is_pause = token == self.blank and pause is not None and length >= pause
-            if symbol := self.delimiter if is_pause else self._symbols.get(token):
+            if symbol := " " if is_pause else self.tokens[token]:
                 written.append(FrameWord(symbol, frame, frame + length - 1))
             frame += length
         spans = [
             list(span)
-            for is_break, span in groupby(written, key=lambda item: item.text == self.delimiter)
+            for is_break, span in groupby(written, key=lambda item: item.text == " ")
             if not is_break
         ]
         return [
             FrameWord("".join(item.text for item in span), span[0].first_frame, span[-1].last_frame)
             for span in spans
         ]
-
-
-def _extractor(folder: Path) -> dict[str, Any]:
-    # transformers 5 saves a processor's extractor inside processor_config.json.
-    nested = folder / "processor_config.json"
-    if nested.exists() and (extractor := read_json(nested).get("feature_extractor")):
-        return dict(extractor)
-    return read_json(folder / "preprocessor_config.json")
