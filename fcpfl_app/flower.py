@@ -19,7 +19,7 @@ from fcpfl_app.base.writable import check_new
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
-from fcpfl_app.coordinator.recognition.choice import settled
+from fcpfl_app.coordinator.recognition import settling
 from fcpfl_app.coordinator.recognition.exporting import Exporter
 from fcpfl_app.coordinator.recognition.model import FederatedModel
 from fcpfl_app.coordinator.recognition.setup import Setup
@@ -29,7 +29,7 @@ from fcpfl_app.coordinator.recognition.study import Study
 __all__ = ["FcpflStrategy", "PreparedStudy", "prepare"]
 
 # The caller's own loop decides these, or the run config does.
-_NOT_HERE = ("task", "manifest", "methods", "sweep", "repeats", "rounds")
+_NOT_HERE = ("task", "manifest", "methods", "sweep", "repeats", "rounds", "max-rounds")
 
 
 class PreparedStudy(Setup):
@@ -102,5 +102,8 @@ def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> P
         with run_folder.locked(folder), stored_hashes(cache_root()):
             nodes = NodeDirectory(grid, Progress(folder))
             nodes.wait_for(config.sites_to_start, run_folder.members(folder))
-            exporter, model = Study(nodes, settled(config), METHODS).prepare()
+            config = settling.for_study(
+                nodes, settling.with_backbone(nodes, config, METHODS), METHODS
+            )
+            exporter, model = Study(nodes, config, METHODS).prepare()
         return PreparedStudy(exporter, model.record())

@@ -21,12 +21,12 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.model_folder import MODEL
 from fcpfl_app.base.writable import check_cache
 from fcpfl_app.config.layers import parse_sweep
-from fcpfl_app.config.presets import Layer
+from fcpfl_app.config.presets import DEMO, Layer
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.corpus.demo import demo_manifest
 from fcpfl_app.launch import launcher
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
-from fcpfl_app.launch.request import RunRequest, backbone_path, configure
+from fcpfl_app.launch.request import RunRequest, configure
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults, load_results
 
 Results = TypeVar("Results", RecognitionResults, ScreeningResults)
@@ -174,9 +174,7 @@ def sweep(
     with public_call(progress) as report:
         request = _request("asr", manifest, out, config, resume, superlink, keys)
         text = _sweep_text(over)
-        key, values = parse_sweep(text)
-        if key == "backbone":
-            text = f"backbone={','.join(map(backbone_path, values))}"
+        key, _ = parse_sweep(text)
         chosen = as_layer({"sweep": text, "methods": methods})
         return _run(RecognitionResults, request, report, chosen, _SWEEP_METHODS.get(key, ""))
 
@@ -223,7 +221,7 @@ def demo(
         if resume and out is None:
             raise InputError("--resume needs the run's folder. Add --out RUN.")
         folder = out or run_folder.unused(Path("runs/demo"))
-        request = RunRequest("asr", None, folder, as_layers(config, {}), resume)
+        request = RunRequest("asr", None, folder, as_layers(config, {}), resume, defaults=DEMO)
         resolved = configure(request, METHODS, report, {})
         check_cache()
         report(ProgressEvent("note", "Preparing the demo corpus (synthetic speech)"))

@@ -56,6 +56,17 @@ def starter(
 
 
 @app.command()
+def download(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model's name on Hugging Face.")],
+) -> None:
+    """Hospital: fetch a pre-trained model, since the node never downloads one."""
+    from fcpfl_app.coordinator import downloads
+
+    folder = downloads.download(name, print).folder
+    print(f"{name} is in {folder}. A run may use it if site.toml lists it under backbones.")
+
+
+@app.command()
 def keygen(folder: SiteFolder) -> None:
     """Hospital: make the node's key. Only the public half is ever sent."""
     from fcpfl_app.deploy import certificates

@@ -1,6 +1,7 @@
 """The run config as a frozen, validated object."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,8 +11,13 @@ from fcpfl_app.config.presets import SCREENING_PRESETS
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.screening.names import FEATURE_SETS, MODELS, PARADIGMS, FeatureSet, Model, Paradigm
 
+if TYPE_CHECKING:  # it loads NumPy, which the command's help does without
+    from fcpfl_app.speech.spec import Augmentation
+
 FORMAT = 2
-AUGMENTATIONS = ("masks", "speed", "noise")
+AUGMENTATIONS: "tuple[Augmentation, ...]" = ("masks", "speed", "noise")
+# The keys that may name a file, with their values that do not.
+FILE_KEYS = {"language-model": ("auto", "none"), "vocabulary": ("", "none")}
 Name = TypeVar("Name", bound=str)
 SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
 SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
@@ -55,8 +61,8 @@ class Config(BaseModel):
     language: Annotated[
         str,
         Field(
-            pattern=r"^(auto|none|[a-z]{2,3})$",
-            description='"auto", "none" or a language code in small letters, such as "en" or "de"',
+            pattern=r"^(auto|none|[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8})*)$",
+            description='"auto", "none" or a language code such as "en", "de" or "pt-BR"',
         ),
     ]
     tuning: Literal["lora", "full"]
@@ -129,7 +135,7 @@ class Config(BaseModel):
         return None if self.features == "auto" else listed(self.features.replace("+", ","))
 
     @property
-    def augmentation_names(self) -> tuple[str, ...] | None:
+    def augmentation_names(self) -> "tuple[Augmentation, ...] | None":
         """None for "auto". The order is fixed, so that one set always trains the same way."""
         if self.augmentation == "auto":
             return None
@@ -140,6 +146,21 @@ class Config(BaseModel):
     @property
     def language_code(self) -> str | None:
         return None if self.language == "none" else self.language
+
+    @property
+    def is_english(self) -> bool:
+        """Whether a backbone is to be chosen for English. `language` is in its standard form."""
+        return self.language.partition("-")[0] in ("auto", "none", "en")
+
+    @property
+    def decoder_files(self) -> dict[str, Path]:
+        """The user's own, by key."""
+        own = {"language-model": self.language_model, "vocabulary": self.vocabulary}
+        return {key: Path(text) for key, text in own.items() if names_file(key, text)}
+
+    @property
+    def swept_key(self) -> str:
+        return self.sweep.partition("=")[0].strip()
 
     @property
     def most_rounds(self) -> int:
@@ -167,6 +188,10 @@ class Config(BaseModel):
         # Without out and resume, so that reusing the file cannot aim at the old run.
         kept = {key: value for key, value in self.values().items() if key not in ("out", "resume")}
         return tomli_w.dumps({"format": FORMAT, **kept})
+
+
+def names_file(key: str, text: str) -> bool:
+    return key in FILE_KEYS and text not in FILE_KEYS[key]
 
 
 def listed(text: str) -> tuple[str, ...]:

@@ -13,13 +13,14 @@ from fcpfl_app.base.choices import check_choice, hint
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import LARGEST
 from fcpfl_app.config.keys import (
+    FILE_KEYS,
     FORMAT,
     Config,
     applies,
     listed,
 )
-from fcpfl_app.config.presets import FORMAT_1, PRESETS, SCREENING_PRESETS, Layer
-from fcpfl_app.corpus import textfile
+from fcpfl_app.config.presets import FORMAT_1, PAPER_AUTO, PRESETS, SCREENING_PRESETS, Layer
+from fcpfl_app.corpus import languages, textfile
 from fcpfl_app.features.names import ELEVEN
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.speech.stock import WAV2VEC2
@@ -55,6 +56,8 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
             check_choice("preset", str(layer["preset"]), presets)
             values.update(presets[layer["preset"]])
         values.update(layer)
+    if task == "asr" and values["preset"] == "paper":
+        values |= {key: value for key, value in PAPER_AUTO.items() if values[key] == "auto"}
     if task == "screening" and values["backbone"] == "auto":
         values["backbone"] = WAV2VEC2  # its embeddings are features, and no words are scored
     try:
@@ -73,6 +76,8 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
             raise InputError(f"{key} has no effect when task is {task!r}. Leave it out.")
     _ = config.feature_set_names, config.model_names, config.paradigm_names  # each checks itself
     _ = config.augmentation_names
+    if config.language not in ("auto", "none"):
+        config = config.model_copy(update={"language": languages.standard(config.language)})
     for name in (config.method, *config.method_names):
         check_choice("method", name, catalogue)
     if config.sweep:
@@ -132,10 +137,14 @@ def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
     _check_keys({key: text})
     if key in ("manifest", "out", "resume", "sweep", "methods", "task", "site-manifest"):
         raise InputError(f"{key} says what to run, so it cannot be swept. Make a run for each.")
+    if key == "language":
+        raise InputError("language decides which words are scored, so it cannot be swept.")
     words = (*ELEVEN, "auto") if (key, text) == ("features", "each") else listed(text)
     values = list(dict.fromkeys(parse_setting(f"{key}={word}")[1] for word in words))
     if len(values) < 2:
         raise InputError(f"A sweep needs two values or more, as in clusters=2,3,4, not {sweep!r}.")
+    if key == "backbone" and "auto" in values:
+        raise InputError('A sweep over backbones needs their names, so replace "auto" with one.')
     return key, values
 
 
@@ -149,5 +158,7 @@ def points(config: Config, catalogue: Catalogue) -> list[tuple[Any, Config]]:
         own = {key: value, "sweep": "", "out": str(Path(config.out) / "points" / str(number))}
         if key == "method":
             own["methods"] = ""
+        if (key, value) == ("decoder", "greedy"):  # the files are for the other value
+            own |= {name: defaults()[name] for name in FILE_KEYS}
         found.append((value, resolve([config.values(), own], catalogue)))
     return found

@@ -37,6 +37,7 @@ class Progress:
         self._planned: dict[Hashable, float] = {}
         self._work = self._seconds = self._written = 0.0
         self._later = 0.0
+        self.on_plan: Callable[[float], None] = lambda work: None  # hears each plan's total
 
     @property
     def activity(self) -> str:
@@ -54,6 +55,7 @@ class Progress:
     def plan(self, work: dict[Hashable, float], later: float = 0.0) -> None:
         """`later` is a guess at work that is not planned yet."""
         self._planned, self._later = dict(work), later
+        self.on_plan(sum(work.values()) + later)
 
     @contextmanager
     def step(

@@ -68,16 +68,22 @@ def _study(
 
         screening = ScreeningStudy(nodes, config)
         return screening.run(), screening.deliver
-    from fcpfl_app.coordinator.recognition import choice, sweep
+    from fcpfl_app.coordinator.recognition import choice, settling, sweep
     from fcpfl_app.coordinator.recognition.study import Study
     from fcpfl_app.speech import hardware
 
     hardware.tune_memory()
+    config = settling.with_backbone(nodes, config, catalogue)
     if config.sweep:
         study, found = sweep.run(nodes, config, catalogue)
     else:
-        study = Study(nodes, choice.settled(config), catalogue)
+        config = settling.for_study(nodes, config, catalogue)
+        study = Study(nodes, config, catalogue)
+        settling.announce_time(nodes, config)
         found = study.run()
+    name = found["config"]["backbone"]  # in a sweep, that of the chosen value
+    named = choice.Choice(name=name, reason="The run's settings name it.")
+    found["backbone"] = (choice.recorded(Path(config.out), name) or named).model_dump()
     study.export(Path(config.out) / MODEL)
     return found, study.deliver
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from fcpfl_app import __version__
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import read_versioned, write_atomically, write_versioned
+from fcpfl_app.base.files import content_hash, read_versioned, write_atomically, write_versioned
 from fcpfl_app.base.writable import check_writable
 from fcpfl_app.config import layers as configuration
 from fcpfl_app.config.keys import Config
@@ -25,11 +25,11 @@ from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.metrics.results import RESULTS_FORMAT
 from fcpfl_app.recognition.method import Catalogue
 
-CONFIG, LOG = "config.toml", "flower.log"
+CONFIG, LOG, CHOICE = "config.toml", "flower.log", "backbone.json"
 DISK_FULL = "The coordinator's disk is full. Free some space: the checkpoints are whole."
 APP_LOCK, LAUNCHER_LOCK = ".lock", ".launcher.lock"
 _DATA, _DATA_FORMAT, _ASSIGNMENT_FORMAT = "data.json", 1, 1
-# These change where a run happens or add to it. The data and backbone are compared by content.
+# These change where a run happens or add to it. Data and models are compared by content.
 _FREE_ON_RESUME = {"out", "resume", "manifest", "backbone", "device", "cache-gb", "min-sites"}
 _FREE_ON_RESUME |= {"method", "methods", "group-by", "quorum", "round-timeout"}
 _MAY_RISE = ("rounds", "max-rounds", "repeats", "trials", "test-seeds")
@@ -66,12 +66,35 @@ def _saved(folder: Path) -> Config:
     return Config.model_validate({**configuration.defaults(), **old, **stored})
 
 
+def _rises(folder: Path, key: str, before: Any, now: Any) -> bool:
+    if key not in _MAY_RISE or now == "auto":
+        return False
+    if before != "auto":
+        return bool(now > before)
+    trained = folder.glob("**/checkpoints/*/repeat-*/round-*")
+    if now < (done := max((int(path.name.split("-")[1]) for path in trained), default=0)):
+        raise InputError(
+            f"The run in {folder} has trained {done} rounds already, so set rounds to {done} or "
+            "more, or raise max-rounds."
+        )
+    return True
+
+
+def _file_fingerprints(config: Config) -> dict[str, str]:
+    try:
+        return {f"the {key} file": content_hash(p) for key, p in config.decoder_files.items()}
+    except OSError as error:
+        raise InputError(
+            f"{error.filename} cannot be read ({error.strerror}), so restore it or give its path."
+        ) from error
+
+
 def check(folder: Path, config: Config) -> Config:
     """Refuse what would lose or mix up work. A resumed run keeps the methods that it has."""
     check_place(folder)
     if not (folder / CONFIG).exists():
         names = {path.name for path in folder.glob("*") if not path.match(".*.part")}
-        if names - {APP_LOCK, LAUNCHER_LOCK, LOG, progress.FILE, _FEDERATION}:
+        if names - {APP_LOCK, LAUNCHER_LOCK, LOG, CHOICE, progress.FILE, _FEDERATION}:
             raise InputError(f"{folder} is not empty and holds no run. Choose a new folder.")
         return config
     if not config.resume:
@@ -80,14 +103,15 @@ def check(folder: Path, config: Config) -> Config:
     before = saved.model_dump(by_alias=True)
     chosen = {key: before[key] for key in _CHOSEN if getattr(config, key) == "auto"}
     config = config.model_copy(update=chosen)
+    files = config.decoder_files.keys() & saved.decoder_files.keys()
     for key, value in config.values().items():
-        rises = key in _MAY_RISE and "auto" not in (value, before[key]) and value > before[key]
-        allowed = key in _FREE_ON_RESUME or rises
+        allowed = key in _FREE_ON_RESUME | files or _rises(folder, key, before[key], value)
         if value != before[key] and not allowed:
             raise InputError(
                 f"The run in {folder} has {key} = {before[key]!r}, not {value!r}. "
                 "Resume it unchanged, or choose a new folder."
             )
+    check_data(folder, _file_fingerprints(config))
     methods = dict.fromkeys([*saved.method_names, *config.method_names])
     if len(methods) == 1:
         return config
@@ -129,11 +153,18 @@ def record_data(folder: Path, fingerprints: dict[str, str]) -> None:
     write_versioned(folder / _DATA, _DATA_FORMAT, content)
 
 
+def save_config(folder: Path, config: Config) -> None:
+    """With the content of the files that it names, which may move but not change."""
+    check_data(folder, files := _file_fingerprints(config))
+    write_atomically(folder / CONFIG, config.to_toml())
+    record_data(folder, files)
+
+
 def begin(
     folder: Path, config: Config, fingerprints: dict[str, str], utterances: Iterable[Utterance]
 ) -> None:
     """From here on the folder holds a run."""
-    write_atomically(folder / CONFIG, config.to_toml())
+    save_config(folder, config)
     record_data(folder, fingerprints)
     rows = [{"row": u.row.number, "site": u.row.site, "split": u.row.split} for u in utterances]
     write_versioned(folder / "assignment.json", _ASSIGNMENT_FORMAT, {"rows": rows})

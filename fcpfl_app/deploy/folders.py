@@ -17,7 +17,7 @@ from fcpfl_app.deploy import certificates
 from fcpfl_app.site.policy import POLICY
 from fcpfl_app.speech import families
 from fcpfl_app.speech.backbone import copy_backbone
-from fcpfl_app.speech.stock import WAV2VEC2
+from fcpfl_app.speech.stock import STOCK
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def starter(source: Path, site: str, folder: Path, backbone: str | None) -> bool
     filled = {
         "site": site,
         "superlink": federation.address,
-        "backbones": ["backbone" if found else WAV2VEC2],
+        "backbones": ["backbone"] if found else list(STOCK),
     }
     policy = re.sub(
         r"^(site|superlink|backbones) = .*\n",

@@ -1,37 +1,28 @@
 """Checks the inputs, runs the Flower app, and reports how it went."""
 
 import shutil
-import subprocess
-import sys
 import time
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
-from fcpfl_app.base.errors import NO_GPU, InputError, RunError
+from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.writable import check_cache
 from fcpfl_app.config.keys import Config
-from fcpfl_app.config.layers import points
-from fcpfl_app.coordinator import progress, run_folder
-from fcpfl_app.coordinator.recognition import choice, inputs
-from fcpfl_app.coordinator.screening import inputs as screening_inputs
+from fcpfl_app.coordinator import downloads, progress, run_folder
 from fcpfl_app.corpus import manifest
-from fcpfl_app.launch import remote
+from fcpfl_app.launch import preflight, remote
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.launch.simulation import Poll, resources, simulation
 from fcpfl_app.recognition.method import Catalogue
-from fcpfl_app.screening.names import needs_backbone
-from fcpfl_app.speech import hub
 
 _FULL_DISK_BYTES = 1e6
 _POLL_SECONDS, _REPEAT_SECONDS = 0.5, 5
 _RESUME = "Add --resume to carry on with the same settings, or choose a new --out for others."
 
 
-def _check(config: Config, catalogue: Catalogue, simulated: bool) -> int:
-    """What the ServerApp would refuse is refused before Flower starts. It returns the sites."""
-    if config.task == "screening":
-        return len(screening_inputs.load(config, simulated=simulated).site_names)
-    return len(inputs.load(config, catalogue, simulated=simulated).site_names)
+def _note(report: ProgressCallback, text: str) -> None:
+    report(ProgressEvent("note", text))
 
 
 def _warn_of_encoding(config: Config, report: ProgressCallback) -> None:
@@ -48,24 +39,24 @@ def launch(
     report(ProgressEvent("note", "Checking the settings and the data"))
     if reads_speech := link is None or config.task == "asr":
         check_cache()
-    configs = [choice.settled(point) for _, point in points(config, catalogue)]
-    neural = config.task == "asr" or any(map(needs_backbone, config.feature_set_names))
-    for name in dict.fromkeys(point.backbone for point in configs if neural):
-        if hub.needs_download(name):
-            report(ProgressEvent("note", f"{name} is not here yet, so it will be downloaded"))
-    sites = max(_check(point, catalogue, link is None) for point in configs)
+    ready = preflight.check(config, catalogue, link is None, partial(_note, report))
+    config = ready.config
     if config.manifest and reads_speech:
         _warn_of_encoding(config, report)
     flower: AbstractContextManager[Poll]
     if link:
         flower = remote.running(config, link)
     else:
-        gpus = max(map(_gpus, {point.device for point in configs})) if neural else 0
-        flower = simulation(config, resources(sites, gpus, config.task == "screening"))
+        flower = simulation(config, resources(ready.sites, ready.gpus, config.task == "screening"))
     try:
         with run_folder.locked(folder, run_folder.LAUNCHER_LOCK):
             with run_folder.locked(folder):  # a plain `flwr run` holds only this one
                 (folder / progress.FILE).unlink(missing_ok=True)
+                run_folder.remove_partial_files(folder)
+                if ready.chosen:
+                    ready.chosen.save(folder)
+                elif not (folder / run_folder.CONFIG).exists():  # from an attempt that failed
+                    (folder / run_folder.CHOICE).unlink(missing_ok=True)
             with flower as poll:
                 status, ending = _follow(folder, poll, report)
     except KeyboardInterrupt:
@@ -95,22 +86,9 @@ def _follow(
         told = len(status.lines)
         if ending or status.finished:
             return status, ending
+        downloads.serve(folder, partial(_note, report))
         if status.activity != activity or time.monotonic() - told_at > _REPEAT_SECONDS:
             left = None if status.ends_at is None else max(0.0, status.ends_at - time.time())
             report(ProgressEvent("step", status.activity, left))
             activity, told_at = status.activity, time.monotonic()
         time.sleep(_POLL_SECONDS)
-
-
-def _gpus(device: str) -> int:
-    if device == "cpu":
-        return 0
-    # In another process, so that this one does not hold torch's memory for the whole run.
-    probe = "import torch; print(torch.cuda.device_count() * torch.cuda.is_available())"
-    answer = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
-    if answer.returncode:
-        raise RunError(f"PyTorch does not start. Reinstall it. It said: {answer.stderr[-300:]}")
-    count = int(answer.stdout.split()[-1])
-    if device == "cuda" and not count:
-        raise InputError(NO_GPU)
-    return count

@@ -1,16 +1,18 @@
 """From what a caller asks for to the config of one run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fcpfl_app.base.files import absolute
-from fcpfl_app.config.keys import Config
-from fcpfl_app.config.layers import read_layer, resolve
+from fcpfl_app.config.keys import FILE_KEYS, Config, names_file
+from fcpfl_app.config.layers import parse_sweep, read_layer, resolve
 from fcpfl_app.config.presets import Layer
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.recognition.method import Catalogue
+
+_PATH_KEYS = ("backbone", *FILE_KEYS)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class RunRequest:
     layers: Sequence[Layer]
     resume: bool
     superlink: str | None = None
+    defaults: Layer = field(default_factory=dict)  # under a resumed run's config, and all else
 
 
 def configure(
@@ -43,14 +46,24 @@ def configure(
         "out": str(out),
         "resume": request.resume,
     }
-    config = resolve([*saved, *request.layers, {**fixed, **chosen}], catalogue)
+    config = resolve([request.defaults, *saved, *request.layers, {**fixed, **chosen}], catalogue)
     if usual_methods and not config.methods:
         config = resolve([config.values(), {"methods": usual_methods}], catalogue)
-    located = config.model_copy(update={"backbone": backbone_path(config.backbone)})
-    return run_folder.check(out, located)
+    return run_folder.check(out, _with_absolute_paths(config))
 
 
-def backbone_path(backbone: str) -> str:
-    """Flower's processes have another working folder and home, so a path must be absolute."""
-    folder = Path(backbone).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else backbone
+def _with_absolute_paths(config: Config) -> Config:
+    """Flower's processes have another working folder and home."""
+    values = config.model_dump(by_alias=True)
+    values |= {key: _located(key, values[key]) for key in _PATH_KEYS}
+    if config.swept_key in _PATH_KEYS:
+        key, swept = parse_sweep(config.sweep)
+        values["sweep"] = f"{key}={','.join(_located(key, value) for value in swept)}"
+    return Config.model_validate(values)
+
+
+def _located(key: str, text: str) -> str:
+    path = Path(text).expanduser()
+    if key == "backbone":
+        return str(path.resolve()) if text != "auto" and path.is_dir() else text
+    return str(absolute(path)) if names_file(key, text) else text

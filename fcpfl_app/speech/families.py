@@ -20,7 +20,7 @@ def _config(folder: Path, name: str) -> dict[str, Any]:
     config = read_json(folder / "config.json")
     if (model_type := str(config.get("model_type"))) not in FAMILIES:
         raise InputError(
-            f"{name} is a {model_type} model, which fcpfl cannot train, so set backbone to a "
+            f"{name} is a {model_type} model, which fcpfl does not support, so choose a "
             "Parakeet CTC model, a Whisper model or a CTC model of the wav2vec2 family."
         )
     return config

@@ -30,6 +30,10 @@ _WEIGHTS = (
 )
 
 
+class NotDownloaded(InputError):
+    pass
+
+
 def _has_weights(folder: Path) -> bool:
     weights = weight_files(folder)
     shards = re.search(r"-of-(\d+)", weights[0].name) if weights else None
@@ -125,11 +129,11 @@ def _explained(name: str, download: bool) -> Iterator[None]:
                 f"`fcpfl deploy download {name}` or give its folder."
             ) from error
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise InputError(
+            raise NotDownloaded(
                 f"The disk is too full to download {name}, so free some space or set HF_HOME to "
                 "a folder on another disk."
             ) from error
-        raise InputError(
+        raise NotDownloaded(
             f"The backbone {name!r} is not a folder and could not be downloaded "
             f"({type(error).__name__}), so check the name and the connection, or give a folder."
         ) from error

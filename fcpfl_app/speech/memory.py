@@ -1,4 +1,4 @@
-"""Whether a machine has the memory to train a backbone, judged from the size of its weights."""
+"""Whether a machine has the memory for a backbone, judged from the size of its weights."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from fcpfl_app.speech.backbone import Backbone, weight_files
 
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _USABLE = 0.9  # the operating system keeps the rest
-# In multiples of the weights. Full tuning adds their gradients and Adam's two moments.
-_TRAINING, _LOADING = {"lora": 2.45, "full": 6.0}, 1.5
+# In multiples of the weights, by tuning. Full tuning adds their gradients and Adam's two moments.
+_TRAINING, _LOADING = {"none": 1.0, "lora": 2.45, "full": 6.0}, 1.5
 _PROCESS_BYTES, _CARD_BYTES = 1e9, 0.5e9  # what the libraries take
 
 
@@ -27,18 +27,23 @@ class Machine:
     processes: int = 1  # those that hold PyTorch at one time
 
     def shortage(self, weight_bytes: int, tuning: str) -> str | None:
-        """A clause such as "needs about 8.0 GB of memory, and ...", or None if there is enough."""
+        """A clause such as "needs about 8.0 GB of memory ...", or None if there is enough.
+
+        With the tuning "none", the model only transcribes.
+        """
         libraries, training = self.processes * _PROCESS_BYTES, _TRAINING[tuning] * weight_bytes
         needs = {"memory": (libraries + training, self.memory)}
         if self.cards:
+            on_card = max(weight_bytes, training - weight_bytes)  # no copy is packed for the CPU
             needs = {
                 "memory": (libraries + _LOADING * weight_bytes, self.memory),
-                "GPU memory": (_CARD_BYTES + training - weight_bytes, min(self.cards)),
+                "GPU memory": (_CARD_BYTES + on_card, min(self.cards)),
             }
         for kind, (needed, there) in needs.items():
             if needed > there:
+                purpose = "run" if tuning == "none" else "train"
                 return (
-                    f"needs about {needed / 1e9:.1f} GB of {kind} to train, and this machine "
+                    f"needs about {needed / 1e9:.1f} GB of {kind} to {purpose} and this machine "
                     f"offers {there / 1e9:.1f} GB"
                 )
         return None
@@ -91,5 +96,5 @@ def weight_bytes(backbone: Backbone) -> int:
 
 
 def check(backbone: Backbone, tuning: str, device: str) -> None:
-    """For training in this process alone."""
+    """For work in this process alone."""
     Machine(host_bytes(), cards(device)).check("The backbone", weight_bytes(backbone), tuning)

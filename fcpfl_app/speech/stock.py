@@ -12,11 +12,11 @@ class Stock(NamedTuple):
     weight_bytes: int
 
     @property
-    def multilingual(self) -> bool:
-        return self.model_type == "whisper"
+    def ctc(self) -> bool:
+        return self.model_type != "whisper"
 
 
-# The best for English comes first. Other languages take the multilingual ones in this order.
+# The best for English comes first. Other languages take the Whispers in this order.
 STOCK = {
     model.name: model
     for model in (
@@ -27,3 +27,8 @@ STOCK = {
         Stock("openai/whisper-tiny", "whisper", 151_000_000),
     )
 }
+
+
+def ranked(*, english: bool) -> list[Stock]:
+    """The best first."""
+    return [model for model in STOCK.values() if english or not model.ctc]

@@ -7,7 +7,7 @@ from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.config.keys import Config, listed
-from fcpfl_app.config.specs import split_spec
+from fcpfl_app.config.specs import decoder_spec, language_of, split_spec
 from fcpfl_app.corpus import checks, demo, groups, splits
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER, Row, read_manifest
@@ -16,14 +16,16 @@ from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.recognition.usable import usable_rows
 from fcpfl_app.speech import families
 from fcpfl_app.speech.backbone import Backbone, CtcBackbone
+from fcpfl_app.speech.decoder_spec import DecoderSpec
 
 
 @dataclass(frozen=True)
 class Inputs:
-    backbone: Backbone
+    backbone: Backbone  # speaking the run's language
     cache: Cache
     groupings: list[groups.Grouping]
     rows: CheckedRows  # in simulation, every site's; otherwise the coordinator's
+    decoder: DecoderSpec  # with its default weights
 
     @property
     def utterances(self) -> list[Utterance]:
@@ -39,19 +41,27 @@ class Inputs:
         return sorted({utterance.row.site for utterance in self.utterances} - {SERVER})
 
 
+def manifest_rows(config: Config, catalogue: Catalogue, *, simulated: bool) -> list[Row]:
+    """With the checks that need no backbone, so that a mistake here costs no download."""
+    groupings = groups.parse(listed(config.group_by))
+    if simulated:
+        rows = splits.assign(read_manifest(demo.or_demo(config.manifest)), split_spec(config))
+        checks.check_recognition(rows, groupings)
+        return rows
+    rows = _own_rows(config.manifest)
+    if pooled := [name for name in config.method_names if catalogue[name].training == "pooled"]:
+        raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
+    return rows
+
+
 def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
     """The cheap checks come first, so that most mistakes are answered at once."""
     groupings = groups.parse(listed(config.group_by))
     methods = [catalogue[name] for name in config.method_names]
-    if simulated:
-        rows = splits.assign(read_manifest(demo.or_demo(config.manifest)), split_spec(config))
-        checks.check_recognition(rows, groupings)
-    else:
-        rows = _own_rows(config.manifest)
-        if pooled := [method.name for method in methods if method.training == "pooled"]:
-            raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
+    rows = manifest_rows(config, catalogue, simulated=simulated)
     cache = Cache(cache_root(), config.cache_gb)
     backbone = families.find(config.backbone)
+    backbone = backbone.speaking(language_of(config, backbone))
     if config.frozen_layers >= backbone.layers:
         raise InputError(
             f"frozen-layers is {config.frozen_layers}, and the backbone has {backbone.layers} "
@@ -63,9 +73,10 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
                 f"{method.name} needs a probability for each frame, which {config.backbone} does "
                 "not give. Choose a CTC backbone, or another method such as fcpfl-plus."
             )
-    found = Inputs(backbone, cache, groupings, usable_rows(rows, cache, backbone).or_refuse())
-    checks.check_coordinator(found.rows)
-    return found
+    decoder = decoder_spec(config, backbone)
+    checked = usable_rows(rows, cache, backbone).or_refuse()
+    checks.check_coordinator(checked)
+    return Inputs(backbone, cache, groupings, checked, decoder)
 
 
 def _own_rows(manifest: str) -> list[Row]:

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import write_atomically
 from fcpfl_app.clustering.router import ClusteringError
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.layers import parse_sweep, points
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
-from fcpfl_app.coordinator.recognition.choice import settled
+from fcpfl_app.coordinator.recognition import settling
 from fcpfl_app.coordinator.recognition.study import Study
 from fcpfl_app.metrics.comparisons import family, stability
 from fcpfl_app.recognition.method import PRETRAINED, Catalogue
@@ -38,11 +37,10 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
     """The study that is best on dev, and its results, with all values' under `sweep`."""
     progress = nodes.progress
     folder, (key, _) = Path(config.out), parse_sweep(config.sweep)
-    studies = [
-        (value, Study(nodes, settled(point), catalogue, folder / "checkpoints"))
-        for value, point in points(config, catalogue)
-    ]
-    write_atomically(folder / run_folder.CONFIG, config.to_toml())
+    settled = [(v, settling.for_study(nodes, p, catalogue)) for v, p in points(config, catalogue)]
+    studies = [(v, Study(nodes, point, catalogue, folder / "checkpoints")) for v, point in settled]
+    run_folder.save_config(folder, config)
+    settling.announce_time(nodes, settled[0][1])
     entries, finished = [], []
     for index, (value, study) in enumerate(studies):
         progress.say(f"Sweep {index + 1} of {len(studies)}: {key} = {value}")

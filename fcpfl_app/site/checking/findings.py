@@ -10,7 +10,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.config.keys import Config, applies, listed
 from fcpfl_app.config.layers import resolve
 from fcpfl_app.config.presets import Layer
-from fcpfl_app.config.specs import split_spec
+from fcpfl_app.config.specs import language_of, split_spec
 from fcpfl_app.corpus import checks, groups, manifest, splits
 from fcpfl_app.corpus.manifest import Manifest, Row, TaskName, fold
 from fcpfl_app.corpus.usable import CheckedRows, MostlyUnusable
@@ -18,7 +18,9 @@ from fcpfl_app.recognition import usable as recognition
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.speech import backbone as backbones
 from fcpfl_app.speech import families
-from fcpfl_app.speech.alphabet import Alphabet
+from fcpfl_app.speech.alphabet import Alphabet, AnyLetters
+from fcpfl_app.speech.hub import needs_download
+from fcpfl_app.speech.stock import PARAKEET
 
 OnShare = Callable[[float | None], object]  # takes the share of the audio that is read, if known
 
@@ -52,7 +54,7 @@ def check_manifest(
     )
     spec, alphabet = split_spec(config), None
     if found.task == "asr":
-        backbone = _backbone(config.backbone)
+        backbone = _backbone(config)
         rows, problems = _assigned(lambda: splits.assign(rows, spec, min_speakers))
         checked = recognition.usable_rows(_with_progress(rows, on_share), None, backbone)
         alphabet, refused = backbone.alphabet, checked.mostly_unusable
@@ -106,8 +108,16 @@ def _screening_rows(
         return error.rows, [], True
 
 
-def _backbone(name: str) -> backbones.Backbone:
-    if name == "auto" or name in recognition.ENGLISH_NAMES:
+def _backbone(config: Config) -> backbones.Backbone:
+    """What "auto" takes is not known before the run, so a stand-in has its letters."""
+    if config.backbone == "auto" and not config.is_english:
+        return replace(recognition.ENGLISH, alphabet=AnyLetters(frozenset(), config.language))
+    backbone = _named(config.backbone)
+    return backbone.speaking(language_of(config, backbone))
+
+
+def _named(name: str) -> backbones.Backbone:
+    if name in ("auto", *recognition.ENGLISH_NAMES) or (name == PARAKEET and needs_download(name)):
         return recognition.ENGLISH
     try:
         return families.find(name, download=False)

@@ -1,0 +1,76 @@
+"""What the ServerApp would refuse is refused here, before Flower starts and models are fetched."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
+
+from fcpfl_app.base.errors import NO_GPU, InputError, RunError
+from fcpfl_app.config.keys import Config
+from fcpfl_app.config.layers import points
+from fcpfl_app.config.specs import own_decoder
+from fcpfl_app.coordinator import downloads
+from fcpfl_app.coordinator.recognition import choice, inputs
+from fcpfl_app.coordinator.screening import inputs as screening_inputs
+from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.screening.names import needs_backbone
+from fcpfl_app.speech import hub, memory
+from fcpfl_app.speech.stock import STOCK
+
+# In another process, so that this one does not hold torch's memory for the whole run.
+_PROBE = (
+    "from torch import cuda; count = cuda.device_count() * cuda.is_available(); "
+    "print('cards', *(cuda.get_device_properties(n).total_memory for n in range(count)))"
+)
+
+
+@dataclass(frozen=True)
+class Ready:
+    config: Config
+    sites: int  # to simulate
+    gpus: int
+    chosen: choice.Choice | None = None
+
+
+def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.Say) -> Ready:
+    if config.task == "screening":
+        return _screening(config, simulated, say)
+    configs = [point for _, point in points(config, catalogue)]
+    for point in configs:
+        inputs.manifest_rows(point, catalogue, simulated=simulated)
+        own_decoder(point)
+    cards = max(map(_cards, {point.device for point in configs}), key=len)
+    machine, chosen = memory.Machine(memory.host_bytes(), cards, choice.PROCESSES), None
+    if choice.is_open(config):
+        if not simulated:  # only the ServerApp can ask the sites what they hold
+            return Ready(config, 0, len(cards))
+        chosen = choice.choose(config, catalogue, machine, partial(downloads.download, say=say), {})
+        config = config.model_copy(update={"backbone": chosen.name})
+    sites = 0
+    for _, point in points(config, catalogue):
+        name, tuning = point.backbone, choice.heaviest_tuning(point, catalogue)
+        if name in STOCK and hub.needs_download(name):
+            machine.check(name, STOCK[name].weight_bytes, tuning)
+        machine.check(name, memory.weight_bytes(downloads.download(name, say)), tuning)
+        sites = max(sites, len(inputs.load(point, catalogue, simulated=simulated).site_names))
+    return Ready(config, sites, len(cards), chosen)
+
+
+def _screening(config: Config, simulated: bool, say: downloads.Say) -> Ready:
+    neural = any(map(needs_backbone, config.feature_set_names))
+    if neural and (notice := hub.download_notice(config.backbone)):
+        say(notice)
+    sites = len(screening_inputs.load(config, simulated=simulated).site_names)
+    return Ready(config, sites, len(_cards(config.device)) if neural and simulated else 0)
+
+
+def _cards(device: str) -> tuple[int, ...]:
+    if device == "cpu":
+        return ()
+    answer = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True)
+    if answer.returncode:
+        raise RunError(f"PyTorch does not start. Reinstall it. It said: {answer.stderr[-300:]}")
+    cards = tuple(map(int, answer.stdout.rpartition("cards")[2].split()))
+    if device == "cuda" and not cards:
+        raise InputError(NO_GPU)
+    return cards
