@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fcpfl_app.base.values import Floats
 from fcpfl_app.speech.backbone import CtcBackbone
 from fcpfl_app.speech.decoding import Hypothesis, hypothesis, pause_frames
+from fcpfl_app.speech.ngrams.words import spelling
 from fcpfl_app.speech.text_scores import Context, TextScores
 
 _SYMBOLS = 12  # the most that are tried in a frame
@@ -39,7 +40,7 @@ class BeamSearch:
         possible = emissions > _IMPOSSIBLE
         deciding = np.ones(len(emissions), bool)
         deciding[1:] = (possible[1:] != possible[:-1]).any(1) | (possible[1:].sum(1) > 1)
-        spellings = _spellings(tuple(backbone.tokens))
+        spellings = _spellings(tuple(backbone.tokens), backbone.language)
         path = self._search(emissions[deciding], spellings, blank)[deciding.cumsum() - 1]
         path[path == len(spellings) - 1] = blank
         return hypothesis(path.tolist(), backbone, pause)
@@ -96,8 +97,8 @@ def _pauses(posteriors: Floats, blank: int, pause: int) -> list[slice]:
 
 
 @lru_cache(maxsize=4)
-def _spellings(tokens: tuple[str, ...]) -> list[str]:
-    return [*(token.lower() for token in tokens), " "]
+def _spellings(tokens: tuple[str, ...], language: str | None) -> list[str]:
+    return [*(spelling(token, language) for token in tokens), " "]
 
 
 class _Speller(flashlight.LM):  # type: ignore[misc]

@@ -1,18 +1,13 @@
 """Finding a vocabulary's phrases in a text that grows letter by letter."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-
-def starting_with(prefix: str, ordered: Sequence[str]) -> slice:
-    first = bisect_left(ordered, prefix)
-    return slice(first, bisect_left(ordered, prefix + "\U0010ffff", first))
+from fcpfl_app.speech.ngrams.words import starting_with
 
 
 class Phrases:
-    def __init__(self, phrases: Iterable[str], spaced: bool) -> None:
-        """If the language is `spaced`, a phrase counts only as whole words."""
-        self._phrases = {f" {phrase} " if spaced else phrase for phrase in phrases}
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._phrases = {f" {phrase} " for phrase in phrases}  # only whole words count
         self._ordered = sorted(self._phrases)
         self.words = sorted({word for phrase in self._phrases for word in phrase.split()})
 

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from fcpfl_app.speech.ngrams.table import END, START, UNKNOWN, Table
-from fcpfl_app.speech.phrases import Phrases, starting_with
+from fcpfl_app.speech.ngrams.table import END, START, Table
+from fcpfl_app.speech.ngrams.words import starting_with
+from fcpfl_app.speech.phrases import Phrases
 
 # Natural logarithms. Stored models rely on them, so a change needs a new field in DecoderSpec.
 UNKNOWN_WORD = -12.0  # of a word that the language model lacks,
@@ -17,14 +19,14 @@ PHRASE_LETTER = 0.5  # the bonus for each letter of a vocabulary's phrase
 class Context(NamedTuple):
     """All of a text that matters for the score of what follows."""
 
-    history: tuple[int, ...]  # the last whole words, by their numbers in the language model
+    history: tuple[str, ...]  # the last whole words
     word: str  # the letters of the word that is being spelled
     phrase: str  # the start of a phrase
 
 
 @dataclass(frozen=True)
 class TextScores:
-    model: Table | None
+    models: tuple[Table, ...]  # their probabilities are averaged
     phrases: Phrases | None
     lm_weight: float
     word_bonus: float
@@ -40,9 +42,8 @@ class TextScores:
             if letter != " ":
                 word += letter
             elif word:
-                if self.model:
-                    score += self.lm_weight * self._word(self.model, history, word)
-                    score += self.word_bonus
+                if self.models:
+                    score += self.lm_weight * self._word(history, word) + self.word_bonus
                 history, word = self._after(history, word), ""
             else:
                 continue
@@ -53,39 +54,44 @@ class TextScores:
 
     def finish(self, context: Context) -> float:
         context, score = self.write(context, " ")
-        if self.model and (end := self.model.numbers.get(END)) is not None:
-            score += self.lm_weight * self.model.log_probability(context.history, end)
+        if self.models and (end := self._mean(context.history, END)) > -math.inf:
+            score += self.lm_weight * end
         return score
 
     def outlook(self, word: str, phrase: str) -> float:
         """A guess at what an unfinished word and phrase will add, to rank them among whole ones."""
         score = PHRASE_LETTER * len(phrase.strip())
-        if self.model and word:
-            best = UNKNOWN_WORD + UNKNOWN_LETTER * len(word)
-            if len(known := self.model.unigrams[starting_with(word, self.model.words)]):
-                best = max(best, float(known.max()))
-            if self._listed(word):
-                best = max(best, LISTED_WORD)
+        if self.models and word:
+            best = max(
+                *(model.likeliest_starting(word) for model in self.models),
+                LISTED_WORD if self._listed(word) else _unknown(word),
+            )
             score += self.lm_weight * best + self.word_bonus
         return score
 
-    def _listed(self, prefix: str) -> list[str]:
-        """The vocabulary's first word that starts so, if it has one."""
+    def _listed(self, prefix: str) -> str | None:
+        """The vocabulary's first word that starts so."""
         if not self.phrases:
-            return []
+            return None
         found = starting_with(prefix, self.phrases.words)
-        return self.phrases.words[found.start : min(found.stop, found.start + 1)]
+        return self.phrases.words[found.start] if found.stop > found.start else None
 
-    def _word(self, model: Table, history: tuple[int, ...], word: str) -> float:
-        number = model.numbers.get(word)
-        return max(
-            -math.inf if number is None else model.log_probability(history, number),
-            UNKNOWN_WORD + UNKNOWN_LETTER * len(word),
-            LISTED_WORD if self._listed(word) == [word] else -math.inf,
-        )
+    def _word(self, history: tuple[str, ...], word: str) -> float:
+        least = LISTED_WORD if self._listed(word) == word else _unknown(word)
+        return max(self._mean(history, word), least)
 
-    def _after(self, history: tuple[int, ...], word: str) -> tuple[int, ...]:
-        if not self.model or self.model.order == 1:
-            return ()
-        number = self.model.numbers.get(word, self.model.numbers.get(UNKNOWN))
-        return () if number is None else (*history, number)[1 - self.model.order :]
+    def _mean(self, history: tuple[str, ...], word: str) -> float:
+        total = sum(math.exp(model.log_probability(history, word)) for model in self.models)
+        return math.log(total / len(self.models)) if total else -math.inf
+
+    def _after(self, history: tuple[str, ...], word: str) -> tuple[str, ...]:
+        return (*history, word)[-self._reach :] if self._reach else ()
+
+    @cached_property
+    def _reach(self) -> int:
+        """How many earlier words matter."""
+        return max((model.order for model in self.models), default=1) - 1
+
+
+def _unknown(word: str) -> float:
+    return UNKNOWN_WORD + UNKNOWN_LETTER * len(word)

@@ -40,7 +40,7 @@ def read(text: str, name: object) -> tuple[list[str], list[Section]]:
         return _read(_lines(text))
     except ValueError as error:
         raise InputError(
-            f"{name} is a damaged ARPA language model: {error}. Copy or build it again."
+            f"{name} is a damaged ARPA language model: {error}, so copy or build it again."
         ) from error
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fcpfl_app.base.values import Floats
+from fcpfl_app.speech.ngrams.words import starting_with
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 # An n-gram's key is a 64-bit hash of its words' numbers, as in KenLM.
@@ -28,8 +29,8 @@ class Section(NamedTuple):
 
 
 def pack(words: Sequence[str], sections: Sequence[Section]) -> bytes:
-    """A table's file. Words become lower case, and the likeliest of equal n-grams stays."""
-    lower = [word.lower() for word in words]
+    """A table's file. Words lose their case, and the likeliest of equal n-grams stays."""
+    lower = [word.casefold() for word in words]
     known = sorted(set(lower))
     places = {word: place for place, word in enumerate(known)}
     numbers = np.array([places[word] for word in lower], np.uint64)
@@ -77,8 +78,22 @@ class Table:
         # A single word's key is its number plus one, so these come first.
         self.unigrams: Floats = np.asarray(self._probabilities[:words])
 
-    def log_probability(self, history: tuple[int, ...], word: int) -> float:
-        """Of a word after at most `order - 1` others, all by number."""
+    def log_probability(self, earlier: Sequence[str], word: str) -> float:
+        """Of a word after others, and minus infinity if the model lacks the word."""
+        if (number := self.numbers.get(word)) is None:
+            return -math.inf
+        history = list[int]()
+        for before in earlier[max(0, len(earlier) + 1 - self.order) :]:
+            known = self.numbers.get(before, self.numbers.get(UNKNOWN))
+            history = [] if known is None else [*history, known]
+        return self._backed_off(history, number)
+
+    def likeliest_starting(self, prefix: str) -> float:
+        """The logarithm of the commonest word that starts so."""
+        found = self.unigrams[starting_with(prefix, self.words)]
+        return float(found.max()) if len(found) else -math.inf
+
+    def _backed_off(self, history: list[int], word: int) -> float:
         backoff = 0.0
         for first in range(len(history)):
             context = 0
