@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from fcpfl_app.speech import hub, memory
+from fcpfl_app.speech.stock import PARAKEET
 from tests.builders import rows_of, write_manifest
 from tests.cli.in_process import fcpfl
 from tests.cli.running import flags
@@ -57,6 +59,37 @@ def test_a_bad_manifest_gets_one_message_and_starts_nothing(
 def test_a_bad_option_gets_one_message(corpus, quick, tmp_path, arguments, message):
     out = tmp_path / "run"
     refused(fcpfl("train", corpus, "--out", out, *flags(quick), *arguments), out, message)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"backbone": "bert"}, "bert model, which fcpfl does not support, so choose"),
+        ({"backbone": "some/name"}, "could not be downloaded (ConnectionError), so check"),
+        ({"backbone": "auto"}, "could not be downloaded), so check the connection"),
+        ({"backbone": PARAKEET}, "8.0 GB of memory to train and this machine offers 6.0 GB, so"),
+        ({"language": "ru"}, "does not know the language 'ru'"),
+        ({"language": "zz"}, "'zz' is not a language code"),
+        ({"decoder": "beam", "language-model": "cut.arpa"}, "cut.arpa"),
+        ({"decoder": "beam", "language-model": "absent.arpa"}, "absent.arpa does not exist"),
+        ({"vocabulary": "cut.arpa"}, 'vocabulary has no effect when decoder is "greedy", so'),
+    ],
+)
+def test_a_model_that_cannot_be_used_gets_one_message(
+    corpus, quick, tmp_path, monkeypatch, settings, message
+):
+    def offline(*arguments):
+        raise ConnectionError
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(hub, "_cached", lambda name: None)
+    monkeypatch.setattr(hub, "_fetch", offline)
+    monkeypatch.setattr(memory, "host_bytes", lambda: 16e9 if "auto" in settings.values() else 6e9)
+    (tmp_path / "bert").mkdir()
+    (tmp_path / "bert/config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / "cut.arpa").write_text("\\data\\\nngram 1=3\n\n\\1-grams:\n-1.0\t<s>\n")
+    out = tmp_path / "run"
+    refused(fcpfl("train", corpus, "--out", out, *flags(quick | settings)), out, message)
 
 
 def test_a_missing_manifest_is_named(tmp_path):

@@ -32,6 +32,10 @@ def configured(*settings):
         ("preset=papr", "Did you mean 'paper'"),
         ("features=mfcc+pause_rate", "Did you mean 'pause-rate'"),
         ("features=", "not a known feature"),
+        ("augmentation=mask", "Did you mean 'masks'"),
+        ("language=German", 'a language code such as "en"'),
+        ("sweep=language=en,de", "cannot be swept"),
+        ("sweep=backbone=auto,other", "needs their names"),
     ],
 )
 def test_a_bad_setting_is_refused_with_the_nearest_choice(setting, message):
@@ -50,7 +54,20 @@ def test_the_paper_preset_yields_to_explicit_keys():
     assert config.backbone == "facebook/data2vec-audio-large-960h"
     assert (config.tuning, config.learning_rate, config.server_share) == ("full", 1e-5, 0.5)
     assert (config.warmup_epochs, config.local_epochs, config.clusters) == (10, 10, 5)
-    assert config.rounds == 3
+    assert (config.decoder, config.augmentation_names) == ("greedy", ())
+    assert (config.batch_seconds, config.layer_drop, config.rounds) == (8.0, 0.1, 3)
+
+
+def test_a_stored_config_of_format_1_keeps_the_defaults_of_its_time(tmp_path):
+    (path := tmp_path / "config.toml").write_text("format = 1\nlora-rank = 4\n")
+    config = resolve([read_layer(path)], METHODS)
+    assert (config.backbone, config.rounds, config.lora_rank) == (WAV2VEC2, 1, 4)
+    assert (config.decoder, config.language_code, config.augmentation_names) == ("greedy", None, ())
+    path.write_text(config.to_toml())
+    assert read_layer(path)["decoder"] == "greedy"
+    assert resolve([read_layer(path)], METHODS) == config
+    path.write_text("lora-rank = 4\n")  # a user's own file follows the defaults
+    assert resolve([read_layer(path)], METHODS) == configured("lora-rank=4")
 
 
 def test_a_saved_config_gives_the_same_run(tmp_path):

@@ -75,7 +75,7 @@ def test_ctrl_c_then_the_example_resumes_to_the_in_process_result(corpus, quick,
 
     # As in a notebook, neither the script's folder nor PATH leads to Flower's commands.
     recording = rows_of(corpus)[-1]["audio"]
-    command = [sys.executable, EXAMPLE, corpus, out, recording]
+    command = [sys.executable, EXAMPLE, corpus, out, recording, keys["backbone"]]
     done = subprocess.run(
         command, capture_output=True, text=True, timeout=900, env=os.environ | {"PATH": os.defpath}
     )
