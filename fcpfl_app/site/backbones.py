@@ -17,6 +17,7 @@ def handle(node: Node, request: ListBackbonesRequest) -> Draft:
     for name in node.backbones:
         try:
             backbone = families.find(name, download=False)
+            weights = memory.weight_bytes(backbone)
         except InputError as error:  # a policy may allow more than the site has fetched
             log.info("%s is not offered. %s", name, error)
             continue
@@ -25,7 +26,7 @@ def handle(node: Node, request: ListBackbonesRequest) -> Draft:
                 digest=backbone.digest,
                 model_type=backbone.config["model_type"],
                 stored_bytes=memory.stored_bytes(backbone),
-                fits_memory=not machine.shortage(memory.weight_bytes(backbone), request.tuning),
+                fits_memory=not machine.shortage(weights, request.tuning),
             )
         )
     return Draft(ListBackbonesReply(site=request.site, held=held))

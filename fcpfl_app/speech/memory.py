@@ -1,10 +1,12 @@
 """Whether a machine has the memory for a backbone, judged from the size of its weights."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from safetensors import SafetensorError, safe_open
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.speech.backbone import Backbone, weight_files
@@ -51,6 +53,7 @@ class Machine:
     def check(self, name: str, weight_bytes: int, tuning: str) -> None:
         if shortage := self.shortage(weight_bytes, tuning):
             cure = 'set tuning to "lora", ' if tuning == "full" else ""
+            cure += 'set device to "cpu", ' if self.cards else ""
             raise TooLittleMemory(
                 f"{name} {shortage}, so {cure}choose a smaller backbone or use a larger machine."
             )
@@ -91,8 +94,21 @@ def stored_bytes(backbone: Backbone) -> int:
 
 def weight_bytes(backbone: Backbone) -> int:
     """In memory, where weights that are stored in 16 bits take 32."""
-    dtype = backbone.config.get("dtype") or backbone.config.get("torch_dtype")
-    return stored_bytes(backbone) * (2 if dtype in ("float16", "bfloat16") else 1)
+    return sum(map(_bytes_in_fp32, weight_files(backbone.folder)))
+
+
+def _bytes_in_fp32(path: Path) -> int:
+    """From the file's header. The config's dtype will not do: Parakeet's is not its file's."""
+    if path.suffix != ".safetensors":  # only PyTorch can read it, so it is taken to be fp32
+        return path.stat().st_size
+    try:
+        with safe_open(path, "numpy") as file:
+            names = file.keys()
+            return 4 * sum(math.prod(file.get_slice(name).get_shape()) for name in names)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"The weights in {path} cannot be loaded ({error}). Copy them again."
+        ) from error
 
 
 def check(backbone: Backbone, tuning: str, device: str) -> None:

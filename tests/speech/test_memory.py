@@ -1,9 +1,12 @@
-from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pytest
+from safetensors.numpy import save_file
 
-from fcpfl_app.speech import families, memory
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.speech import memory
 
 
 @pytest.mark.parametrize(
@@ -32,8 +35,12 @@ def test_transcribing_needs_less_than_adapters_and_they_less_than_full_tuning():
     assert [sum(fits(gb)) for gb in (3, 4, 8, 16)] == [0, 1, 2, 3]
 
 
-def test_weights_that_are_stored_in_16_bits_take_twice_their_size(tiny):
-    backbone = families.find(str(tiny))
-    half = replace(backbone, config=backbone.config | {"dtype": "bfloat16"})
-    size = (tiny / "model.safetensors").stat().st_size
-    assert (memory.weight_bytes(backbone), memory.weight_bytes(half)) == (size, 2 * size)
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_weight_takes_four_bytes_whatever_the_file_or_the_config_says(tmp_path, dtype):
+    path = tmp_path / "model.safetensors"
+    save_file({"a": np.ones((3, 5), dtype), "b": np.ones(2, dtype)}, path)
+    backbone = SimpleNamespace(folder=tmp_path, config={"dtype": "bfloat16"})
+    assert memory.weight_bytes(backbone) == 4 * 17
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(InputError, match="Copy them again"):
+        memory.weight_bytes(backbone)
