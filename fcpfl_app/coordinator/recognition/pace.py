@@ -11,12 +11,12 @@ from fcpfl_app.speech.backbone import CtcBackbone
 
 # Whisper's encoder has two fifths of its weights, and hears 1500 frames of any utterance.
 _WHISPER_FRAMES = 0.4 * 1500 / 4  # for each second of a four-second one
-_EFFICIENCY = 0.6  # of a real pass, against one large product
 _FASTEST = 300  # times real time: on a GPU, short batches wait for Python and not for arithmetic
 
 
 @cache
 def _flops(device: torch.device, dtype: torch.dtype) -> float:
+    """Of one product. A pass of wav2vec2 or Parakeet reaches about the same on a CPU."""
     rows, width = 256, 1024
     left, right = (torch.ones(n, width, device=device, dtype=dtype) for n in (rows, width))
     seconds = []
@@ -37,7 +37,7 @@ def seconds_for(work: float, config: Config) -> float:
         torch.bfloat16 if hardware.trains_in_bf16(config.precision, device) else torch.float32
     )
     slowness = (1 / _flops(device, torch.float32) + 1 / _flops(device, training)) / 2
-    return work * max(operations * slowness / _EFFICIENCY, 1 / _FASTEST)
+    return work * max(operations * slowness, 1 / _FASTEST)
 
 
 def estimate(work: float, config: Config, *, simulated: bool) -> str:
