@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Progress:
         self._work = self._seconds = self._written = 0.0
         self._later = 0.0
         self.on_plan: Callable[[float], None] = lambda work: None  # hears each plan's total
+        self._doubtful: dict[str, set[Hashable]] = {}
 
     @property
     def activity(self) -> str:
@@ -56,6 +57,14 @@ class Progress:
         """`later` is a guess at work that is not planned yet."""
         self._planned, self._later = dict(work), later
         self.on_plan(sum(work.values()) + later)
+
+    def doubt(self, owner: str, keys: Iterable[Hashable]) -> None:
+        """Planned steps that may never be taken. They stay out of the estimate until they are."""
+        self._doubtful[owner] = set(keys)
+
+    def likely(self, work: dict[Hashable, float]) -> dict[Hashable, float]:
+        doubtful = set[Hashable]().union(*self._doubtful.values())
+        return {key: cost for key, cost in work.items() if key not in doubtful}
 
     @contextmanager
     def step(
@@ -84,4 +93,5 @@ class Progress:
         if not self._work + work:
             return self._status.ends_at
         pace = (self._seconds + seconds) / (self._work + work)
-        return time.time() + pace * (rest_of_step + sum(self._planned.values()) + self._later)
+        planned = sum(self.likely(self._planned).values())
+        return time.time() + pace * (rest_of_step + planned + self._later)

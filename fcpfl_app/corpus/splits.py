@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from fcpfl_app.base import seeds
 from fcpfl_app.base.errors import InputError
@@ -11,8 +11,9 @@ from fcpfl_app.base.values import Count, Seed, Share, Value
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.speakers import similar_ids
 
-_TEST_SHARE, _DEV_SHARE = 0.2, 0.1
+_TEST_SHARE, DEV_SHARE = 0.2, 0.1
 _CANDIDATES = 30
+T = TypeVar("T")
 
 
 class SplitSpec(Value):
@@ -20,6 +21,7 @@ class SplitSpec(Value):
     split_by: Literal["speaker", "utterance"]
     simulated_sites: Count
     server_share: Share
+    dev_from_train: bool = False  # at sites that have no dev rows: see dev_rows.py
 
 
 class SpeakerInTwoSplits(InputError):
@@ -63,14 +65,14 @@ def assign(
     return rows
 
 
-def _grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Row]]:
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
+    for item in items:
+        groups[key(item)].append(item)
     return list(groups.values())
 
 
-def _units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[Row]]:
+def units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[Row]]:
     """The speakers or utterances among `rows`, shuffled in a way that ignores row order."""
 
     def name(row: Row) -> str:
@@ -81,18 +83,18 @@ def _units(rows: Iterable[Row], by: str, seed: int, purpose: str) -> list[list[R
         # Not the whole path, which differs between machines.
         return f"{row.audio.name}/{row.start}/{row.speaker}"
 
-    return sorted(_grouped(rows, name), key=lambda unit: seeds.derive(seed, purpose, name(unit[0])))
+    return sorted(grouped(rows, name), key=lambda unit: seeds.derive(seed, purpose, name(unit[0])))
 
 
 def _assign_sites(rows: list[Row], spec: SplitSpec) -> list[Row]:
     free = [
         unit
-        for unit in _units(rows, spec.split_by, spec.seed, "server")
+        for unit in units(rows, spec.split_by, spec.seed, "server")
         if all(row.split in ("", "train") for row in unit)
     ]
     taken = min(round(spec.server_share * len(free)), max(0, len(free) - 1))
     sites = {row.number: SERVER for unit in free[:taken] for row in unit}
-    rest = _units((r for r in rows if r.number not in sites), "speaker", spec.seed, "site")
+    rest = units((r for r in rows if r.number not in sites), "speaker", spec.seed, "site")
     rest.sort(key=lambda unit: min(row.split for row in unit))  # each site gets some of each split
     count = spec.simulated_sites
     if spec.split_by == "speaker":  # leave each site a speaker to test on and one to train on
@@ -109,27 +111,27 @@ def _assign_splits(
     min_units = min_speakers if by_speaker else 1
     open_rows = [row for row in rows if not row.split]
     # A speaker whom two sites hold can be kept out of the test set only by training at both.
-    speakers = _grouped(rows, lambda row: row.speaker)
+    speakers = grouped(rows, lambda row: row.speaker)
     shared = {own[0].speaker for own in speakers if len({row.site for row in own}) > 1}
     splits = {row.number: "train" for row in open_rows}
     if by_speaker:
         open_rows = [row for row in open_rows if row.speaker not in shared]
-    for pool in _grouped(open_rows, lambda r: r.site if by_speaker else (r.site, r.speaker)):
-        units = _units(pool, spec.split_by, spec.seed, "split")
-        test = max(min_units, round(_TEST_SHARE * len(units))) if len(units) >= 2 * min_units else 0
-        dev = max(min_units, round(_DEV_SHARE * len(units))) if len(units) >= 4 * min_units else 0
+    for pool in grouped(open_rows, lambda r: r.site if by_speaker else (r.site, r.speaker)):
+        found = units(pool, spec.split_by, spec.seed, "split")
+        test = max(min_units, round(_TEST_SHARE * len(found))) if len(found) >= 2 * min_units else 0
+        dev = max(min_units, round(DEV_SHARE * len(found))) if len(found) >= 4 * min_units else 0
         if by_label and test:
-            units = _least_divergent(pool, test, spec.seed)
+            found = _least_divergent(pool, test, spec.seed)
         if by_label or not with_dev:
             dev = 0
-        for split, unit in zip(["test"] * test + ["dev"] * dev, units, strict=False):
+        for split, unit in zip(["test"] * test + ["dev"] * dev, found, strict=False):
             splits.update({row.number: split for row in unit})
     return [replace(row, split=row.split or splits[row.number]) for row in rows]
 
 
 def candidates(rows: list[Row], seed: int) -> list[list[list[Row]]]:
     """Orders of the speakers. The first few of each would be the test split."""
-    return [_units(rows, "speaker", seed, f"candidate {n}") for n in range(_CANDIDATES)]
+    return [units(rows, "speaker", seed, f"candidate {n}") for n in range(_CANDIDATES)]
 
 
 def _least_divergent(rows: list[Row], test: int, seed: int) -> list[list[Row]]:
@@ -137,12 +139,12 @@ def _least_divergent(rows: list[Row], test: int, seed: int) -> list[list[Row]]:
 
     labels = sorted({row.label for row in rows})
 
-    def counts(units: list[list[Row]]) -> list[int]:
-        found = Counter(row.label for unit in units for row in unit)
+    def counts(speakers: list[list[Row]]) -> list[int]:
+        found = Counter(row.label for unit in speakers for row in unit)
         return [found[label] for label in labels]
 
-    def divergence(units: list[list[Row]]) -> float:
-        distance = float(jensenshannon(counts(units[:test]), counts(units[test:])))
+    def divergence(order: list[list[Row]]) -> float:
+        distance = float(jensenshannon(counts(order[:test]), counts(order[test:])))
         return round(distance, 6) if distance > 0 else 0.0  # equal shares can round to NaN
 
     return min(candidates(rows, seed), key=divergence)

@@ -1,9 +1,9 @@
 """The messages of speech recognition."""
 
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.base.values import (
@@ -23,6 +23,7 @@ from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.counts import ErrorCounts
+from fcpfl_app.metrics.results.recognition import Metric
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText, Split
 from fcpfl_app.recognition.layout import Layout
@@ -46,12 +47,15 @@ class RecognitionRequest(Request):
 class DescribeDataReply(DataReply):
     wire_name = "Census"
     discloses = (
-        "Counts of utterances, speakers, seconds, test words and rows left out, counts of test "
-        "rows whose text or speaker is in training, and one hash of all the data"
+        "Counts of utterances, speakers, seconds, dev and test words and rows left out, counts of "
+        "test rows whose text or speaker is in training, whether the dev rows were set aside from "
+        "training, and one hash of all the data"
     )
 
     withheld_groups: list[str]
     test_words: int
+    dev_words: NonNegativeInt
+    dev_from_train: bool
     seen_texts: Natural
     seen_speakers: Natural
 
@@ -148,6 +152,7 @@ class TrainRequest(ModelRequest):
     reply = TrainReply
 
     round: Count
+    best_own_round: Count | None = None  # whose own parts the site must go on keeping
     seeds: Numbered[Seed]  # for each network to train
     recipe: TrainingSpec
     trains_on_all: bool
@@ -171,6 +176,23 @@ class WholeModelRequest(ModelRequest):
         return len(self.layout.networks) - 1 in self.networks
 
 
+class ErrorSums(Value):
+    """Enough to choose on dev, where no interval is needed."""
+
+    errors: NonNegativeInt = 0
+    words: NonNegativeInt = 0
+    character_errors: NonNegativeInt = 0
+    characters: NonNegativeInt = 0
+
+    @classmethod
+    def total(cls, parts: Iterable["ErrorSums | ErrorCounts"]) -> Self:
+        every = list(parts)
+        return cls(**{name: sum(getattr(p, name) for p in every) for name in cls.model_fields})
+
+    def errors_in(self, metric: Metric) -> int:
+        return self.errors if metric == "wer" else self.character_errors
+
+
 class EvaluateReply(Reply):
     wire_name = "Scores"
     discloses = (
@@ -181,6 +203,10 @@ class EvaluateReply(Reply):
     complete: bool = True  # False while more of the model is to come
     total: ErrorCounts | None = None
     groups: dict[str, dict[str, ErrorCounts]] = {}
+
+    @property
+    def sums(self) -> ErrorSums:
+        return ErrorSums.total([self.total] if self.total else [])
 
 
 class EvaluateRequest(WholeModelRequest):

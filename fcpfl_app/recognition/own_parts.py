@@ -4,7 +4,7 @@ A request names the round to start from, so one that is repeated gives the same 
 """
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
@@ -25,14 +25,16 @@ class OwnParts:
         """`site_folder` is the site's own copy of the run."""
         self._folder = site_folder / "parts" / file_name(trial)
 
-    def save(self, number: int, parts: Mapping[Part, Weights], started_from: int | None) -> None:
-        """The round that it started from is kept too, since the coordinator may ask again."""
+    def save(
+        self, number: int, parts: Mapping[Part, Weights], keep: Collection[int | None]
+    ) -> None:
+        """Every other round goes, but for those in `keep`."""
         with atomic_folder(self._folder / f"round-{number}") as new:
             for part, weights in parts.items():
                 write_weights(new / f"{part}.safetensors", weights)
             write_versioned(new / _INDEX, FORMAT, {"parts": list(map(str, parts))})
         for folder in self._folder.iterdir():
-            if folder.name not in (f"round-{number}", f"round-{started_from}"):
+            if folder.name not in {f"round-{kept}" for kept in (number, *keep)}:
                 shutil.rmtree(folder)
 
     def load(self, number: int) -> dict[Part, Weights]:

@@ -1,10 +1,10 @@
 """Resumable state. Each round is one folder, which appears whole or not at all."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -16,16 +16,35 @@ from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.clustering.router import Clustering
 from fcpfl_app.coordinator.cohort import Meter
 from fcpfl_app.corpus.groups import Grouping
-from fcpfl_app.protocol.recognition import EvaluateReply, RouteReply
+from fcpfl_app.protocol.recognition import ErrorSums, EvaluateReply, RouteReply
 from fcpfl_app.recognition.export import Files
 
-FORMAT = 2
+FORMAT = 3
+PLAIN_SCORING = ""  # greedy, on the dev rows that the splits give: all that format 2 knew
 
 
 class Round(Value):
     round: int
     loss: float | None
     dev_wer: float | None
+    dev_cer: float | None = None
+    dev: dict[str, ErrorSums] = {}  # of each site that answered
+    own_rounds: dict[str, int] = {}  # of the sites' own parts that were scored
+
+    @classmethod
+    def of(
+        cls, number: int, loss: float | None, dev: Mapping[str, ErrorSums], sites: Collection[str]
+    ) -> Self:
+        """It has rates only if all of `sites` answered, since other rounds' would not compare."""
+        sums = ErrorSums.total(dev.values())
+        whole = sums.words and set(sites) <= set(dev)
+        return cls(
+            round=number,
+            loss=loss,
+            dev_wer=sums.errors / sums.words if whole else None,
+            dev_cer=sums.character_errors / sums.characters if whole else None,
+            dev=dict(sorted(dev.items())),
+        )
 
 
 class State(Value):
@@ -36,13 +55,14 @@ class State(Value):
     usage: dict[str, RouteReply] = {}
     files: Files = {}  # by site, if sites are served different ones
     own_rounds: dict[str, int] = {}  # when each site last trained the parts that it keeps
-    scored: bool = False  # for a warm-up: whether it has been scored on dev
+    scores: dict[str, Round] = {}  # for a warm-up: its dev score under each way of scoring
     history: list[Round] = []
     seconds: float = 0.0
     bytes_up: int = 0
     bytes_down: int = 0
     test: dict[str, EvaluateReply] | None = None
     groupings: list[Grouping] = []  # those that `test` was scored by
+    tested: tuple[int, dict[str, int]] | None = None  # its round and own rounds, if not the latest
 
     def spent(self, then: Meter, now: Meter, **changes: object) -> "State":
         """With the time and traffic between two readings added."""
@@ -58,7 +78,13 @@ def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     """It listed files for every site, and the coordinator held the sites' own models too."""
     content["clustering"]["router"].pop("blended", None)  # the method says it
     slots = content.pop("slots")
-    return content | {"files": slots, "scored": bool(slots)}
+    return _from_format_2(content | {"files": slots, "scored": bool(slots)})
+
+
+def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+    """A warm-up had one dev score at most."""
+    scored = content.pop("scored", False) and content["history"]
+    return content | {"scores": {PLAIN_SCORING: content["history"][0]} if scored else {}}
 
 
 @dataclass(frozen=True)
@@ -68,20 +94,25 @@ class Checkpoints:
     def _rounds(self) -> list[Path]:
         return sorted(self.folder.glob("round-*"), key=lambda path: int(path.name.split("-")[1]))
 
-    def state(self) -> State | None:
-        if not (rounds := self._rounds()):
+    def _folder_of(self, round_number: int | None) -> Path:
+        return self._rounds()[-1] if round_number is None else self.folder / f"round-{round_number}"
+
+    def state(self, round_number: int | None = None) -> State | None:
+        """That of the latest round, or of one that was kept."""
+        if not self._rounds():
             return None
-        path = rounds[-1] / "state.json"
+        path = self._folder_of(round_number) / "state.json"
+        migrations = {1: _from_format_1, 2: _from_format_2}
         try:
-            return State.model_validate(read_versioned(path, FORMAT, {1: _from_format_1}))
+            return State.model_validate(read_versioned(path, FORMAT, migrations))
         except (ValidationError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{path} is damaged. Delete {self.folder} to train it anew."
             ) from error
 
-    def weights(self, number: int = 0) -> Weights:
-        """One of the latest round's files."""
-        path = weights_path(self._rounds()[-1], number)
+    def weights(self, number: int = 0, round_number: int | None = None) -> Weights:
+        """One of the files of the latest round, or of one that was kept."""
+        path = weights_path(self._folder_of(round_number), number)
         try:
             return read_weights(path)
         except InputError as error:
@@ -90,13 +121,15 @@ class Checkpoints:
                 f"{self.folder} to train it anew."
             ) from error
 
-    def save(self, state: State, files: Iterable[Weights]) -> None:
+    def save(self, state: State, files: Iterable[Weights], keep: int | None = None) -> None:
+        """Every earlier round goes, but for `keep`."""
         with atomic_folder(self.folder / f"round-{state.round}") as folder:
             for number, weights in enumerate(files):
                 write_weights(weights_path(folder, number), weights)
             write_versioned(folder / "state.json", FORMAT, state.model_dump(mode="json"))
         for stale in [*self._rounds()[:-1], *self.folder.glob(".*.part")]:
-            shutil.rmtree(stale)
+            if stale.name != f"round-{keep}":
+                shutil.rmtree(stale)
 
     def amend(self, state: State) -> None:
         """New facts about the latest round's models."""

@@ -31,6 +31,10 @@ class Enrolment:
         return any(own) or any(site.synthetic for site in self.data.values())
 
     @property
+    def has_dev(self) -> bool:
+        return any(site.dev_words for site in self.data.values())
+
+    @property
     def fingerprints(self) -> dict[str, str]:
         found = {
             "the backbone": self._inputs.backbone.digest,
@@ -126,6 +130,8 @@ class Enrolment:
         site = self.data[name]
         counts = ", ".join(f"{n.utterances} {split}" for split, n in site.splits.items())
         self._say(f"{name}: {counts} utterances")
+        if site.dev_from_train:
+            self._say(f"{name}: it had no dev rows, so these were set aside from its training rows")
         for line in omissions(site):
             self._say(line)
         for column in site.withheld_groups:

@@ -1,6 +1,6 @@
 """Reading and checking all that the coordinator can see, before any training."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fcpfl_app.base.cache import Cache
@@ -26,6 +26,7 @@ class Inputs:
     groupings: list[groups.Grouping]
     rows: CheckedRows  # in simulation, every site's; otherwise the coordinator's
     decoder: DecoderSpec  # with its default weights
+    dev_from_train: bool = field(default=False, kw_only=True)  # see dev_rows.py
 
     @property
     def utterances(self) -> list[Utterance]:

@@ -7,9 +7,8 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.config.specs import split_spec, training_spec
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.corpus.groups import Grouping
-from fcpfl_app.protocol.recognition import (
-    RecognitionSpec,
-)
+from fcpfl_app.corpus.splits import SplitSpec
+from fcpfl_app.protocol.recognition import RecognitionSpec
 from fcpfl_app.recognition.method import Method
 from fcpfl_app.speech.spec import ModelSpec, TrainingSpec
 
@@ -25,10 +24,14 @@ class Plan:
     head_start: int = 0  # epochs added to the first round, in place of a warm-up
 
 
+def splits_for(config: Config, inputs: Inputs) -> SplitSpec:
+    return split_spec(config).model_copy(update={"dev_from_train": inputs.dev_from_train})
+
+
 def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) -> Plan:
     tuning = method.tuning or config.tuning
     spec = RecognitionSpec(
-        splits=split_spec(config),
+        splits=splits_for(config, inputs),
         model=ModelSpec(
             backbone=config.backbone,
             tuning=tuning,

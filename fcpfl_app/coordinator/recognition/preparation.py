@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fcpfl_app.base import seeds
-from fcpfl_app.base.values import Weights
+from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.clustering import exchanges, fitting
 from fcpfl_app.clustering.router import Clustering
 from fcpfl_app.config.keys import Config
@@ -28,6 +29,11 @@ from fcpfl_app.recognition.method import kind_of
 from fcpfl_app.recognition.routing import feature_catalogue
 from fcpfl_app.speech import hardware
 from fcpfl_app.speech.runner import Runner
+
+
+def _named_by(spec: Value, *but: str) -> dict[str, Any]:
+    """A field that is added with a default leaves the names of stored warm-ups as they are."""
+    return spec.model_dump(exclude=set(but), exclude_defaults=True)
 
 
 class Preparation:
@@ -71,14 +77,14 @@ class Preparation:
     def warm_up_store(self, plan: Plan) -> Checkpoints:
         """Named by all that determines the warm-up and its score, so that methods share it."""
         identity = [
-            plan.spec.model.model_dump(exclude={"backbone"}),
-            plan.recipe.model_dump(exclude={"epochs", "proximal"}),
+            _named_by(plan.spec.model, "backbone"),
+            _named_by(plan.recipe, "epochs", "proximal"),
             [self.warm_up_epochs(plan), plan.seed, plan.spec.backbone_digest],
             fingerprint(self._inputs.utterances, "warm-up"),
             [utterance.row.site for utterance in self._inputs.utterances],
         ]
         if not self._clips:  # real sites split their own rows, and a sweep can change how
-            identity.append(plan.spec.splits.model_dump())
+            identity.append(_named_by(plan.spec.splits))
         name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
         return Checkpoints(self._store / f"warm-up-{name}")
 

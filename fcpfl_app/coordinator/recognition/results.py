@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
-from fcpfl_app.coordinator.recognition.checkpoints import State
+from fcpfl_app.coordinator.recognition.checkpoints import Round, State
 from fcpfl_app.coordinator.recognition.inputs import Inputs
+from fcpfl_app.coordinator.recognition.stopping import Verdict
 from fcpfl_app.corpus.summary import amount, seen
 from fcpfl_app.features.names import UNITS
 from fcpfl_app.metrics.comparisons import family
@@ -17,12 +19,15 @@ from fcpfl_app.metrics.intervals import describe
 from fcpfl_app.protocol.recognition import DescribeDataReply
 from fcpfl_app.recognition.method import FCPFL, FCPFL_PLUS, PRETRAINED, Method
 
+_OF_A_SITE = {"splits", "left_out", "withheld", "withheld_groups", "dev_from_train"}
+
 
 @dataclass(frozen=True)
 class Outcome:
     method: Method
     trained_as: str  # another method's name, if the two come to the same thing
     states: Sequence[State]  # one per seed
+    verdicts: Sequence[Verdict]  # likewise
 
     @property
     def sites(self) -> dict[str, list[ErrorCounts]]:
@@ -101,13 +106,16 @@ def _against(outcomes: Mapping[str, Outcome], reference: str) -> dict[str, Any]:
 
 def _method(outcome: Outcome) -> dict[str, Any]:
     states, overall = outcome.states, outcome.overall
-    dev = [state.history[-1].dev_wer for state in states if state.history]
+    first, training = outcome.verdicts[0], outcome.method.training
     entry = {
         "summary": outcome.method.summary,
         "federated": outcome.method.joins,
         **describe(overall),
         "wer_by_seed": [describe([tally])["wer"] for tally in overall],
-        "dev_wer": _mean(dev),
+        "cer_by_seed": [describe([tally])["cer"] for tally in overall],
+        **_dev_rates([verdict.best for verdict in outcome.verdicts]),
+        "best_round": None if training == "none" else first.best.round,
+        "stopped": first.stopped if training in ("federated", "pooled") else None,
         "sites": {site: describe(tallies) for site, tallies in outcome.sites.items()},
         "groups": {
             column: {group: describe(tallies) for group, tallies in groups.items()}
@@ -116,20 +124,29 @@ def _method(outcome: Outcome) -> dict[str, Any]:
         "seconds": round(sum(state.seconds for state in states) / len(states), 1),
         "bytes_up": sum(state.bytes_up for state in states) // len(states),
         "bytes_down": sum(state.bytes_down for state in states) // len(states),
-        "history": [
-            {
-                "round": entries[0].round,
-                "loss": _mean([entry.loss for entry in entries]),
-                "dev_wer": _mean([entry.dev_wer for entry in entries]),
-            }
-            for entries in zip(*(state.history for state in states), strict=True)
-        ],
+        "history": _history(states),
     }
     if outcome.trained_as != outcome.method.name:
         entry["same_as"] = outcome.trained_as
     if states[0].clustering.router.blocks:
         entry["clustering"] = _clustering(states[0], outcome.method)
     return entry
+
+
+def _history(states: Sequence[State]) -> list[dict[str, Any]]:
+    """Each round's means over the seeds that reached it."""
+    rounds = (list(filter(None, row)) for row in zip_longest(*(s.history for s in states)))
+    return [
+        {"round": row[0].round, "loss": _mean([entry.loss for entry in row]), **_dev_rates(row)}
+        for row in rounds
+    ]
+
+
+def _dev_rates(entries: Sequence[Round]) -> dict[str, float | None]:
+    return {
+        "dev_wer": _mean([entry.dev_wer for entry in entries]),
+        "dev_cer": _mean([entry.dev_cer for entry in entries]),
+    }
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -178,8 +195,5 @@ def _protocol(
         "seen_text_share": texts / tested,
         "seen_speaker_share": voices / tested,
         "coordinator": amount(inputs.own).model_dump(),
-        "sites": {
-            name: site.model_dump(include={"splits", "left_out", "withheld", "withheld_groups"})
-            for name, site in data.items()
-        },
+        "sites": {name: site.model_dump(include=_OF_A_SITE) for name, site in data.items()},
     }

@@ -21,6 +21,8 @@ class Setup:
     trial: str  # tells this training from all others in the run
     usage: dict[str, RouteReply] = field(default_factory=dict)  # of the sites that can train
     own_rounds: dict[str, int] = field(default_factory=dict)  # when each trained its own parts
+    best_own_rounds: dict[str, int] = field(default_factory=dict)  # which they must keep
+    resting: frozenset[str] = frozenset()  # sites that train alone, and have stopped
     rounds_done: int = 0  # Flower always counts from 1, and seeds depend on the true round
     scores_rounds: bool = True
     step: Step = lambda kind, number: nullcontext()  # shows what is going on

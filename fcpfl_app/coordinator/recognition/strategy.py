@@ -215,7 +215,7 @@ class FcpflStrategy(Strategy):
         return [int(cluster) for cluster in np.flatnonzero(weights == 0)]
 
     def _sample(self, number: int) -> list[str]:
-        names = sorted(self._cohort.reachable() & set(self._setup.usage))
+        names = sorted(self._cohort.reachable() & set(self._setup.usage) - self._setup.resting)
         size = min(len(names), max(1, math.floor(round(self._plan.site_fraction * len(names), 9))))
         random = np.random.default_rng(seeds.derive(self._plan.seed, "sample", number))
         return [names[index] for index in random.choice(len(names), size, replace=False)]
@@ -255,6 +255,7 @@ class FcpflStrategy(Strategy):
                 trial=setup.trial,
                 own_round=setup.own_rounds.get(site),
                 round=number,
+                best_own_round=setup.best_own_rounds.get(site),
                 seeds={n: seeds.derive(plan.seed, site, number, n) for n in shipment.networks},
                 recipe=recipe,
                 trains_on_all=plan.method.trains_on_all,
@@ -328,7 +329,7 @@ class FcpflStrategy(Strategy):
 
     def _evaluate_messages(self, model: FederatedModel) -> Iterator[Message]:
         setup, plan = self._setup, self._plan
-        sites = self._cohort.present()
+        sites = [site for site in self._cohort.present() if site not in setup.resting]
         for shipment in shipping.whole_model(model, plan.spec.model, sites, setup.own_rounds):
             request = EvaluateRequest(
                 site=shipment.site,

@@ -8,7 +8,7 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.nodes import NodeDirectory
-from fcpfl_app.coordinator.recognition import inputs, results, workload
+from fcpfl_app.coordinator.recognition import dev_rows, inputs, results, workload
 from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, State
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.exporting import Exporter
@@ -16,11 +16,17 @@ from fcpfl_app.coordinator.recognition.model import FederatedModel
 from fcpfl_app.coordinator.recognition.plans import Plan, plan_for
 from fcpfl_app.coordinator.recognition.preparation import Preparation
 from fcpfl_app.coordinator.recognition.setup import Setup
+from fcpfl_app.coordinator.recognition.stopping import Stopping
 from fcpfl_app.coordinator.recognition.trial import Trial
 from fcpfl_app.corpus.summary import amount
 from fcpfl_app.protocol.messages import Acknowledgement, Split
 from fcpfl_app.protocol.recognition import PrepareRequest
 from fcpfl_app.recognition.method import PRETRAINED, Catalogue
+
+_NO_DEV = (
+    "Warning: no site has dev rows, or enough training rows to set some aside. So automatic "
+    "rounds stop after one, and a decoder keeps its default weights."
+)
 
 
 class Study:
@@ -34,7 +40,8 @@ class Study:
         """A sweep's studies share the folder `warm_ups`."""
         self._config, self._catalogue, self._progress = config, catalogue, nodes.progress
         self._folder = Path(config.out)
-        self._inputs = inputs.load(config, catalogue, simulated=bool(nodes.simulated))
+        loaded = inputs.load(config, catalogue, simulated=bool(nodes.simulated))
+        self._inputs = dev_rows.with_dev_rows(loaded, config)
         self._cohort = Cohort(nodes, config, self._inputs.site_names)
         self._enrolment = Enrolment(self._cohort, config, self._inputs, self._progress)
         store = warm_ups or self._folder / "checkpoints"
@@ -58,12 +65,17 @@ class Study:
     def _begin(self, trials: list[Trial], more_like_it: int = 0, announce: bool = True) -> None:
         config, data, own = self._config, self._enrolment.data, self._inputs.own
         self._enrolment.enrol(announce)
+        if announce and self._inputs.dev_from_train and not self._enrolment.has_dev:
+            self._progress.say(_NO_DEV)
         warm_at_sites = not own and config.warmup_epochs
         if any(t.rounds or (warm_at_sites and t.plan.method.training != "none") for t in trials):
             self._enrolment.check_training_rows()
         seconds, layers = amount(own).seconds, self._inputs.backbone.layers
         work = workload.remaining(trials, self._preparation, config, data, seconds, layers)
-        self._progress.plan(work, later=more_like_it * workload.unshared(work, trials))
+        for trial in trials:
+            trial.doubt_late_rounds(trial.store.state())
+        unshared = workload.unshared(self._progress.likely(work), trials)
+        self._progress.plan(work, later=more_like_it * unshared)
         # All clusters come first, so that a refused setting costs no training and no folder.
         plans = [trial.plan for trial in trials if not trial.store.state()]
         new = [self._preparation.cluster(plan, plans) for plan in plans]
@@ -71,6 +83,7 @@ class Study:
         run_folder.begin(
             self._folder, config, self._enrolment.fingerprints, self._inputs.utterances
         )
+        dev_rows.record(self._inputs, self._folder)
 
     def prepare(self) -> tuple[Exporter, FederatedModel]:
         """The main method as far as its first round, for a caller who starts the strategy."""
@@ -91,7 +104,10 @@ class Study:
         states = self._on_common_sites(states)
         self.outcomes = {
             name: results.Outcome(
-                self._catalogue[name], repeats[0].plan.method.name, [states[t] for t in repeats]
+                self._catalogue[name],
+                repeats[0].plan.method.name,
+                [states[trial] for trial in repeats],
+                [trial.verdict(states[trial]) for trial in repeats],
             )
             for name, repeats in self._trials.items()
         }
@@ -131,11 +147,19 @@ class Study:
             label,
             self._prefix + label,
             plan,
-            self._config.most_rounds,
+            self._stopping(plan),
             store,
             self._enrolment,
             self._preparation,
             self._progress,
+        )
+
+    def _stopping(self, plan: Plan) -> Stopping:
+        config, method = self._config, plan.method
+        if method.training not in ("federated", "pooled"):
+            return Stopping(0)
+        return Stopping(
+            config.most_rounds, config.rounds == "auto", "wer", method.sharing == "site"
         )
 
     def _fill_caches(self, plan: Plan) -> None:
@@ -162,7 +186,8 @@ class Study:
     def _exported(self) -> tuple[Exporter, FederatedModel]:
         """The main method's model, from its first seed."""
         trial, state = self._trials[self._main][0], self.outcomes[self._main].states[0]
-        return self._exporter(trial.setup(state)), trial.model(state)
+        setup, model = trial.best(state)
+        return self._exporter(setup), model
 
     def export(self, folder: Path) -> None:
         self._progress.update(activity="Exporting the model")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from flwr.app import ArrayRecord
@@ -10,19 +10,25 @@ from flwr.app import ArrayRecord
 from fcpfl_app.base import seeds
 from fcpfl_app.clustering.router import Clustering, ClusteringError
 from fcpfl_app.coordinator.progress import Progress
-from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, Round, State
+from fcpfl_app.coordinator.recognition.checkpoints import PLAIN_SCORING, Checkpoints, Round, State
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel
 from fcpfl_app.coordinator.recognition.plans import Plan
 from fcpfl_app.coordinator.recognition.preparation import Preparation
 from fcpfl_app.coordinator.recognition.setup import Setup
+from fcpfl_app.coordinator.recognition.stopping import Stopping, Verdict
 from fcpfl_app.coordinator.recognition.strategy import FcpflStrategy
+from fcpfl_app.metrics.results.recognition import Metric
 from fcpfl_app.protocol.messages import POOLED
 from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest, RouteReply, RouteRequest
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.speech import adapters
 
 FillCaches = Callable[[Plan], None]
+
+
+class _EnoughError(Exception):
+    """Ends Flower's loop, which has no early stop of its own."""
 
 
 class Trial:
@@ -33,7 +39,7 @@ class Trial:
         label: str,
         title: str,
         plan: Plan,
-        rounds: int,
+        stopping: Stopping,
         store: Checkpoints,
         enrolment: Enrolment,
         preparation: Preparation,
@@ -41,20 +47,30 @@ class Trial:
     ) -> None:
         """`title` tells this trial from all others in the run, those of a sweep included."""
         self.label, self.title, self.plan, self.store = label, title, plan, store
-        self.rounds = rounds if plan.method.training in ("federated", "pooled") else 0
+        self.stopping, self.rounds = stopping, stopping.most
         self._enrolment, self._cohort = enrolment, enrolment.cohort
         self._preparation, self._progress = preparation, progress
         self._mark = self._cohort.meter()
 
+    def verdict(self, state: State) -> Verdict:
+        return self.stopping.judge(state, self._cohort.names)
+
     def finished(self) -> State | None:
         state = self.store.state()
-        if state and state.round == self.rounds:
+        if state and self.verdict(state).stopped:
             return state if set(self._cohort.names) <= set(self._tested(state)) else None
         return None
 
     def _tested(self, state: State | None) -> dict[str, EvaluateReply]:
         """The test scores that still hold. A site that is away now keeps its earlier ones."""
-        return (state.test or {}) if state and state.groupings == self.plan.groupings else {}
+        if not state or state.groupings != self.plan.groupings:
+            return {}
+        return (state.test or {}) if state.tested == self.verdict(state).which(state) else {}
+
+    def doubt_late_rounds(self, state: State | None) -> None:
+        """For the estimate of time left."""
+        late = range(self.stopping.expected(state, self._cohort.names) + 1, self.rounds + 1)
+        self._progress.doubt(self.label, itertools.product([self.label], ("train", "dev"), late))
 
     def run(self, fill_caches: FillCaches) -> State:
         if done := self.finished():
@@ -65,27 +81,50 @@ class Trial:
         if resumed := self.store.state():
             self._progress.say(f"{self.label}: resuming after round {resumed.round}")
             fill_caches(self.plan)
-        state = resumed or self.begin(fill_caches)
-        setup, latest = self.setup(state), self.model(state).record()
+        state = self._train(resumed or self.begin(fill_caches))
+        self._cohort.sidelined = set()
+        test = self._tested(state)
+        if not set(self._cohort.names) <= set(test):
+            setup, model = self.best(state)
+            strategy = FcpflStrategy(setup)
+            strategy.score(model.record(), "test")
+            test = dict(sorted((test | strategy.scores).items()))
+        tested = self.verdict(state).which(state)
+        state = self._advanced(state, test=test, tested=tested, groupings=self.plan.groupings)
+        self.store.amend(state)
+        return state
+
+    def _train(self, state: State) -> State:
+        setup = self.setup(state)
         strategy, self._mark = FcpflStrategy(setup), self._cohort.meter()
 
         def between_rounds(server_round: int, arrays: ArrayRecord) -> None:
-            nonlocal state, latest
-            latest = arrays
+            nonlocal state
             if server_round:
                 state = self._save_round(state, setup, strategy, arrays)
             self._admit(state.round, setup, strategy, arrays)
-            if state.round < self.rounds:
+            state = self._advanced(state, setup)
+            self.doubt_late_rounds(state)
+            verdict = self.stopping.judge(state, self._cohort.present())
+            setup.best_own_rounds, setup.resting = verdict.own_rounds, verdict.resting
+            if not verdict.stopped:
                 self._say_idle(strategy, state.round + 1)
+            elif self.stopping.auto:
+                self._progress.say(f"{self.label}: {self.stopping.explain(verdict)}")
+                raise _EnoughError
 
-        left = self.rounds - state.round
-        strategy.start(self._cohort.grid, latest, left, evaluate_fn=between_rounds)
-        self._cohort.sidelined = set()
-        strategy.score(latest, "test")
-        test = dict(sorted((self._tested(state) | strategy.scores).items()))
-        state = self._advanced(state, setup, test=test, groupings=self.plan.groupings)
-        self.store.amend(state)
+        arrays, left = self.model(state).record(), self.rounds - state.round
+        with suppress(_EnoughError):
+            strategy.start(self._cohort.grid, arrays, left, evaluate_fn=between_rounds)
         return state
+
+    def best(self, state: State) -> tuple[Setup, FederatedModel]:
+        """The model that is tested, exported and delivered."""
+        verdict, setup = self.verdict(state), self.setup(state)
+        setup.own_rounds = dict(verdict.own_rounds)
+        if self.stopping.alone or verdict.best.round == state.round:
+            return setup, self.model(state)
+        return setup, self.model(self.store.state(verdict.best.round) or state)
 
     def _layout(self, clustering: Clustering) -> Layout:
         return Layout(router=clustering.router, owners=self.plan.method.owners)
@@ -103,12 +142,13 @@ class Trial:
         )
 
     def model(self, state: State) -> FederatedModel:
-        """What the coordinator holds of the latest round's model."""
+        """What the coordinator holds of the model of that state's round."""
         layout, method = self._layout(state.clustering), self.plan.method
         if method.training == "none":
             return FederatedModel.starting_from(layout, self._preparation.untrained(self.plan))
         by_site = None if method.sharing == "cluster" else state.files
-        model = FederatedModel.of_files(layout, self.store.weights, by_site)
+        read = partial(self.store.weights, round_number=state.round)
+        model = FederatedModel.of_files(layout, read, by_site)
         if method.sharing == "site" and by_site and EVERYONE not in by_site:
             # Format 1 did not keep the start of a site that comes late.
             start = self._preparation.warm_up(self.plan).weights()
@@ -122,7 +162,7 @@ class Trial:
         return self._progress.step((self.label, kind, number), f"{self._round(number)}: {doing}")
 
     def _round(self, number: int) -> str:
-        return f"{self.label}: round {number} of {self.rounds}"
+        return f"{self.label}: round {number} of {'at most ' * self.stopping.auto}{self.rounds}"
 
     def _say_idle(self, strategy: FcpflStrategy, number: int) -> None:
         for cluster in strategy.idle_clusters(number):
@@ -155,18 +195,25 @@ class Trial:
     def _save_round(
         self, state: State, setup: Setup, strategy: FcpflStrategy, arrays: ArrayRecord
     ) -> State:
-        entry = Round(round=state.round + 1, loss=strategy.loss, dev_wer=strategy.wer)
+        dev = {site: sums for site, sums in state.history[-1].dev.items() if site in setup.resting}
+        dev |= {site: scores.sums for site, scores in strategy.scores.items()}
+        entry = Round.of(state.round + 1, strategy.loss, dev, self._cohort.names)
+        entry = entry.model_copy(update={"own_rounds": dict(setup.own_rounds)})
+        tested = state.tested or (state.round, state.own_rounds)  # which is no longer the latest
         history = [*state.history, entry]
-        state = self._advanced(state, setup, round=entry.round, history=history, test=None)
+        state = self._advanced(state, setup, round=entry.round, history=history, tested=tested)
         state = self._save(state, FederatedModel.of_record(setup.layout, arrays))
-        self._progress.say(f"{self._round(entry.round)}: {_outcome(entry)}")
+        self._progress.say(f"{self._round(entry.round)}: {_outcome(entry, self.stopping.metric)}")
         return state
 
     def _save(self, state: State, model: FederatedModel) -> State:
         holders = sorted({site for site, _ in model.held})
         by_site, files = model.files(holders) if model.sites else ({}, model.networks())
         state = state.model_copy(update={"files": by_site})
-        self.store.save(state, files)
+        # The coordinator holds only the start of sites' own parts, which every round has.
+        self.store.save(
+            state, files, None if self.stopping.alone else self.verdict(state).best.round
+        )
         return state
 
     def _score_pretrained(self) -> State:
@@ -213,17 +260,19 @@ class Trial:
 
     def _scored_warm_up(self, warm: Checkpoints) -> State:
         """The warm-up is scored on dev once, for all the methods that start from it."""
-        state = warm.state() or State()
-        if not state.scored:
+        state, splits = warm.state() or State(), self.plan.spec.splits
+        key = splits.model_dump_json() if splits.dev_from_train else PLAIN_SCORING
+        if key not in state.scores:
             strategy = FcpflStrategy(Setup(self._cohort, self.plan, Layout(), self.title))
             arrays = FederatedModel.starting_from(Layout(), warm.weights()).record()
             with self._progress.step((warm.folder, "dev"), "Scoring the warm-up on dev"):
                 strategy.score(arrays, "dev")
-            entry = state.history[0].model_copy(update={"dev_wer": strategy.wer})
-            state = state.model_copy(update={"history": [entry], "scored": True})
+            dev = {site: scores.sums for site, scores in strategy.scores.items()}
+            entry = Round.of(0, state.history[0].loss, dev, self._cohort.names)
+            state = state.model_copy(update={"scores": state.scores | {key: entry}})
             warm.amend(state)
-            self._progress.say(f"Warm-up: {_outcome(entry)}")
-        return state
+            self._progress.say(f"Warm-up: {_outcome(entry, self.stopping.metric)}")
+        return state.model_copy(update={"history": [state.scores[key]], "scores": {}})
 
     def _route(self, layout: Layout, names: list[str]) -> dict[str, RouteReply]:
         if not names:
@@ -254,6 +303,7 @@ def _describe(clustering: Clustering) -> str:
     return f"{text}; fuzzifier {router.fuzzifier:g}, threshold {router.threshold:.3f}"
 
 
-def _outcome(entry: Round) -> str:
+def _outcome(entry: Round, metric: Metric) -> str:
     loss = "nothing trained" if entry.loss is None else f"loss {entry.loss:.1f}"
-    return f"{loss}, " + ("no dev WER" if entry.dev_wer is None else f"dev WER {entry.dev_wer:.3f}")
+    name, rate = f"dev {metric.upper()}", entry.dev_wer if metric == "wer" else entry.dev_cer
+    return f"{loss}, " + (f"no {name}" if rate is None else f"{name} {rate:.3f}")

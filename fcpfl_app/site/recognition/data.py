@@ -5,6 +5,7 @@ from collections import defaultdict
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.dev_rows import set_aside
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.splits import assign
 from fcpfl_app.protocol.recognition import RecognitionRequest
@@ -22,7 +23,10 @@ class SiteData(SiteRows):
         self.cache = Cache(cache_root(), node.cache_gb or spec.cache_gb)
         self.device = node.device or spec.device
         rows = assign(node.rows("asr"), spec.splits, node.minimum.min_speakers)
-        super().__init__(node, request, usable_rows(rows, self.cache, self.backbone).or_refuse())
+        checked = usable_rows(rows, self.cache, self.backbone).or_refuse()
+        checked, sites = set_aside(checked, spec.splits, node.minimum.min_speakers)
+        self.dev_from_train = request.site in sites
+        super().__init__(node, request, checked)
 
     @property
     def _hashed(self) -> list[Utterance]:

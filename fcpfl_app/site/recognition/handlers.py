@@ -54,6 +54,8 @@ def _describe(request: DescribeDataRequest, data: SiteData) -> DescribeDataReply
     return DescribeDataReply(
         **data.described(),
         test_words=sum(len(normalise(u.row.text).split()) for u in data.splits["test"]),
+        dev_words=sum(len(normalise(u.row.text).split()) for u in data.splits["dev"]),
+        dev_from_train=data.dev_from_train,
         withheld_groups=[g.column for g in request.groupings if data.groups(g) is None],
         seen_texts=seen(data.used, lambda row: normalise(row.text)),
         seen_speakers=seen(data.used, lambda row: row.speaker),

@@ -69,7 +69,9 @@ def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -
         return Contribution(update, _speakers_behind(behind, data))
 
     if own := {part: weights for part, weights in trained.items() if not part.may_leave}:
-        models.own_store(request, data).save(request.round, own, request.own_round)
+        # The round that it started from stays too, since the coordinator may ask again.
+        keep = (request.own_round, request.best_own_round)
+        models.own_store(request, data).save(request.round, own, keep)
     return Draft(
         TrainReply(site=request.site, loss=loss, weight=total),
         {part: contribution(part) for part in trained if part not in own},

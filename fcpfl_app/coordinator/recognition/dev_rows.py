@@ -1,0 +1,27 @@
+"""Whether a run has its sites set dev rows aside from training."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fcpfl_app.base.files import read_versioned, write_versioned
+from fcpfl_app.config.keys import Config
+from fcpfl_app.coordinator.recognition.inputs import Inputs
+from fcpfl_app.coordinator.recognition.plans import splits_for
+from fcpfl_app.corpus.dev_rows import set_aside
+
+_FILE, _FORMAT = "checkpoints/splits.json", 1
+
+
+def with_dev_rows(inputs: Inputs, config: Config) -> Inputs:
+    """A run keeps the splits that it began with, even if it is resumed with fixed rounds."""
+    path = Path(config.out) / _FILE
+    if path.exists():
+        needed = bool(read_versioned(path, _FORMAT)["dev_from_train"])
+    else:
+        needed = config.rounds == "auto"
+    inputs = replace(inputs, dev_from_train=needed)
+    return replace(inputs, rows=set_aside(inputs.rows, splits_for(config, inputs))[0])
+
+
+def record(inputs: Inputs, folder: Path) -> None:
+    write_versioned(folder / _FILE, _FORMAT, {"dev_from_train": inputs.dev_from_train})

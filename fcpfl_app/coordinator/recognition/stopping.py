@@ -1,0 +1,113 @@
+"""When a trial's rounds end, and which round's model it keeps.
+
+Both follow from the stored history alone, so a resumed run decides as an unbroken one does.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fcpfl_app.coordinator.recognition.checkpoints import Round, State
+from fcpfl_app.metrics.results.recognition import Metric
+from fcpfl_app.protocol.recognition import ErrorSums
+
+PATIENCE = 2  # rounds without a new best, after which training stops
+Stop = Literal["fixed", "no gain", "limit", "no dev"]
+Dev = Mapping[str, ErrorSums]  # by site
+
+
+@dataclass(frozen=True)
+class Verdict:
+    best: Round  # whose model is tested and exported
+    stopped: Stop | None  # None while training goes on
+    own_rounds: dict[str, int] = field(default_factory=dict)  # of the sites' own parts in `best`
+    resting: frozenset[str] = frozenset()  # sites that train alone, and have stopped
+
+    def which(self, state: State) -> tuple[int, dict[str, int]] | None:
+        """Names the best model. None is the latest."""
+        named = (self.best.round, self.own_rounds)
+        return None if named == (state.round, state.own_rounds) else named
+
+
+@dataclass(frozen=True)
+class Stopping:
+    most: int
+    auto: bool = False
+    metric: Metric = "wer"
+    alone: bool = False  # each site has its own model, and goes by its own dev rows
+
+    def judge(self, state: State, present: Collection[str]) -> Verdict:
+        """A site that trains alone keeps the rounds going only while it is `present`."""
+        last = state.history[-1] if state.history else Round(round=0, loss=None, dev_wer=None)
+        if not self.auto:
+            return Verdict(last, "fixed" if state.round >= self.most else None, state.own_rounds)
+        if self.alone:
+            return self._each_alone(state, present)
+        best, stopped = self._follow(state.history, [entry.dev for entry in state.history])
+        return Verdict(best or last, stopped)
+
+    def expected(self, state: State | None, present: Collection[str]) -> int:
+        """A guess at the last round: a model that has just gained may gain once more."""
+        if not self.auto:
+            return self.most
+        if not state:
+            return min(self.most, 1 + PATIENCE)
+        verdict = self.judge(state, present)
+        if verdict.stopped:
+            return state.round
+        best = verdict.best.round
+        return min(self.most, max(state.round + 1, best + PATIENCE + (best == state.round)))
+
+    def explain(self, verdict: Verdict) -> str:
+        score = f"dev {self.metric.upper()}"
+        why = {
+            "no gain": f"{score} has not improved for {PATIENCE} rounds",
+            "limit": f"max-rounds is {self.most}. To go on, raise it and resume",
+        }.get(verdict.stopped or "", f"there is no {score} to go by")
+        kept = f"round {verdict.best.round}" if verdict.best.round else "the warm-up"
+        if self.alone and verdict.own_rounds:
+            kept = ", ".join(f"round {n} at {site}" for site, n in verdict.own_rounds.items())
+            kept += ", and the warm-up elsewhere" * (
+                len(verdict.best.dev) > len(verdict.own_rounds)
+            )
+        return f"stopped, since {why}. Keeping {kept}."
+
+    def _follow(
+        self, history: Sequence[Round], scores: Sequence[Dev]
+    ) -> tuple[Round | None, Stop | None]:
+        """The best round, if any has a dev score. One that cannot be compared does not count."""
+        best, to_beat, stale = None, dict[str, ErrorSums](), 0
+        for entry, dev in zip(history, scores, strict=True):
+            # Without its hardest site, any model would seem to gain.
+            common = [site for site in dev if dev[site].words and (not best or site in to_beat)]
+            if not common:
+                continue
+            if not best or self._errors(dev, common) < self._errors(to_beat, common):
+                best, to_beat, stale = entry, dict(dev), 0
+            elif (stale := stale + 1) == PATIENCE:
+                return best, "no gain"
+        done = history[-1].round
+        if not best and done and any(scores):
+            return None, "no dev"
+        return best, "limit" if done >= self.most else None
+
+    def _errors(self, dev: Dev, sites: Sequence[str]) -> int:
+        return ErrorSums.total(dev[site] for site in sites).errors_in(self.metric)
+
+    def _each_alone(self, state: State, present: Collection[str]) -> Verdict:
+        own_rounds, dev, stops = dict[str, int](), dict[str, ErrorSums](), dict[str, Stop | None]()
+        for site in sorted(state.usage):
+            scores = [{site: e.dev[site]} if site in e.dev else {} for e in state.history]
+            best, stops[site] = self._follow(state.history, scores)
+            if number := (best or state).own_rounds.get(site):
+                own_rounds[site] = number
+            if sums := (best or state.history[-1]).dev.get(site):
+                dev[site] = sums
+        reasons = {stop for site, stop in stops.items() if stop or site in present}
+        order: tuple[Stop | None, ...] = (None, "limit", "no gain")
+        return Verdict(
+            Round.of(max(own_rounds.values(), default=0), None, dev, state.usage),
+            next((stop for stop in order if stop in reasons), "no dev"),
+            own_rounds,
+            frozenset(site for site, stop in stops.items() if stop),
+        )
