@@ -26,6 +26,7 @@ _FAILURES: dict[FailureCode, str] = {
     "extra": "it lacks fcpfl's screening extra",
     "diverged": "training diverged, so lower learning-rate",
     "memory": "it ran out of memory, so shorten its longest utterances or raise frozen-layers",
+    "capacity": "it has too little memory for this backbone, so choose a smaller one or add memory",
     "disk": "it could not read or write its disk",
     "parts": "it has lost its own model of an earlier round, so restore its records or start anew",
     "protocol": "it could not read the request, so check that both run the same release",

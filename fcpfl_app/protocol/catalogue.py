@@ -2,11 +2,12 @@
 
 import inspect
 
-from fcpfl_app.protocol import recognition, screening
+from fcpfl_app.protocol import backbones, recognition, screening
 from fcpfl_app.protocol.messages import VERSION, Body, Failure, GreetingRequest, Reply, Request
 
 REQUESTS: tuple[type[GreetingRequest] | type[Request], ...] = (
     GreetingRequest,
+    backbones.ListBackbonesRequest,
     recognition.DescribeDataRequest,
     recognition.ClusterSumsRequest,
     recognition.PrepareRequest,

@@ -30,6 +30,7 @@ FailureCode = Literal[
     "extra",
     "diverged",
     "memory",
+    "capacity",
     "disk",
     "parts",
     "protocol",

@@ -12,6 +12,7 @@ from flwr.app import Context, RecordDict
 from fcpfl_app.base.errors import InputError, RunError, is_out_of_memory
 from fcpfl_app.privacy.release import release
 from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.backbones import ListBackbonesRequest
 from fcpfl_app.protocol.messages import (
     Body,
     Envelope,
@@ -26,10 +27,11 @@ from fcpfl_app.protocol.recognition import ClusterSumsRequest, RecognitionReques
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.recognition.own_parts import OwnPartsError
 from fcpfl_app.screening.extraction import MissingExtraError
-from fcpfl_app.site import audit
+from fcpfl_app.site import audit, backbones
 from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import BackboneError, Hospital, Node, read_node
 from fcpfl_app.site.policy import PolicyError
+from fcpfl_app.speech.memory import TooLittleMemory
 
 log = logging.getLogger("flwr")
 _CODES: dict[type[Exception], FailureCode] = {
@@ -38,6 +40,7 @@ _CODES: dict[type[Exception], FailureCode] = {
     BackboneError: "backbone",
     MissingExtraError: "extra",
     OwnPartsError: "parts",
+    TooLittleMemory: "capacity",
     InputError: "input",
     RunError: "diverged",
     OSError: "disk",
@@ -84,6 +87,8 @@ def _reply(node: Node, request: Body, parts: Parts) -> Envelope[Reply]:
 
 def _handle(node: Node, request: Request, parts: Parts) -> Draft:
     """Imports wait until here: each message gets a new process, and torch is slow to load."""
+    if isinstance(request, ListBackbonesRequest):
+        return backbones.handle(node, request)
     if isinstance(request, ScreeningRequest):
         from fcpfl_app.site.screening import handlers as screening
 

@@ -32,6 +32,7 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
     data, spec = SiteData(node, request), request.spec.model
     match request:
         case DescribeDataRequest():
+            node.check_memory(data.backbone, spec.tuning, request.spec.device)
             return Draft(_describe(request, data))
         case PrepareRequest():
             _prepare(request, data)
