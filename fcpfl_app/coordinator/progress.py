@@ -53,6 +53,10 @@ class Progress:
         log.info("%s", line)
         self.update(lines=[*self._status.lines, line])
 
+    def say_once(self, line: str) -> None:
+        if line not in self._status.lines:
+            self.say(line)
+
     def plan(self, work: dict[Hashable, float], later: float = 0.0) -> None:
         """`later` is a guess at work that is not planned yet."""
         self._planned, self._later = dict(work), later

@@ -1,6 +1,6 @@
 """What the pre-trained model makes of each utterance: features, and the untrained score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,15 +22,36 @@ class FirstPass:
 
 
 def first_pass(runner: Runner, clips: Sequence[Clip]) -> list[FirstPass]:
-    recogniser, cache = runner.recogniser, runner.cache
-    backbone = recogniser.backbone
-    spoken = f" in {backbone.language}" if backbone.language else ""
-    kind = f"{backbone.digest}/first pass{spoken}" if cache.disk else ""
+    recogniser, cache, kind = runner.recogniser, runner.cache, _kind(runner)
     entries = {i: entry for i, clip in enumerate(clips) if (entry := cache.get(clip, kind))}
     new = [index for index in range(len(clips)) if index not in entries]
     for at, found in runner.recognise(recogniser.pretrained, [clips[index] for index in new]):
         entries[new[at]] = cache.put(clips[new[at]], kind, _entry(found))
     return [_read(**entries[index]) for index in range(len(clips))]
+
+
+def first_posteriors(runner: Runner, clips: Sequence[Clip]) -> Iterator[tuple[int, Floats]]:
+    """Each clip's index and a CTC model's posteriors, in any order.
+
+    They are large, so only this keeps them. Call it before `first_pass`, which then costs nothing.
+    """
+    recogniser, cache, kind, new = runner.recogniser, runner.cache, _kind(runner), list[int]()
+    for index, clip in enumerate(clips):
+        if entry := cache.get(clip, f"{kind}/posteriors"):
+            yield index, entry["posteriors"]
+        else:
+            new.append(index)
+    for at, found in runner.recognise(recogniser.pretrained, [clips[index] for index in new]):
+        assert found.posteriors is not None, "only a CTC model is given a beam search"
+        cache.put(clips[new[at]], kind, _entry(found))
+        cache.put(clips[new[at]], f"{kind}/posteriors", {"posteriors": found.posteriors})
+        yield new[at], found.posteriors
+
+
+def _kind(runner: Runner) -> str:
+    backbone = runner.recogniser.backbone
+    spoken = f" in {backbone.language}" if backbone.language else ""
+    return f"{backbone.digest}/first pass{spoken}" if runner.cache.disk else ""
 
 
 def _entry(found: Recognised) -> Entry:

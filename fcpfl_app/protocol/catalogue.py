@@ -9,6 +9,7 @@ REQUESTS: tuple[type[GreetingRequest] | type[Request], ...] = (
     GreetingRequest,
     backbones.ListBackbonesRequest,
     recognition.DescribeDataRequest,
+    recognition.DeliverLanguageModelRequest,
     recognition.ClusterSumsRequest,
     recognition.PrepareRequest,
     recognition.RouteRequest,

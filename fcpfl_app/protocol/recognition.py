@@ -1,9 +1,9 @@
 """The messages of speech recognition."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, model_validator
 
 from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.base.values import (
@@ -27,7 +27,11 @@ from fcpfl_app.metrics.results.recognition import Metric
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText, Split
 from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech.decoder_spec import DecoderSpec, Digest
 from fcpfl_app.speech.spec import Device, ModelSpec, TrainingSpec
+
+MAX_ALTERNATIVES = 8  # decoders that one request may try
+Total = Annotated[int, Field(ge=0, le=10**12)]
 
 
 class RecognitionSpec(Value):
@@ -49,13 +53,15 @@ class DescribeDataReply(DataReply):
     discloses = (
         "Counts of utterances, speakers, seconds, dev and test words and rows left out, counts of "
         "test rows whose text or speaker is in training, whether the dev rows were set aside from "
-        "training, and one hash of all the data"
+        "training, whether the site lacks the coordinator's language model, and one hash of all "
+        "the data"
     )
 
     withheld_groups: list[str]
     test_words: int
-    dev_words: NonNegativeInt
+    dev_words: Total
     dev_from_train: bool
+    lacks_language_model: bool
     seen_texts: Natural
     seen_speakers: Natural
 
@@ -67,6 +73,17 @@ class DescribeDataRequest(RecognitionRequest):
     reply = DescribeDataReply
 
     groupings: Items[Grouping]
+    language_model: Digest | None = None  # of the user's own
+
+
+class DeliverLanguageModelRequest(Request):
+    """Gives the site the file of the coordinator's own language model."""
+
+    wire_name = "DeliverLanguageModel"
+    task: ClassVar[TaskName] = "asr"
+    array: ClassVar[str] = "file"  # its bytes travel under this name in the shared part
+
+    digest: Digest
 
 
 class PrepareRequest(RecognitionRequest):
@@ -76,6 +93,8 @@ class PrepareRequest(RecognitionRequest):
 
     # What to cache for each split, beside its frozen states.
     features: dict[Split, Items[Text]] = Field(max_length=3)
+    # The splits on which the pre-trained model's output will be decoded by beam search.
+    posteriors: list[Literal["dev", "test"]] = Field(default=[], max_length=2)
 
 
 class ClusterSumsReply(Reply):
@@ -179,10 +198,10 @@ class WholeModelRequest(ModelRequest):
 class ErrorSums(Value):
     """Enough to choose on dev, where no interval is needed."""
 
-    errors: NonNegativeInt = 0
-    words: NonNegativeInt = 0
-    character_errors: NonNegativeInt = 0
-    characters: NonNegativeInt = 0
+    errors: Total = 0
+    words: Total = 0
+    character_errors: Total = 0
+    characters: Total = 0
 
     @classmethod
     def total(cls, parts: Iterable["ErrorSums | ErrorCounts"]) -> Self:
@@ -197,12 +216,15 @@ class EvaluateReply(Reply):
     wire_name = "Scores"
     discloses = (
         "Summed errors, words and characters and their spread over speakers, overall and for each "
-        "group that the policy allows, with the groups' names"
+        "group that the policy allows, with the groups' names. With beam search, the overall sums "
+        "also under greedy decoding (test), or under each decoder that is tried (dev)"
     )
 
     complete: bool = True  # False while more of the model is to come
     total: ErrorCounts | None = None
     groups: dict[str, dict[str, ErrorCounts]] = {}
+    greedy: ErrorCounts | None = None  # on test, if the decoder is not greedy itself
+    alternatives: list[ErrorSums] = Field(default=[], max_length=MAX_ALTERNATIVES)
 
     @property
     def sums(self) -> ErrorSums:
@@ -218,6 +240,18 @@ class EvaluateRequest(WholeModelRequest):
     split: Literal["dev", "test"]
     groupings: Items[Grouping]
     pretrained: bool = False  # the backbone as it comes, for which no part is sent
+    decoder: DecoderSpec = DecoderSpec()
+    alternatives: list[DecoderSpec] = Field(default=[], max_length=MAX_ALTERNATIVES)
+
+    @model_validator(mode="after")
+    def _chooses_on_dev(self) -> Self:
+        if self.alternatives and self.split != "dev":
+            raise ValueError("decoders are compared on dev only")
+        return self
+
+    @property
+    def wants_greedy(self) -> bool:
+        return self.split == "test" and self.decoder.kind != "greedy"
 
 
 class DeliverModelRequest(WholeModelRequest):
@@ -227,4 +261,5 @@ class DeliverModelRequest(WholeModelRequest):
 
     method: Text
     synthetic: bool
+    decoder: DecoderSpec
     results: ResultsText  # empty but in the last message

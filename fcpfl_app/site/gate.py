@@ -23,7 +23,11 @@ from fcpfl_app.protocol.messages import (
     Reply,
     Request,
 )
-from fcpfl_app.protocol.recognition import ClusterSumsRequest, RecognitionRequest
+from fcpfl_app.protocol.recognition import (
+    ClusterSumsRequest,
+    DeliverLanguageModelRequest,
+    RecognitionRequest,
+)
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.recognition.own_parts import OwnPartsError
 from fcpfl_app.screening.extraction import MissingExtraError
@@ -97,6 +101,10 @@ def _handle(node: Node, request: Request, parts: Parts) -> Draft:
         from fcpfl_app.site.recognition import cluster_sums
 
         return cluster_sums.handle(node, request, parts)
+    if isinstance(request, DeliverLanguageModelRequest):
+        from fcpfl_app.site.recognition import language_model
+
+        return language_model.receive(request, parts)
     if isinstance(request, RecognitionRequest):
         from fcpfl_app.site.recognition import handlers
 

@@ -20,10 +20,11 @@ SITES = ("north", "south", "west")
 
 
 def judged(*rounds, most=9, metric="wer"):
-    """Each round gives the errors of the sites that answered."""
+    """Each round gives the word errors of the sites that answered, and maybe the characters'."""
 
     def sums(errors):
-        return ErrorSums(errors=errors, words=50, character_errors=99 - errors, characters=200)
+        words, characters = errors if isinstance(errors, tuple) else (errors, 3 * errors)
+        return ErrorSums(errors=words, words=50, character_errors=characters, characters=200)
 
     history = [
         Round.of(number, None, {site: sums(n) for site, n in errors.items()}, "ab")
@@ -50,8 +51,24 @@ def test_it_stops_after_two_rounds_without_a_new_best(errors, expected):
     assert judged(*({"a": n} for n in errors), most=4) == expected
 
 
+@pytest.mark.parametrize(
+    ("errors", "best"),
+    [
+        ([(40, 120), (41, 100)], 1),
+        ([(40, 120), (40, 119)], 1),
+        ([(40, 120), (41, 120)], 0),
+        ([(40, 120), (43, 100)], 0),
+        ([(40, 120), (42, 110), (44, 100)], 1),
+        ([(40, 120), (42, 110), (40, 115)], 1),
+        ([(40, 120), (42, 110), (39, 130)], 2),
+    ],
+)
+def test_characters_decide_within_two_words_of_the_lowest_score(errors, best):
+    assert judged(*({"a": pair} for pair in errors)) == (best, None)
+
+
 def test_a_language_without_spaces_goes_by_characters():
-    assert judged({"a": 9}, {"a": 8}, {"a": 7}, metric="cer") == (0, "no gain")
+    assert judged({"a": (9, 20)}, {"a": (8, 21)}, {"a": (7, 20)}, metric="cer") == (0, "no gain")
 
 
 def test_rounds_are_compared_on_the_sites_that_scored_both():
@@ -72,7 +89,8 @@ def scripted(curves, stop_at=None):
         if not (isinstance(body, EvaluateRequest) and body.split == "dev"):
             return reply
         sent, curve = wire.unpack(reply.content).body, curves[body.site]
-        total = sent.total.model_copy(update={"errors": curve[trained[body.site]]})
+        errors = dict.fromkeys(["errors", "character_errors"], curve[trained[body.site]])
+        total = sent.total.model_copy(update=errors)
         changed = Envelope(sent.model_copy(update={"total": total}))
         return Message(content=wire.pack(changed), metadata=reply.metadata)
 

@@ -1,5 +1,6 @@
 """Whether a run has its sites set dev rows aside from training."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +13,21 @@ from fcpfl_app.corpus.dev_rows import set_aside
 _FILE, _FORMAT = "checkpoints/splits.json", 1
 
 
-def with_dev_rows(inputs: Inputs, config: Config) -> Inputs:
-    """A run keeps the splits that it began with, even if it is resumed with fixed rounds."""
+def with_dev_rows(inputs: Inputs, config: Config, sweep: Sequence[Config] = ()) -> Inputs:
+    """A run keeps the splits that it began with, even if it is resumed with fixed rounds.
+
+    The points of a `sweep` all decide alike, or their scores would not compare.
+    """
     path = Path(config.out) / _FILE
     if path.exists():
         needed = bool(read_versioned(path, _FORMAT)["dev_from_train"])
+    elif sweep:
+        needed = any(
+            point.rounds == "auto" or (point.decoder == "beam" and point.language_model != "none")
+            for point in sweep
+        )
     else:
-        needed = config.rounds == "auto"
+        needed = config.rounds == "auto" or len(inputs.decoder.candidates()) > 1
     inputs = replace(inputs, dev_from_train=needed)
     return replace(inputs, rows=set_aside(inputs.rows, splits_for(config, inputs))[0])
 

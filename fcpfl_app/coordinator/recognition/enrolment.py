@@ -2,8 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import cast
+
+import numpy as np
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.parts import SHARED
+from fcpfl_app.base.values import Floats
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
@@ -14,9 +19,15 @@ from fcpfl_app.coordinator.recognition.plans import plan_for
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.corpus.usable import Reason
-from fcpfl_app.protocol.messages import POOLED, Envelope
-from fcpfl_app.protocol.recognition import DescribeDataReply, DescribeDataRequest, RouteReply
+from fcpfl_app.protocol.messages import POOLED, Acknowledgement, Envelope, Parts
+from fcpfl_app.protocol.recognition import (
+    DeliverLanguageModelRequest,
+    DescribeDataReply,
+    DescribeDataRequest,
+    RouteReply,
+)
 from fcpfl_app.recognition.method import PRETRAINED
+from fcpfl_app.speech import language_models
 
 
 class Enrolment:
@@ -86,14 +97,26 @@ class Enrolment:
 
     def _admit(self, names: list[str]) -> list[str]:
         spec = plan_for(PRETRAINED, self._config, self._inputs).spec
+        groupings, digest = self._inputs.groupings, self._inputs.decoder.own_digest
         requests = [
-            DescribeDataRequest(site=s, spec=spec, groupings=self._inputs.groupings) for s in names
+            DescribeDataRequest(site=site, spec=spec, groupings=groupings, language_model=digest)
+            for site in names
         ]
         admitted = self.cohort.ask(requests, DescribeDataReply)
+        if digest and (lacking := [s for s, site in admitted.items() if site.lacks_language_model]):
+            for site in set(lacking) - self._send_language_model(digest, lacking):
+                del admitted[site]
         self.data.update(admitted)
         self.cohort.admit({name: site.fingerprint for name, site in admitted.items()})
         run_folder.check_data(self._folder, self.fingerprints)
         return list(admitted)
+
+    def _send_language_model(self, digest: str, names: list[str]) -> set[str]:
+        """The sites that have taken it."""
+        file = np.frombuffer(language_models.content(digest), np.uint8)
+        parts: Parts = {SHARED: {DeliverLanguageModelRequest.array: cast(Floats, file)}}
+        requests = (DeliverLanguageModelRequest(site=site, digest=digest) for site in names)
+        return set(self.cohort.exchange((Envelope(r, parts) for r in requests), Acknowledgement))
 
     def usage_fault(self, clusters: int, envelope: Envelope[RouteReply]) -> str | None:
         """A cluster's weight is a sum of memberships, none of which is above one."""

@@ -30,7 +30,9 @@ class Exporter:
             whole = self._with_own_parts(model)
             by_site, files = whole.files(sorted({*setup.cohort.names, *whole.sites}))
         spec = setup.plan.spec.model
-        card = export.Card.of(self.method, self.synthetic, spec, setup.layout, by_site)
+        card = export.Card.of(
+            self.method, self.synthetic, spec, setup.layout, by_site, setup.decoder
+        )
         export.export(folder, card, self.backbone, files)
 
     def _with_own_parts(self, model: FederatedModel) -> FederatedModel:
@@ -56,6 +58,7 @@ class Exporter:
                     networks=shipment.networks,
                     method=self.method,
                     synthetic=self.synthetic,
+                    decoder=setup.decoder,
                     results=results if shipment.last else "",
                 ),
                 shipment.parts,

@@ -37,6 +37,7 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
             tuning=tuning,
             frozen_layers=config.frozen_layers,
             lora_rank=config.lora_rank,
+            language=inputs.backbone.language,
         ),
         backbone_digest=inputs.backbone.digest,
         device=config.device,

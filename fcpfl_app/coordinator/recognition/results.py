@@ -9,10 +9,13 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.recognition.checkpoints import Round, State
+from fcpfl_app.coordinator.recognition.decoder_choice import Chosen
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.coordinator.recognition.stopping import Verdict
+from fcpfl_app.corpus import languages
 from fcpfl_app.corpus.summary import amount, seen
 from fcpfl_app.features.names import UNITS
+from fcpfl_app.metrics import intervals
 from fcpfl_app.metrics.comparisons import family
 from fcpfl_app.metrics.counts import ErrorCounts, pool
 from fcpfl_app.metrics.intervals import describe
@@ -43,6 +46,12 @@ class Outcome:
         return [pool(tallies) for tallies in zip(*self.sites.values(), strict=True)]
 
     @property
+    def greedy(self) -> list[ErrorCounts]:
+        """As `overall`, under greedy decoding. Only a study with beam search has it."""
+        tests = (state.test or {} for state in self.states)
+        return [pool(site.greedy for site in test.values() if site.greedy) for test in tests]
+
+    @property
     def groups(self) -> dict[str, dict[str, list[ErrorCounts]]]:
         found: dict[str, dict[str, list[ErrorCounts]]] = {}
         for state in self.states:
@@ -63,15 +72,24 @@ def assemble(
     outcomes: Mapping[str, Outcome],
     main: str,
     sites: Cohort,
+    chosen: Chosen,
 ) -> dict[str, Any]:
     uploaded = any(outcomes[main].states[0].files)  # only a run that format 1 began can have any
     stays = outcomes[main].method.sharing == "site" and not (sites.simulated or uploaded)
+    metric = languages.lead_metric(language := inputs.backbone.language)
+    unit = intervals.UNITS[metric]
+    methods = {name: _method(outcome) for name, outcome in outcomes.items()}
+    if chosen.decoder.kind != "greedy":
+        methods = {name: methods[name] | more for name, more in _greedy(outcomes, unit).items()}
     return {
         "task": "asr",
         "exported": main,
         "kept_at_sites": main if stays else None,
-        "methods": {name: _method(outcome) for name, outcome in outcomes.items()},
-        **_comparisons(outcomes, main),
+        "methods": methods,
+        **_comparisons(outcomes, main, unit),
+        "language": language,
+        "lead_metric": metric,
+        "decoder": _decoder(chosen),
         "protocol": _protocol(config, inputs, data, sites.simulated)
         | {"exchanges": sites.exchanges, "scored_sites": list(outcomes[main].states[0].test or {})},
         "config": config.values(),
@@ -79,25 +97,55 @@ def assemble(
     }
 
 
-def _comparisons(outcomes: Mapping[str, Outcome], main: str) -> dict[str, Any]:
+def _decoder(chosen: Chosen) -> dict[str, Any]:
+    decoder = chosen.decoder
+    weights = decoder.model_dump(include={"lm_weight", "word_bonus"})
+    return {
+        "kind": decoder.kind,
+        "language_model": decoder.language_model_kind,
+        **(weights if decoder.language_model else dict.fromkeys(weights)),
+        "vocabulary": len(decoder.vocabulary),
+        "chosen_on_dev": chosen.on_dev,
+    }
+
+
+def _greedy(outcomes: Mapping[str, Outcome], unit: int) -> dict[str, dict[str, Any]]:
+    """What the decoder gains for each model, and what training gains without the decoder."""
+    distinct = {outcome.trained_as: outcome for outcome in outcomes.values()}
+    decoding = family({name: (o.overall, o.greedy) for name, o in distinct.items()}, unit)
+    untrained = distinct.pop(PRETRAINED.name).greedy
+    training = family({name: (o.greedy, untrained) for name, o in distinct.items()}, unit)
+    return {
+        name: {
+            "greedy": describe(outcome.greedy),
+            "decoder_gain": decoding[outcome.trained_as],
+            "greedy_training_gain": training.get(outcome.trained_as),
+        }
+        for name, outcome in outcomes.items()
+    }
+
+
+def _comparisons(outcomes: Mapping[str, Outcome], main: str, unit: int) -> dict[str, Any]:
     fuzzy = [method.name for method in (FCPFL_PLUS, FCPFL) if method.name in outcomes]
     reference = fuzzy[0] if fuzzy and main not in fuzzy else main
     alone = next((n for n, o in outcomes.items() if o.method.sharing == "site"), None)
-    against = {name: _against(outcomes, name) for name in filter(None, [reference, alone, main])}
+    against = {
+        name: _against(outcomes, name, unit) for name in filter(None, [reference, alone, main])
+    }
     gains = None
     if reference != PRETRAINED.name:
         basis = alone if alone and outcomes[reference].method.joins else PRETRAINED.name
         ours, theirs = outcomes[reference].sites, outcomes[basis].sites
-        sites = family({site: (ours[site], theirs[site]) for site in ours})
+        sites = family({site: (ours[site], theirs[site]) for site in ours}, unit)
         gains = {"method": reference, "reference": basis, "sites": sites}
     return {"reference": reference, "comparisons": against, "site_gains": gains}
 
 
-def _against(outcomes: Mapping[str, Outcome], reference: str) -> dict[str, Any]:
+def _against(outcomes: Mapping[str, Outcome], reference: str, unit: int) -> dict[str, Any]:
     """A method that was trained once under two names is tested once."""
     base = outcomes[reference]
     others = {name: o for name, o in outcomes.items() if o.trained_as != base.trained_as}
-    tested = family({o.trained_as: (o.overall, base.overall) for o in others.values()})
+    tested = family({o.trained_as: (o.overall, base.overall) for o in others.values()}, unit)
     return {
         name: tested[o.trained_as] | ({"same_as": o.trained_as} if o.trained_as != name else {})
         for name, o in others.items()

@@ -9,6 +9,7 @@ from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.recognition.plans import Plan
 from fcpfl_app.protocol.recognition import RouteReply
 from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.speech.decoder_spec import DecoderSpec
 
 Step = Callable[[Literal["train", "dev", "test"], int], AbstractContextManager[object]]
 
@@ -19,6 +20,7 @@ class Setup:
     plan: Plan
     layout: Layout
     trial: str  # tells this training from all others in the run
+    decoder: DecoderSpec = field(default_factory=DecoderSpec)
     usage: dict[str, RouteReply] = field(default_factory=dict)  # of the sites that can train
     own_rounds: dict[str, int] = field(default_factory=dict)  # when each trained its own parts
     best_own_rounds: dict[str, int] = field(default_factory=dict)  # which they must keep

@@ -12,8 +12,14 @@ from fcpfl_app.metrics.results.recognition import Metric
 from fcpfl_app.protocol.recognition import ErrorSums
 
 PATIENCE = 2  # rounds without a new best, after which training stops
+NEAR_TIE = 2  # word errors. On a small dev set so few are chance, so characters decide.
 Stop = Literal["fixed", "no gain", "limit", "no dev"]
 Dev = Mapping[str, ErrorSums]  # by site
+
+
+def _excess(dev: Dev, other: Dev, metric: Metric) -> int:
+    """How many more errors `dev` has, at the sites that scored both."""
+    return sum(dev[s].errors_in(metric) - other[s].errors_in(metric) for s in dev if s in other)
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,18 @@ class Stopping:
         self, history: Sequence[Round], scores: Sequence[Dev]
     ) -> tuple[Round | None, Stop | None]:
         """The best round, if any has a dev score. One that cannot be compared does not count."""
-        best, to_beat, stale = None, dict[str, ErrorSums](), 0
+        best, stale = None, 0
+        kept: Dev = {}
+        lowest: Dev = {}  # near ties are measured from this, so that they cannot add up
         for entry, dev in zip(history, scores, strict=True):
             # Without its hardest site, any model would seem to gain.
-            common = [site for site in dev if dev[site].words and (not best or site in to_beat)]
+            common = [site for site in dev if dev[site].words and (not best or site in lowest)]
             if not common:
                 continue
-            if not best or self._errors(dev, common) < self._errors(to_beat, common):
-                best, to_beat, stale = entry, dict(dev), 0
+            if not best or _excess(dev, lowest, self.metric) < 0:
+                best, kept, lowest, stale = entry, dev, dev, 0
+            elif self._wins_near_tie(dev, kept, lowest):
+                best, kept, stale = entry, dev, 0
             elif (stale := stale + 1) == PATIENCE:
                 return best, "no gain"
         done = history[-1].round
@@ -91,8 +101,9 @@ class Stopping:
             return None, "no dev"
         return best, "limit" if done >= self.most else None
 
-    def _errors(self, dev: Dev, sites: Sequence[str]) -> int:
-        return ErrorSums.total(dev[site] for site in sites).errors_in(self.metric)
+    def _wins_near_tie(self, dev: Dev, kept: Dev, lowest: Dev) -> bool:
+        near = self.metric == "wer" and _excess(dev, lowest, "wer") <= NEAR_TIE
+        return near and _excess(dev, kept, "cer") < 0
 
     def _each_alone(self, state: State, present: Collection[str]) -> Verdict:
         own_rounds, dev, stops = dict[str, int](), dict[str, ErrorSums](), dict[str, Stop | None]()

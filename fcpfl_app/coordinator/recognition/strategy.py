@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.parts import Part
 from fcpfl_app.base.values import Weights
 from fcpfl_app.coordinator.cohort_grid import CohortGrid
-from fcpfl_app.coordinator.recognition import shipping
+from fcpfl_app.coordinator.recognition import scores, shipping
 from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel, arrays_of
 from fcpfl_app.coordinator.recognition.regrouping import regroup
 from fcpfl_app.coordinator.recognition.setup import Setup
@@ -183,11 +184,12 @@ class FcpflStrategy(Strategy):
         self.scores, self.wer = {}, None
         if not self._setup.scores_rounds:
             return None
+        fault = partial(scores.fault, self._split, [self._setup.decoder])
         with self._setup.step(self._split, self._rounds_done + server_round):
-            for reply in self._cohort.read(replies, EvaluateReply):
+            for reply in self._cohort.read(replies, EvaluateReply, fault):
                 if reply.body.complete:
                     self.scores[reply.body.site] = reply.body
-        totals = [scores.total for scores in self.scores.values() if scores.total]
+        totals = [site.total for site in self.scores.values() if site.total]
         words = sum(total.words for total in totals)
         # Without its hardest site, any model would seem to gain.
         if not words or len(self.scores) < len(self._cohort.names):
@@ -340,5 +342,6 @@ class FcpflStrategy(Strategy):
                 networks=shipment.networks,
                 split=self._split,
                 groupings=plan.groupings if self._split == "test" else [],
+                decoder=setup.decoder,
             )
             yield self._cohort.address(Envelope(request, shipment.parts))

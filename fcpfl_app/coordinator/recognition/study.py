@@ -1,7 +1,8 @@
 """A study: the chosen methods on one federation, from the first checks to the exported model."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.config.keys import Config
@@ -10,6 +11,7 @@ from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.recognition import dev_rows, inputs, results, workload
 from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, State
+from fcpfl_app.coordinator.recognition.decoder_choice import DecoderChoice
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.exporting import Exporter
 from fcpfl_app.coordinator.recognition.model import FederatedModel
@@ -18,6 +20,7 @@ from fcpfl_app.coordinator.recognition.preparation import Preparation
 from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.coordinator.recognition.stopping import Stopping
 from fcpfl_app.coordinator.recognition.trial import Trial
+from fcpfl_app.corpus import languages
 from fcpfl_app.corpus.summary import amount
 from fcpfl_app.protocol.messages import Acknowledgement, Split
 from fcpfl_app.protocol.recognition import PrepareRequest
@@ -36,23 +39,29 @@ class Study:
         config: Config,
         catalogue: Catalogue,
         warm_ups: Path | None = None,
+        sweep: Sequence[Config] = (),
     ) -> None:
-        """A sweep's studies share the folder `warm_ups`."""
+        """A sweep's studies share the folder `warm_ups`, and `sweep` has all their configs."""
         self._config, self._catalogue, self._progress = config, catalogue, nodes.progress
         self._folder = Path(config.out)
         loaded = inputs.load(config, catalogue, simulated=bool(nodes.simulated))
-        self._inputs = dev_rows.with_dev_rows(loaded, config)
+        self._inputs = dev_rows.with_dev_rows(loaded, config, sweep)
         self._cohort = Cohort(nodes, config, self._inputs.site_names)
         self._enrolment = Enrolment(self._cohort, config, self._inputs, self._progress)
         store = warm_ups or self._folder / "checkpoints"
         self._preparation = Preparation(
             config, self._inputs, self._enrolment, self._progress, store
         )
+        plain = plan_for(PRETRAINED, config, self._inputs)
+        self._decoding = DecoderChoice(
+            self._inputs.decoder, plain, self._enrolment, self._progress, store
+        )
         self._prefix = f"point {self._folder.name} " if warm_ups else ""
         self._main = config.main_method(catalogue)
         self._trials = self._plan_trials()
         self._filled: set[str] = set()
         self._features: list[str] = []
+        self._untrained_on: list[Literal["dev", "test"]] = []  # where it is still to be scored
         self.outcomes: dict[str, results.Outcome] = {}
 
     @property
@@ -72,6 +81,11 @@ class Study:
             self._enrolment.check_training_rows()
         seconds, layers = amount(own).seconds, self._inputs.backbone.layers
         work = workload.remaining(trials, self._preparation, config, data, seconds, layers)
+        if self._decoding.is_open:
+            self._untrained_on.append("dev")
+            work["decoder"] = sum(site.splits["dev"].seconds for site in data.values())
+        if any(t.plan.method.training == "none" and not t.finished() for t in trials):
+            self._untrained_on.append("test")
         for trial in trials:
             trial.doubt_late_rounds(trial.store.state())
         unshared = workload.unshared(self._progress.likely(work), trials)
@@ -84,6 +98,16 @@ class Study:
             self._folder, config, self._enrolment.fingerprints, self._inputs.utterances
         )
         dev_rows.record(self._inputs, self._folder)
+        if self._decoding.is_open:
+            self._choose_decoder([self._trials[self._main][0], *trials])
+
+    def _choose_decoder(self, trials: list[Trial]) -> None:
+        """With the first warm-up among `trials`."""
+        plans = (trial.plan for trial in trials if trial.plan.method.training != "none")
+        plan = next(filter(self._preparation.warm_up_epochs, plans), None)
+        warm = self._preparation.warm_up(plan) if plan else None
+        self._fill_caches(plan or trials[0].plan)
+        self._decoding.settle(plan or trials[0].plan, warm)
 
     def prepare(self) -> tuple[Exporter, FederatedModel]:
         """The main method as far as its first round, for a caller who starts the strategy."""
@@ -112,7 +136,13 @@ class Study:
             for name, repeats in self._trials.items()
         }
         found = results.assemble(
-            config, self._inputs, data, self.outcomes, self._main, self._cohort
+            config,
+            self._inputs,
+            data,
+            self.outcomes,
+            self._main,
+            self._cohort,
+            self._decoding.chosen,
         )
         return found | {"synthetic": self._enrolment.synthetic}
 
@@ -151,6 +181,7 @@ class Study:
             store,
             self._enrolment,
             self._preparation,
+            self._decoding,
             self._progress,
         )
 
@@ -158,8 +189,9 @@ class Study:
         config, method = self._config, plan.method
         if method.training not in ("federated", "pooled"):
             return Stopping(0)
+        metric = languages.lead_metric(self._inputs.backbone.language)
         return Stopping(
-            config.most_rounds, config.rounds == "auto", "wer", method.sharing == "site"
+            config.most_rounds, config.rounds == "auto", metric, method.sharing == "site"
         )
 
     def _fill_caches(self, plan: Plan) -> None:
@@ -168,12 +200,15 @@ class Study:
         if tuning in self._filled:
             return
         self._filled.add(tuning)
-        # The embedding comes from the pass that also gives the pre-trained model's score.
-        features: dict[Split, list[str]] = {"test": [*self._features, "embedding"]}
+        features: dict[Split, list[str]] = {"test": self._features}
         if plan.method.training != "none":
             features["train"] = features["dev"] = self._features
+        for split in self._untrained_on:  # the embedding comes from the pass that is scored
+            features[split] = [*self._features, "embedding"]
+        decoded = self._untrained_on if self._inputs.decoder.kind == "beam" else []
         requests = [
-            PrepareRequest(site=s, spec=plan.spec, features=features) for s in self._cohort.names
+            PrepareRequest(site=site, spec=plan.spec, features=features, posteriors=decoded)
+            for site in self._cohort.names
         ]
         activity = "Sites are running the frozen layers and measuring features"
         with self._progress.step("site speech", activity, may_be_cached=True):

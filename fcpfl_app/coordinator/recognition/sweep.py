@@ -38,7 +38,8 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
     progress = nodes.progress
     folder, (key, _) = Path(config.out), parse_sweep(config.sweep)
     settled = [(v, settling.for_study(nodes, p, catalogue)) for v, p in points(config, catalogue)]
-    studies = [(v, Study(nodes, point, catalogue, folder / "checkpoints")) for v, point in settled]
+    shared, every = folder / "checkpoints", [point for _, point in settled]
+    studies = [(v, Study(nodes, point, catalogue, shared, every)) for v, point in settled]
     run_folder.save_config(folder, config)
     settling.announce_time(nodes, settled[0][1])
     entries, finished = [], []

@@ -10,7 +10,9 @@ from flwr.app import ArrayRecord
 from fcpfl_app.base import seeds
 from fcpfl_app.clustering.router import Clustering, ClusteringError
 from fcpfl_app.coordinator.progress import Progress
-from fcpfl_app.coordinator.recognition.checkpoints import PLAIN_SCORING, Checkpoints, Round, State
+from fcpfl_app.coordinator.recognition import scores
+from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, Round, State
+from fcpfl_app.coordinator.recognition.decoder_choice import DecoderChoice, scoring_key
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel
 from fcpfl_app.coordinator.recognition.plans import Plan
@@ -20,7 +22,7 @@ from fcpfl_app.coordinator.recognition.stopping import Stopping, Verdict
 from fcpfl_app.coordinator.recognition.strategy import FcpflStrategy
 from fcpfl_app.metrics.results.recognition import Metric
 from fcpfl_app.protocol.messages import POOLED
-from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest, RouteReply, RouteRequest
+from fcpfl_app.protocol.recognition import EvaluateReply, RouteReply, RouteRequest
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.speech import adapters
 
@@ -43,13 +45,14 @@ class Trial:
         store: Checkpoints,
         enrolment: Enrolment,
         preparation: Preparation,
+        decoding: DecoderChoice,
         progress: Progress,
     ) -> None:
         """`title` tells this trial from all others in the run, those of a sweep included."""
         self.label, self.title, self.plan, self.store = label, title, plan, store
         self.stopping, self.rounds = stopping, stopping.most
         self._enrolment, self._cohort = enrolment, enrolment.cohort
-        self._preparation, self._progress = preparation, progress
+        self._preparation, self._decoding, self._progress = preparation, decoding, progress
         self._mark = self._cohort.meter()
 
     def verdict(self, state: State) -> Verdict:
@@ -135,6 +138,7 @@ class Trial:
             self.plan,
             self._layout(state.clustering),
             self.title,
+            decoder=self._decoding.chosen.decoder,
             usage=dict(state.usage),
             own_rounds=dict(state.own_rounds),
             rounds_done=state.round,
@@ -196,7 +200,7 @@ class Trial:
         self, state: State, setup: Setup, strategy: FcpflStrategy, arrays: ArrayRecord
     ) -> State:
         dev = {site: sums for site, sums in state.history[-1].dev.items() if site in setup.resting}
-        dev |= {site: scores.sums for site, scores in strategy.scores.items()}
+        dev |= {site: reply.sums for site, reply in strategy.scores.items()}
         entry = Round.of(state.round + 1, strategy.loss, dev, self._cohort.names)
         entry = entry.model_copy(update={"own_rounds": dict(setup.own_rounds)})
         tested = state.tested or (state.round, state.own_rounds)  # which is no longer the latest
@@ -218,23 +222,13 @@ class Trial:
 
     def _score_pretrained(self) -> State:
         self._mark = self._cohort.meter()
-        requests = [
-            EvaluateRequest(
-                site=site,
-                spec=self.plan.spec,
-                layout=Layout(),
-                trial=self.title,
-                networks=[0],
-                split="test",
-                groupings=self.plan.groupings,
-                pretrained=True,
-            )
-            for site in self._cohort.names
-        ]
-        activity = f"{self.label}: scoring on test"
+        activity, decoder = f"{self.label}: scoring on test", self._decoding.chosen.decoder
         with self._progress.step((self.label, "test"), activity, may_be_cached=True):
-            scores = self._tested(self.store.state()) | self._cohort.ask(requests, EvaluateReply)
-        state = self._advanced(State(), test=scores, groupings=self.plan.groupings)
+            found = scores.of_one_model(
+                self._cohort, self.plan, self.title, None, "test", [decoder]
+            )
+        test = self._tested(self.store.state()) | found
+        state = self._advanced(State(), test=test, groupings=self.plan.groupings)
         self.store.save(state, [])
         return state
 
@@ -260,18 +254,17 @@ class Trial:
 
     def _scored_warm_up(self, warm: Checkpoints) -> State:
         """The warm-up is scored on dev once, for all the methods that start from it."""
-        state, splits = warm.state() or State(), self.plan.spec.splits
-        key = splits.model_dump_json() if splits.dev_from_train else PLAIN_SCORING
-        if key not in state.scores:
-            strategy = FcpflStrategy(Setup(self._cohort, self.plan, Layout(), self.title))
-            arrays = FederatedModel.starting_from(Layout(), warm.weights()).record()
+        state, decoder = warm.state() or State(), self._decoding.chosen.decoder
+        if (key := scoring_key(self.plan, decoder)) not in state.scores:
             with self._progress.step((warm.folder, "dev"), "Scoring the warm-up on dev"):
-                strategy.score(arrays, "dev")
-            dev = {site: scores.sums for site, scores in strategy.scores.items()}
+                found = scores.of_one_model(
+                    self._cohort, self.plan, self.title, warm.weights(), "dev", [decoder]
+                )
+            dev = {site: reply.sums for site, reply in found.items()}
             entry = Round.of(0, state.history[0].loss, dev, self._cohort.names)
             state = state.model_copy(update={"scores": state.scores | {key: entry}})
             warm.amend(state)
-            self._progress.say(f"Warm-up: {_outcome(entry, self.stopping.metric)}")
+        self._progress.say_once(f"Warm-up: {_outcome(state.scores[key], self.stopping.metric)}")
         return state.model_copy(update={"history": [state.scores[key]], "scores": {}})
 
     def _route(self, layout: Layout, names: list[str]) -> dict[str, RouteReply]:

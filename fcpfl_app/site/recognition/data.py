@@ -19,7 +19,8 @@ class SiteData(SiteRows):
 
     def __init__(self, node: Node, request: RecognitionRequest) -> None:
         spec, self.node = request.spec, node
-        self.backbone = node.find_backbone(spec.model.backbone, spec.backbone_digest)
+        found = node.find_backbone(spec.model.backbone, spec.backbone_digest)
+        self.backbone = found.speaking(spec.model.language)
         self.cache = Cache(cache_root(), node.cache_gb or spec.cache_gb)
         self.device = node.device or spec.device
         rows = assign(node.rows("asr"), spec.splits, node.minimum.min_speakers)

@@ -1,11 +1,13 @@
 """What a site does for each recognition request. No handler knows which method is running."""
 
 import shutil
+from collections import deque
 
 from fcpfl_app.base.model_folder import MODEL, weights_path
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus.summary import seen
 from fcpfl_app.features.extraction import extract
+from fcpfl_app.features.first_pass import first_posteriors
 from fcpfl_app.protocol.messages import Acknowledgement, Parts
 from fcpfl_app.protocol.recognition import (
     DeliverModelRequest,
@@ -21,7 +23,7 @@ from fcpfl_app.recognition import export
 from fcpfl_app.site import copies
 from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import Node
-from fcpfl_app.site.recognition import models, training
+from fcpfl_app.site.recognition import language_model, models, training
 from fcpfl_app.site.recognition.data import SiteData
 from fcpfl_app.site.recognition.loaded import runner_for
 from fcpfl_app.site.recognition.scoring import score
@@ -37,11 +39,11 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
         case PrepareRequest():
             _prepare(request, data)
         case RouteRequest():
-            return training.route(request, data, runner_for(spec, data))
+            return training.route(request, data)
         case TrainRequest():
             return training.train(request, data, runner_for(spec, data), parts)
         case EvaluateRequest():
-            return Draft(score(request, data, runner_for(spec, data), parts))
+            return Draft(score(request, data, parts))
         case DeliverModelRequest():
             _keep_copy(request, data, parts)
         case _:
@@ -57,6 +59,7 @@ def _describe(request: DescribeDataRequest, data: SiteData) -> DescribeDataReply
         test_words=sum(len(normalise(u.row.text).split()) for u in data.splits["test"]),
         dev_words=sum(len(normalise(u.row.text).split()) for u in data.splits["dev"]),
         dev_from_train=data.dev_from_train,
+        lacks_language_model=language_model.lacks(request.language_model),
         withheld_groups=[g.column for g in request.groupings if data.groups(g) is None],
         seen_texts=seen(data.used, lambda row: normalise(row.text)),
         seen_speakers=seen(data.used, lambda row: row.speaker),
@@ -69,6 +72,8 @@ def _prepare(request: PrepareRequest, data: SiteData) -> None:
         clips = [utterance.clip for utterance in data.splits[split]]
         for clip in clips:
             runner.frozen_states(clip)
+        if split in request.posteriors:
+            deque(first_posteriors(runner, clips), maxlen=0)
         extract(runner, clips, features)
 
 
@@ -78,7 +83,9 @@ def _keep_copy(request: DeliverModelRequest, data: SiteData, parts: Parts) -> No
     for number, weights in models.networks_in(request, data, parts):
         write_weights(weights_path(incoming, number), weights)
     if request.last:
-        card = export.Card.of(request.method, request.synthetic, request.spec.model, layout)
+        card = export.Card.of(
+            request.method, request.synthetic, request.spec.model, layout, decoder=request.decoder
+        )
         files = (read_weights(weights_path(incoming, n)) for n in range(len(layout.networks)))
         export.export(folder / MODEL, card, data.backbone, files)
         shutil.rmtree(incoming)

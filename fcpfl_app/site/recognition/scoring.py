@@ -1,32 +1,49 @@
 """Scoring at the site: transcripts stay here, and only counts leave."""
 
 import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
 
 from fcpfl_app.base.weights import read_weights, write_weights
+from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.corpus.summary import resampling_secret
-from fcpfl_app.features.first_pass import first_pass
+from fcpfl_app.features.first_pass import first_pass, first_posteriors
 from fcpfl_app.metrics.counts import tally
 from fcpfl_app.protocol.messages import Parts
-from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest
+from fcpfl_app.protocol.recognition import ErrorSums, EvaluateReply, EvaluateRequest
 from fcpfl_app.recognition import scoring
+from fcpfl_app.recognition.decoder_set import DecoderSet
 from fcpfl_app.recognition.fusion import Transcription
 from fcpfl_app.site import copies
 from fcpfl_app.site.recognition import models
 from fcpfl_app.site.recognition.data import SiteData
+from fcpfl_app.site.recognition.loaded import runner_for
+from fcpfl_app.speech.backbone import CtcBackbone
+from fcpfl_app.speech.decoder_spec import DecoderSpec
+from fcpfl_app.speech.decoders import build_decoder
+from fcpfl_app.speech.decoding import GREEDY
 from fcpfl_app.speech.runner import Runner
 
 
-def score(request: EvaluateRequest, data: SiteData, runner: Runner, parts: Parts) -> EvaluateReply:
+def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateReply:
+    """The model runs once, and each decoder reads the same posteriors."""
     if not (utterances := data.splits[request.split]):
         return EvaluateReply(site=request.site, complete=request.last)
+    runner = runner_for(request.spec.model, data)
+    specs = [request.decoder, *request.alternatives, *[DecoderSpec()] * request.wants_greedy]
+    # A language model that had read the answers would flatter the score.
+    held_out = [u.row.text for u in data.own.usable if u.row.split != "train"]
+    decoders = DecoderSet([build_decoder(s, data.backbone, held_out=held_out) for s in specs])
     if request.pretrained:
-        texts = [found.text for found in first_pass(runner, [u.clip for u in utterances])]
+        texts = _pretrained_texts(runner, [u.clip for u in utterances], decoders)
     else:
-        transcription = _transcribe(request, data, runner, parts)
+        transcription = _transcribe(request, data, runner, parts, decoders)
         if not request.last:
             return EvaluateReply(site=request.site, complete=False)
         texts = transcription.texts()
-    scored = scoring.beside_references(utterances, texts, data.backbone)
+    scored, *others = (
+        scoring.beside_references(utterances, own, data.backbone) for own in decoders.unpack(texts)
+    )
     if request.split == "test":
         copies.keep_transcripts(data.node.folder_for(request), request.trial, utterances, scored)
     secret = resampling_secret(utterances)
@@ -38,14 +55,32 @@ def score(request: EvaluateRequest, data: SiteData, runner: Runner, parts: Parts
         for grouping in request.groupings
         if request.split == "test" and (members := data.groups(grouping))
     }
-    return EvaluateReply(site=request.site, total=tally(scored, secret), groups=groups)
+    counts = [tally(own, secret) for own in others]
+    return EvaluateReply(
+        site=request.site,
+        total=tally(scored, secret),
+        groups=groups,
+        greedy=counts[-1] if request.wants_greedy else None,
+        alternatives=[ErrorSums.total([own]) for own in counts[: len(request.alternatives)]],
+    )
+
+
+def _pretrained_texts(runner: Runner, clips: Sequence[Clip], decoders: DecoderSet) -> list[str]:
+    """From the cache, which the pass that measured the features has filled."""
+    if decoders.decoders == [GREEDY]:
+        return [found.text for found in first_pass(runner, clips)]
+    backbone = runner.recogniser.backbone
+    assert isinstance(backbone, CtcBackbone), "only such a model is given a beam search"
+    texts = {i: decoders(found, backbone).text for i, found in first_posteriors(runner, clips)}
+    return [texts[index] for index in range(len(clips))]
 
 
 def _transcribe(
-    request: EvaluateRequest, data: SiteData, runner: Runner, parts: Parts
+    request: EvaluateRequest, data: SiteData, runner: Runner, parts: Parts, decoders: DecoderSet
 ) -> Transcription:
     """Between messages the work so far waits on disk, since each gets a new process."""
     transcription = scoring.transcription_of(runner, request.layout, data.splits[request.split])
+    transcription = replace(transcription, decoder=decoders)
     name = hashlib.sha256(f"{request.site}/{request.run}/{request.trial}".encode()).hexdigest()
     path = data.cache.scratch(f"{name}.safetensors")
     if not request.first:

@@ -14,6 +14,7 @@ from fcpfl_app.recognition.routing import memberships, usage_of
 from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.recognition import models
 from fcpfl_app.site.recognition.data import SiteData
+from fcpfl_app.site.recognition.loaded import runner_for
 from fcpfl_app.speech.runner import Runner
 
 
@@ -33,19 +34,23 @@ def training_weights(layout: Layout, shares: Floats, data: SiteData) -> Floats:
     return weights
 
 
-def _by_cluster(layout: Layout, data: SiteData, runner: Runner) -> Floats:
-    clips = [utterance.clip for utterance in data.splits["train"]]
-    return training_weights(layout, memberships(runner, layout.router, clips), data)
+def _by_cluster(request: RouteRequest | TrainRequest, data: SiteData) -> Floats:
+    router, clips = request.layout.router, [utterance.clip for utterance in data.splits["train"]]
+    if router.features:
+        shares = memberships(runner_for(request.spec.model, data), router, clips)
+    else:  # the backbone need not be loaded
+        shares = router.memberships({}, len(clips))
+    return training_weights(request.layout, shares, data)
 
 
-def route(request: RouteRequest, data: SiteData, runner: Runner) -> Draft:
-    usage = usage_of(_by_cluster(request.layout, data, runner))
+def route(request: RouteRequest, data: SiteData) -> Draft:
+    usage = usage_of(_by_cluster(request, data))
     return Draft(RouteReply(site=request.site, **usage))
 
 
 def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -> Draft:
     layout, recipe, utterances = request.layout, request.recipe, data.splits["train"]
-    by_cluster, parts = _by_cluster(layout, data, runner), models.with_own(request, data, parts)
+    by_cluster, parts = _by_cluster(request, data), models.with_own(request, data, parts)
     everyone: Floats = np.ones(len(utterances))
     summed = by_cluster.sum(axis=0)
     trained: Parts = {}
