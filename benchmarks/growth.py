@@ -14,6 +14,7 @@ import psutil
 
 from benchmarks import made_up
 from benchmarks.isolation import peak_bytes
+from fcpfl_app.config.presets import FORMAT_1
 
 _SECONDS = 6
 SITES, CLUSTERS = 30, 9
@@ -33,7 +34,7 @@ def with_audio(times: int) -> dict[str, Any]:
 
 
 def with_sites() -> dict[str, Any]:
-    """The default backbone's size, and adapters of the default's size, but all in one layer.
+    """The size of wav2vec2-base and of its adapters, which are all in one layer here.
 
     The threshold puts every utterance in every cluster, so each site trains all the models.
     """
@@ -57,7 +58,7 @@ def _train(manifest: Path, method: str, settings: dict[str, Any]) -> dict[str, A
     run = manifest.parent.with_name("run")
     command = [str(Path(sys.executable).with_name("fcpfl")), "train", str(manifest)]
     command += ["--out", str(run), "--method", method]
-    command += [f"--set={key}={value}" for key, value in settings.items()]
+    command += [f"--set={key}={value}" for key, value in {**FORMAT_1, **settings}.items()]
     environment = {**os.environ, "FCPFL_CACHE": str(run.with_name("cache"))}
     began, everything, coordinator = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile("w+") as log:

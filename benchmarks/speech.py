@@ -10,7 +10,7 @@ from baselines import METHODS
 from fcpfl_app.clustering import exchanges, fitting
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.config.layers import resolve
-from fcpfl_app.config.presets import Layer
+from fcpfl_app.config.presets import FORMAT_1, Layer
 from fcpfl_app.coordinator.recognition import inputs
 from fcpfl_app.coordinator.recognition.plans import Plan, plan_for
 from fcpfl_app.corpus.clips import Utterance
@@ -39,7 +39,7 @@ class Speech:
 
 def load(keys: Layer) -> Speech:
     hardware.tune_memory()
-    config = resolve([keys], METHODS)
+    config = resolve([FORMAT_1, keys], METHODS)  # the peers are recipes for wav2vec2
     found = inputs.load(config, METHODS, simulated=True)
     own, dev = found.own, [u for u in found.utterances if u.row.split == "dev"]
     if not (own and dev):
