@@ -6,7 +6,7 @@ Its lexicon decoder could write no word outside the lexicon, and only listed spl
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flashlight.lib.text import decoder as flashlight
@@ -22,7 +22,6 @@ _SYMBOLS = 12  # the most that are tried in a frame
 _SYMBOL_RANGE = 9.0  # how far, as a logarithm, they may lie below the frame's best
 _BEAM_RANGE = 14.0  # the same for a hypothesis
 _IMPOSSIBLE = -1e6
-MODE = "sum"
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class BeamSearch:
             beam_threshold=_BEAM_RANGE,
             lm_weight=1.0,
             sil_score=0.0,
-            log_add=MODE != "max",
+            log_add=True,
             criterion_type=flashlight.CriterionType.CTC,
         )
         speller = _Speller(self.scores, spellings)
@@ -72,7 +71,7 @@ def _emissions(posteriors: Floats, blank: int, pause: int | None) -> Floats:
     frames, symbols = posteriors.shape
     rows = np.arange(frames)[:, None]
     tried = np.argpartition(-posteriors, min(_SYMBOLS, symbols) - 1, axis=1)[:, :_SYMBOLS]
-    logarithms = np.log(np.maximum(posteriors[rows, tried], 1e-30))
+    logarithms = np.log(np.fmax(posteriors[rows, tried], 1e-30))
     logarithms -= logarithms.max(axis=1, keepdims=True)
     # Flashlight settles ties by memory address, and 16-bit models give many. This leaves none.
     nudges = 1e-5 * np.random.default_rng(0).random(tried.shape)
@@ -101,42 +100,51 @@ def _spellings(tokens: tuple[str, ...], language: str | None) -> list[str]:
     return [*(spelling(token, language) for token in tokens), " "]
 
 
+class _Prefix(NamedTuple):
+    text: str
+    context: Context
+    outlook: float
+    steps: dict[int, tuple[Any, float]]  # by symbol, the state that follows and its score
+
+
 class _Speller(flashlight.LM):  # type: ignore[misc]
-    """Answers Flashlight's questions about one utterance. It merges equal states' hypotheses."""
+    """Answers Flashlight's questions about one utterance.
+
+    Each text has one state, so Flashlight adds up all paths and splits into pieces that spell it.
+    """
 
     def __init__(self, scores: TextScores, spellings: list[str]) -> None:
         super().__init__()
         self.possible: set[int] = set()
         self._scores, self._spellings = scores, spellings
-        self._outlook = cache(scores.outlook)
-        self._states: dict[Any, Any] = {}
-        self._about: dict[Any, tuple[Context, float, dict[int, tuple[Any, float]], str]] = {}
+        self._outlook, self._write = cache(scores.outlook), cache(scores.write)
+        self._states: dict[str, Any] = {}
+        self._prefixes: dict[Any, _Prefix] = {}
 
     def start(self, _: bool) -> Any:
-        return self._state(self._scores.start(), "")
+        return self._state("", self._scores.start())
 
     def score(self, state: Any, symbol: int) -> tuple[Any, float]:
-        if symbol not in self.possible:
+        if symbol not in self.possible:  # Flashlight asks about equally many in every frame
             return state, 0.0
-        context, outlook, steps, text = self._about[state]
-        if (step := steps.get(symbol)) is None:
-            context, score = self._scores.write(context, self._spellings[symbol])
-            following = self._state(
-                context, (text + self._spellings[symbol]).replace("  ", " ").lstrip()
-            )
-            step = steps[symbol] = following, score + self._about[following][1] - outlook
+        prefix = self._prefixes[state]
+        if (step := prefix.steps.get(symbol)) is None:
+            step = prefix.steps[symbol] = self._step(prefix, self._spellings[symbol])
         return step
 
     def finish(self, state: Any) -> tuple[Any, float]:
-        context, outlook, _, text = self._about[state]
-        ended = self._scores.write(context, " ")[0]
-        return self._state(ended, text.strip() + " " if text else ""), self._scores.finish(
-            context
-        ) - outlook
+        # The end of a sentence is not scored: a single word, or a cut at a pause, is not one.
+        following, score = self._step(self._prefixes[state], " ")
+        return following, score - self._prefixes[following].outlook
 
-    def _state(self, context: Context, text: str) -> Any:
-        key = text if MODE == "sum" else context
-        if (state := self._states.get(key)) is None:
-            state = self._states[key] = flashlight.LMState()
-            self._about[state] = context, self._outlook(context.word, context.phrase), {}, text
+    def _step(self, prefix: _Prefix, letters: str) -> tuple[Any, float]:
+        context, score = self._write(prefix.context, letters)
+        state = self._state((prefix.text + letters).replace("  ", " ").lstrip(), context)
+        return state, score + self._prefixes[state].outlook - prefix.outlook
+
+    def _state(self, text: str, context: Context) -> Any:
+        if (state := self._states.get(text)) is None:
+            state = self._states[text] = flashlight.LMState()
+            outlook = self._outlook(context.word, context.phrase)
+            self._prefixes[state] = _Prefix(text, context, outlook, {})
         return state

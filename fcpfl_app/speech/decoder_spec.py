@@ -9,12 +9,13 @@ from fcpfl_app.base.values import Value
 BUILT_IN: Final = "built-in"
 MAX_PHRASES = 10_000
 MAX_PHRASE_LENGTH = 200
-# Pairs of lm_weight and word_bonus, the default first. The last leaves the language model out.
+# Pairs of lm_weight and word_bonus, the default first. Few, since a dev set can be 100 words.
 CANDIDATES = (
-    (0.5, 1.0),
-    (0.3, 0.5),
-    (0.7, 1.0),
-    (0.0, 0.0),
+    (0.3, 0.0),
+    (0.15, -0.5),  # single words, which have no context and are easily split in two
+    (0.5, 0.5),
+    (0.8, 1.5),  # a weak recogniser, or a language model that fits the speech closely
+    (0.0, 0.0),  # no language model
 )
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from fcpfl_app.speech.ngrams.table import END, START, Table
+from fcpfl_app.speech.ngrams.table import START, Table
 from fcpfl_app.speech.ngrams.words import starting_with
 from fcpfl_app.speech.phrases import Phrases
 
@@ -51,12 +51,6 @@ class TextScores:
                 phrase, length = self.phrases.advance(phrase, letter)
                 score += PHRASE_LETTER * length
         return Context(history, word, phrase), score
-
-    def finish(self, context: Context) -> float:
-        context, score = self.write(context, " ")
-        if self.models and (end := self._mean(context.history, END)) > -math.inf:
-            score += self.lm_weight * end
-        return score
 
     def outlook(self, word: str, phrase: str) -> float:
         """A guess at what an unfinished word and phrase will add, to rank them among whole ones."""

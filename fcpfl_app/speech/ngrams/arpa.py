@@ -73,6 +73,8 @@ def _read(lines: Lines) -> tuple[list[str], list[Section]]:
         number, line = _next(lines)
     if line != "\\end\\":
         raise ValueError(f"line {number} should be \\end\\")
+    for number, _ in lines:
+        raise ValueError(f"line {number} comes after \\end\\")
     return list(words), sections
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fcpfl_app.base.values import Floats
 from fcpfl_app.speech.ngrams.words import starting_with
 
-START, END, UNKNOWN = "<s>", "</s>", "<unk>"
+START, UNKNOWN = "<s>", "<unk>"
 # An n-gram's key is a 64-bit hash of its words' numbers, as in KenLM.
 _MULTIPLIER = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
