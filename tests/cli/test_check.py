@@ -38,6 +38,11 @@ def ward(tmp_path):
     return write(folder / "m.csv", "\n".join([*lines, "0.wav,p3,hello,control,north,test"]))
 
 
+def test_another_language_is_checked_without_a_model(ward):
+    assert report(ward)["outside_alphabet"]
+    assert not report(ward, "--set", "language=zh")["outside_alphabet"]
+
+
 def test_every_unusable_row_has_its_reason_and_the_rest_are_summed(ward):
     found = report(ward)
     reasons = ["missing", "corrupt", "silent", "too short for its text", "duplicate"]

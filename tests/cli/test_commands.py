@@ -76,6 +76,7 @@ def test_the_demo_trains_on_its_own_corpus(asked, monkeypatch):
     monkeypatch.setattr("fcpfl_app.api.runs.demo_manifest", lambda: "made.csv")
     config = asked("demo", "--set", "rounds=3")
     assert (config.manifest, config.rounds, config.method_names) == ("", 3, ("fcpfl",))
+    assert config.backbone == "facebook/wav2vec2-base-960h"
 
 
 def test_a_wheel_carries_the_defaults_and_lays_out_the_app(tmp_path):

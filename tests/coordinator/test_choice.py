@@ -218,6 +218,17 @@ def test_a_simulation_with_the_default_method_holds_one_backbone_at_a_time(study
     assert max(at_once) == 1
 
 
+def test_a_sweep_in_a_language_without_spaces_goes_by_characters(study, monkeypatch):
+    monkeypatch.setattr("fcpfl_app.corpus.languages.lead_metric", lambda language: "cer")
+    sweep = study(sweep="learning-rate=0.00001,0.01", method="finetuned").results["sweep"]
+    scores = [point["methods"]["finetuned"] for point in sweep["points"]]
+    best, other = sorted(scores, key=lambda score: score["dev_cer"])
+    assert sweep["chosen"] == sweep["points"][scores.index(best)]["value"]
+    (comparison,) = sweep["comparisons"]
+    assert comparison["difference"] == pytest.approx(other["cer"] - best["cer"])
+    assert comparison["difference"] != pytest.approx(other["wer"] - best["wer"])
+
+
 def test_rounds_may_go_from_auto_to_a_number_that_loses_no_round(quick, tmp_path):
     def resumed(rounds):
         keys = {"out": str(tmp_path), "resume": True, "rounds": rounds}

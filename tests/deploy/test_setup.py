@@ -28,6 +28,7 @@ def test_a_starter_holds_no_secret_and_a_key_is_private(federation, tmp_path):
     assert not any(b"PRIVATE" in path.read_bytes() for path in site.iterdir() if path.is_file())
     policy = read_policy(site / "site.toml")
     assert (policy.site, policy.superlink, policy.min_speakers) == (name, "study.example:9443", 3)
+    assert "nvidia/parakeet-ctc-0.6b" in policy.backbones
     assert certificates.fingerprint(certificates.make_node_key(site / "node.key"))
     assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*.key")} == {0o600}
     with pytest.raises(InputError, match="exists"):

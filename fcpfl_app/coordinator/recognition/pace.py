@@ -44,5 +44,5 @@ def estimate(work: float, config: Config, *, simulated: bool) -> str:
     minutes = max(2, round(seconds_for(work, config) / 60))
     amount = f"{minutes} minutes" if minutes < 120 else f"{round(minutes / 60)} hours"
     where = "on this machine" if simulated else "if one machine like this did all the sites' work"
-    early = " It ends sooner if the dev WER stops improving." * (config.rounds == "auto")
+    early = " It ends sooner if the dev score stops improving." * (config.rounds == "auto")
     return f"As a rough guess, the run will take {amount} {where}.{early}"

@@ -7,7 +7,6 @@ from fcpfl_app.config.specs import decoder_spec, language_of
 from fcpfl_app.coordinator import downloads
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.nodes import NodeDirectory
-from fcpfl_app.coordinator.progress import read_status
 from fcpfl_app.coordinator.recognition import choice, inputs, pace
 from fcpfl_app.protocol.backbones import ListBackbonesReply, ListBackbonesRequest
 from fcpfl_app.recognition.method import Catalogue
@@ -75,8 +74,7 @@ def for_study(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> Con
             "Set language-model to a file in your language."
         )
     for note in notes:
-        if note not in read_status(progress.folder).lines:  # a sweep has several studies
-            progress.say(note)
+        progress.say_once(note)
     return config.model_copy(update={"language": language or "none"})
 
 

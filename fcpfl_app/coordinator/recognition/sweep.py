@@ -13,9 +13,10 @@ from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.recognition import settling
 from fcpfl_app.coordinator.recognition.study import Study
 from fcpfl_app.metrics.comparisons import family, stability
+from fcpfl_app.metrics.intervals import UNITS
 from fcpfl_app.recognition.method import PRETRAINED, Catalogue
 
-_KEPT = ("wer", "ci95", "errors", "words", "dev_wer", "clustering")
+_KEPT = ("wer", "ci95", "errors", "words", "dev_wer", "clustering", "cer", "cer_ci95", "dev_cer")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class _Point:
         return str(self.found["exported"])
 
     @property
-    def dev_wer(self) -> Any:
-        return self.found["methods"][self.main]["dev_wer"]
+    def dev_rate(self) -> Any:
+        return self.found["methods"][self.main][f"dev_{self.found['lead_metric']}"]
 
 
 def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Study, dict[str, Any]]:
@@ -62,8 +63,8 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
         raise InputError(f"No value of {key} gave clusters. {entries[0]['refused']}")
     # Across different splits, the lowest dev WER would only point at the easiest one.
     same_split = all(point.study.test_data == finished[0].study.test_data for point in finished)
-    scored = [point for point in finished if same_split and point.dev_wer is not None]
-    chosen = min(scored, key=lambda point: point.dev_wer) if scored else finished[0]
+    scored = [point for point in finished if same_split and point.dev_rate is not None]
+    chosen = min(scored, key=lambda point: point.dev_rate) if scored else finished[0]
     basis = next((point for point in finished if point.value == "auto"), chosen)
     sweep = {
         "key": key,
@@ -72,7 +73,7 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
         "same_split": same_split,
         "points": entries,
         "comparisons": _comparisons(finished, basis if same_split else None),
-        "stability": _stability(entries),
+        "stability": _stability(entries, chosen.found["lead_metric"]),
     }
     return chosen.study, chosen.found | {"sweep": sweep}
 
@@ -90,17 +91,18 @@ def _comparisons(finished: list[_Point], basis: _Point | None) -> list[dict[str,
                 pairs[str(len(labels))] = (outcome.overall, reference.overall)
                 against = {"reference": other.main, "reference_value": other.value}
                 labels.append({"value": point.value, "method": name, **against})
-    return [labels[int(index)] | entry for index, entry in family(pairs).items()]
+    unit = UNITS[finished[0].found["lead_metric"]]
+    return [labels[int(index)] | entry for index, entry in family(pairs, unit).items()]
 
 
-def _stability(entries: list[dict[str, Any]]) -> dict[str, dict[str, float | None]]:
+def _stability(entries: list[dict[str, Any]], metric: str) -> dict[str, dict[str, float | None]]:
     series: dict[str, list[dict[str, Any]]] = {}
     for entry in entries:
         for name, method in entry["methods"].items():
             series.setdefault(name, []).append(method)
     return {
         name: stability(
-            [method["wer"] for method in methods],
+            [method[metric] for method in methods],
             [m["clustering"]["mean_members"] for m in methods if "clustering" in m] or None,
         )
         for name, methods in series.items()
