@@ -3,6 +3,8 @@
 from fcpfl_app.api.adapting import Adaptation as Adaptation
 from fcpfl_app.api.adapting import adapt as adapt
 from fcpfl_app.api.checking import check as check
+from fcpfl_app.api.evaluating import Evaluation as Evaluation
+from fcpfl_app.api.evaluating import evaluate as evaluate
 from fcpfl_app.api.models import Model as Model
 from fcpfl_app.api.models import Prediction as Prediction
 from fcpfl_app.api.models import Segment as Segment

@@ -1,36 +1,40 @@
-"""Adapting an exported model on one machine."""
+"""Adapting a recogniser on one machine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from baselines import METHODS
-from fcpfl_app.api.arguments import ConfigSources, PathLike, as_layer, as_path, sources
+from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
 from fcpfl_app.api.boundary import public_call
-from fcpfl_app.base.errors import InputError
+from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
 from fcpfl_app.base.model_folder import MODEL
-from fcpfl_app.base.writable import check_cache, check_writable
-from fcpfl_app.config.layers import resolve
+from fcpfl_app.base.writable import check_cache, check_new, check_writable
 from fcpfl_app.config.specs import adaptation_spec
+from fcpfl_app.corpus.manifest import read
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.metrics.results import Comparison, Score
 from fcpfl_app.metrics.results.common import DataAmount, Frozen
-from fcpfl_app.recognition.export import read_card
-from fcpfl_app.speech import families
+from fcpfl_app.metrics.results.recognition import Decoding, Metric, Stopped
 
-# The exported model fixes the rest.
 _KEYS = (
-    "local-epochs",
-    "learning-rate",
-    "batch-seconds",
-    "dropout",
-    "layer-drop",
-    "trim-silence",
-    "seed",
-    "device",
-    "precision",
-    "cache-gb",
+    *("rounds", "max-rounds", "local-epochs", "learning-rate", "batch-seconds", "dropout"),
+    *("layer-drop", "augmentation", "trim-silence", "seed", "precision", "cache-gb", *USING_KEYS),
 )
+_STOCK_KEYS = ("tuning", "frozen-layers", "lora-rank")  # an exported model has fixed these
+
+
+class DevScore(Frozen):
+    """The score on the dev rows after one round.
+
+    Attributes:
+        round: The round's number, from 1.
+        dev_wer: The word error rate.
+        dev_cer: The character error rate.
+    """
+
+    round: int
+    dev_wer: float
+    dev_cer: float
 
 
 class ClusterUsage(Frozen):
@@ -59,9 +63,15 @@ class AdaptationResults(Frozen):
         synthetic: Whether any of the speech behind the adapted model is synthetic.
         before: The original model's score on the test rows.
         after: The adapted model's score on the same rows.
-        comparison: The paired test of `after` against `before`.
+        comparison: The paired test of `after` against `before`, in `lead_metric`.
+        language: The code of the language that was scored, or None for the model's own letters.
+        lead_metric: "cer" for a language that is written without spaces, and otherwise "wer".
+        decoder: The decoder behind both scores, which the adapted model keeps.
+        best_round: The round whose model was kept.
+        stopped: Why training ended: "fixed", "no gain", "limit" or "no dev", as in a run.
+        history: The dev score of each round, if `rounds` was "auto" and there were dev rows.
         clusters: How the train utterances fell into the clusters.
-        splits: The amount of speech in "train" and in "test".
+        splits: The amount of speech in "train", in "test", and in "dev" if that was used.
         left_out: How many rows were unusable, by reason.
     """
 
@@ -70,6 +80,12 @@ class AdaptationResults(Frozen):
     before: Score
     after: Score
     comparison: Comparison
+    language: str | None
+    lead_metric: Metric
+    decoder: Decoding
+    best_round: int
+    stopped: Stopped
+    history: tuple[DevScore, ...]
     clusters: ClusterUsage
     splits: Mapping[str, DataAmount]
     left_out: Mapping[str, int]
@@ -103,17 +119,19 @@ def adapt(
     progress: ProgressCallback | None = None,
     **keys: object,
 ) -> Adaptation:
-    """Adapt an exported recogniser to your own patients, in this process. Nothing is sent.
+    """Adapt a recogniser to your own patients, in this process. Nothing is sent.
 
     Args:
-        model: The folder of an exported recogniser.
+        model: An exported recogniser's folder, a transformers folder or a Hugging Face name.
         manifest: A table of your own recordings.
         out: A folder that does not exist yet. It appears only when the work is done.
         site: Whose model to start from, if the method gives each site its own.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
-        **keys: Any of local_epochs, learning_rate, batch_seconds, dropout, layer_drop,
-            trim_silence, seed, device, precision and cache_gb. They win over `config`.
+        **keys: Any of rounds, max_rounds, local_epochs, learning_rate, batch_seconds, dropout,
+            layer_drop, augmentation, trim_silence, seed, precision and cache_gb, and the keys of
+            `load`. A stock model also takes tuning, frozen_layers and lora_rank. They win over
+            `config`.
 
     Returns:
         The adapted model's folder, and its scores. It is written even if it scores worse.
@@ -123,28 +141,30 @@ def adapt(
         RunError: Training failed.
     """
     with public_call(progress) as report:
-        original, folder = as_path(model, "model"), as_path(out, "out")
-        layers = []
-        for source in (*sources(config), keys):
-            layers.append(as_layer(source))
-            # A file may be a whole run's config.
-            idle = [key for key in layers[-1] if key not in _KEYS and isinstance(source, Mapping)]
-            if idle:
-                raise InputError(
-                    f"{idle[0]} has no effect on adapting. The keys are {', '.join(_KEYS)}."
-                )
-        resolved, tuning = resolve(layers, METHODS), read_card(original).model.tuning
-        spec = adaptation_spec(resolved, families.exported_with(original), tuning)
+        source, folder = Source.of(model), as_path(out, "out")
+        allowed = _KEYS if source.exported else (*_KEYS, *_STOCK_KEYS)
+        settings = Settings.of(source, config, keys, allowed, "adapting this model")
         check_writable(folder.parent, folder)
         check_cache()
-        from fcpfl_app.recognition import adaptation  # it imports torch, so after the quick checks
+        check_new(folder)
+        given = read(as_path(manifest, "manifest"), "asr")
 
-        results = adaptation.adapt(
-            original,
-            as_path(manifest, "manifest"),
-            folder,
-            spec,
-            site,
-            lambda line: report(ProgressEvent("note", line)),
-        )
+        def say(line: str) -> None:
+            report(ProgressEvent("note", line))
+
+        if given.encoding_warning:
+            say(f"Warning: {given.encoding_warning}")
+        saved = open_model(source, settings, site, report, to_train=True)
+        spec = adaptation_spec(settings.config, saved.backbone, saved.card.model.tuning)
+        # They import Flower and torch, so after the quick checks.
+        from fcpfl_app.coordinator.recognition.stopping import PATIENCE
+        from fcpfl_app.recognition import adaptation
+
+        # Not the resolved value, which may be a preset's number of federated rounds.
+        wanted = settings.asked.get("rounds", 1 if source.is_format_1 else "auto")
+        if wanted == "auto":
+            rounds = adaptation.Rounds(settings.config.max_rounds, PATIENCE)
+        else:
+            rounds = adaptation.Rounds(wanted)
+        results = adaptation.adapt(saved, given.rows, folder, spec, rounds, say)
         return Adaptation(folder.resolve(), AdaptationResults.model_validate(results))

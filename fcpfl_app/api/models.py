@@ -1,4 +1,4 @@
-"""Using an exported model on new recordings."""
+"""Using a model on new recordings."""
 
 import os
 from collections.abc import Mapping
@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Literal, cast
 
 from numpy.typing import ArrayLike
 
-from fcpfl_app.api.arguments import PathLike, as_path
+from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
 from fcpfl_app.api.boundary import public_call
+from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
 from fcpfl_app.base.choices import check_choice
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.model_folder import task_of
 from fcpfl_app.corpus.audio import samples as in_memory
+from fcpfl_app.launch.events import ProgressCallback
 
 if TYPE_CHECKING:
     from fcpfl_app.recognition.transcriber import Transcriber
@@ -66,7 +68,7 @@ class Prediction:
 
 
 class Model:
-    """An exported recogniser or classifier, as `load` gives it. Threads may share one.
+    """A recogniser or a classifier, as `load` gives it. Threads may share one.
 
     Attributes:
         folder: Where it was loaded from.
@@ -74,9 +76,11 @@ class Model:
         synthetic: Whether it was trained on any synthetic speech.
     """
 
-    def __init__(self, folder: Path, loaded: "Transcriber | Predictor") -> None:
+    def __init__(
+        self, folder: Path, loaded: "Transcriber | Predictor", task: Literal["asr", "screening"]
+    ) -> None:
         self.folder, self.synthetic = folder, loaded.card.synthetic
-        self.task: Literal["asr", "screening"] = task_of(folder)
+        self.task: Literal["asr", "screening"] = task
         self._loaded = loaded
 
     def __repr__(self) -> str:
@@ -143,32 +147,51 @@ def _file(audio: object, rate: float | None) -> Path | None:
     return as_path(audio, "audio")
 
 
-def load(model: PathLike, *, device: str = "auto", site: str | None = None) -> Model:
-    """Load an exported recogniser or classifier.
+def load(
+    model: PathLike,
+    *,
+    device: str = "auto",
+    site: str | None = None,
+    config: ConfigSources = None,
+    progress: ProgressCallback | None = None,
+    **keys: object,
+) -> Model:
+    """Load a recogniser, or an exported classifier.
 
     Args:
-        model: The model's folder, such as "runs/a/model".
+        model: An exported model's folder, such as "runs/a/model". A recogniser may also be a
+            transformers folder, or a Hugging Face name, which is downloaded on first use.
         device: "auto", "cpu" or "cuda".
         site: Whose recogniser to load, if the method gives each site its own.
+        config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
+        progress: A function that is called with each `ProgressEvent`.
+        **keys: For a recogniser, any of decoder, language_model, vocabulary and language. They win
+            over `config`. Without them, an exported model decodes as it did in its run.
 
     Returns:
         The model. A recogniser can `transcribe`, and a classifier can `predict`.
 
     Raises:
-        InputError: The folder is not a whole exported model, `site` is needed or unknown, or the
-            device is not there.
+        InputError: The model is missing or not whole, `site` is needed or unknown, a setting is
+            wrong, or the device is not there.
         RunError: Loading failed, for example for want of memory.
     """
-    with public_call():
+    with public_call(progress) as report:
         check_choice("device", str(device), ("auto", "cpu", "cuda"))
-        folder = as_path(model, "model")
+        source, keys = (
+            Source.of(model),
+            keys | ({} if device == "auto" else {"device": str(device)}),
+        )
         # Each is slow to import, and a classifier may do without torch.
-        if task_of(folder) == "screening":
+        if (folder := source.exported) and task_of(folder) == "screening":
             from fcpfl_app.screening.export import Predictor
 
             if site is not None:
                 raise InputError(f"{folder} is one classifier for all sites. Leave site out.")
-            return Model(folder, Predictor(folder, str(device)))
+            settings = Settings.of(source, config, keys, ("device",), "a classifier")
+            return Model(folder, Predictor(folder, settings.config.device), "screening")
+        settings = Settings.of(source, config, keys, USING_KEYS, "transcribing")
+        saved = open_model(source, settings, site, report)
         from fcpfl_app.recognition.transcriber import Transcriber
 
-        return Model(folder, Transcriber(folder, str(device), site))
+        return Model(saved.folder, Transcriber(saved, settings.config.device), "asr")

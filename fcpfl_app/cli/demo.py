@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.cli.options import ConfigFile, Resume, Settings, config_sources
+from fcpfl_app.cli.options import ConfigFile, Resume, Settings, Vocabulary, config_sources
 
 
 def demo(
@@ -14,6 +14,7 @@ def demo(
     ] = None,
     config: ConfigFile = None,
     settings: Settings = None,
+    vocabulary: Vocabulary = None,
     resume: Resume = False,
 ) -> None:
     """Train FCPFL on a small corpus of synthetic speech, which is made on first use."""
@@ -21,5 +22,5 @@ def demo(
     from fcpfl_app.cli import display, progress
 
     with progress.shown() as show:
-        run = runs.demo(out, config_sources(config, settings), resume, show)
+        run = runs.demo(out, config_sources(config, settings, vocabulary), resume, show)
     display.show(run.results)

@@ -31,14 +31,37 @@ SuperLink = Annotated[
     ),
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="RUN/model", help="An exported model.")]
+Recogniser = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="An exported model, a transformers folder or a Hugging Face name."
+    ),
+]
+Site = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Whose model, if each site has its own.")
+]
+Vocabulary = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Words or phrases to favour, one on each line.")
+]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")]
 
 
-def config_sources(file: Path | None, settings: list[str] | None) -> list[Path | dict[str, object]]:
-    """--config and --set, as the API's `config`."""
+def config_sources(
+    file: Path | None, settings: list[str] | None, vocabulary: Path | None = None
+) -> list[Path | dict[str, object]]:
+    """--config, --set and --vocabulary, as the API's `config`."""
     from fcpfl_app.config.layers import parse_setting
 
-    return [*([file] if file else []), dict(map(parse_setting, settings or []))]
+    keys = dict(map(parse_setting, settings or []))
+    if vocabulary:
+        keys["vocabulary"] = str(
+            vocabulary.expanduser().absolute()
+        )  # even one that is named "none"
+    return [*([file] if file else []), keys]
+
+
+def print_note(event: object) -> None:
+    print(event, file=sys.stderr)
 
 
 def each_recording(names: list[str], line: Callable[[str], str]) -> None:

@@ -11,6 +11,7 @@ from fcpfl_app.cli.options import (
     Resume,
     Settings,
     SuperLink,
+    Vocabulary,
     config_sources,
 )
 
@@ -24,6 +25,7 @@ def sweep(
     ] = None,
     config: ConfigFile = None,
     settings: Settings = None,
+    vocabulary: Vocabulary = None,
     resume: Resume = False,
     superlink: SuperLink = None,
 ) -> None:
@@ -37,7 +39,7 @@ def sweep(
             out=out,
             over=over,
             methods=methods,
-            config=config_sources(config, settings),
+            config=config_sources(config, settings, vocabulary),
             resume=resume,
             superlink=superlink,
             progress=show,

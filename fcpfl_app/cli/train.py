@@ -11,6 +11,7 @@ from fcpfl_app.cli.options import (
     Resume,
     Settings,
     SuperLink,
+    Vocabulary,
     config_sources,
 )
 
@@ -23,6 +24,7 @@ def train(
     ] = None,
     config: ConfigFile = None,
     settings: Settings = None,
+    vocabulary: Vocabulary = None,
     resume: Resume = False,
     superlink: SuperLink = None,
 ) -> None:
@@ -35,7 +37,7 @@ def train(
             manifest,
             out=out,
             method=method,
-            config=config_sources(config, settings),
+            config=config_sources(config, settings, vocabulary),
             resume=resume,
             superlink=superlink,
             progress=show,

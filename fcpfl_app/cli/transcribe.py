@@ -8,11 +8,21 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.cli.options import Device, ModelFolder, each_recording
+from fcpfl_app.cli.options import (
+    ConfigFile,
+    Device,
+    Recogniser,
+    Settings,
+    Site,
+    Vocabulary,
+    config_sources,
+    each_recording,
+    print_note,
+)
 
 
 def transcribe(
-    model: ModelFolder,
+    model: Recogniser,
     audio: Annotated[
         list[str], typer.Argument(metavar="AUDIO...", help="Recordings of any length.")
     ],
@@ -20,19 +30,24 @@ def transcribe(
         bool, typer.Option("--json", help="One object per line, with cluster memberships.")
     ] = False,
     device: Device = "auto",
-    site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Whose model, if each site has its own.")
-    ] = None,
+    site: Site = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    vocabulary: Vocabulary = None,
 ) -> None:
-    """Transcribe recordings with an exported model."""
+    """Transcribe recordings with an exported model or a stock one."""
     from fcpfl_app import api
+    from fcpfl_app.api.recognisers import Source
     from fcpfl_app.recognition.export import read_card
 
-    synthetic = read_card(model).synthetic  # it also refuses a classifier
-    from fcpfl_app.speech import hardware  # it imports torch, so after the quick check
+    sources = config_sources(config, settings, vocabulary)
+    if folder := Source.of(model).exported:
+        read_card(folder)  # it refuses a classifier
+    from fcpfl_app.speech import hardware  # it imports torch, so after the quick checks
 
     hardware.tune_memory()
-    recogniser = api.load(model, device=device, site=site)
+    recogniser = api.load(model, device=device, site=site, config=sources, progress=print_note)
+    synthetic = recogniser.synthetic
     if synthetic:
         print("This model was trained on synthetic speech.", file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""Transcribing new audio with an exported model, by the code that scored it."""
+"""Transcribing new audio with a saved model, by the code that scores it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ import numpy as np
 from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.recognition import export, fusion
+from fcpfl_app.recognition import fusion
 from fcpfl_app.recognition.routing import memberships
-from fcpfl_app.speech import families
-from fcpfl_app.speech.decoding import Decoder, Greedy
+from fcpfl_app.recognition.saved import SavedModel
+from fcpfl_app.speech.decoding import Decoder
 from fcpfl_app.speech.runner import Runner
 
 _PAUSE_SECONDS = 0.7
@@ -36,13 +36,15 @@ class Transcript:
 class Transcriber:
     """Threads can share one."""
 
-    def __init__(self, folder: Path, device: str = "auto", site: str | None = None) -> None:
-        self.card = export.read_card(folder)
-        self._layout, self._networks = (
-            self.card.layout,
-            export.read_networks(folder, self.card, site),
-        )
-        self._recogniser = families.exported_with(folder).load(self.card.model, device)
+    def __init__(
+        self, model: SavedModel | Path, device: str = "auto", site: str | None = None
+    ) -> None:
+        """A path is an exported model as it was stored, and `site` says whose."""
+        saved = SavedModel.exported(model, site) if isinstance(model, Path) else model
+        self.card, self._layout = saved.card, saved.card.layout
+        # A model that is tuned on single utterances may write no break after a sentence.
+        self._for_utterance, self._for_long = saved.decoder(), saved.decoder(_PAUSE_SECONDS)
+        self._recogniser, self._networks = saved.load(device)
 
     def transcribe(self, path: Path) -> Transcript:
         return self.transcribe_pieces(audio.pieces(path), audio.duration(path))
@@ -50,8 +52,7 @@ class Transcriber:
     def transcribe_pieces(self, pieces: Iterable[Floats], seconds: float) -> Transcript:
         """A recording of that length, as consecutive pieces of 16 kHz mono samples."""
         segments: list[Segment] = []
-        # A model that is tuned on single utterances may write no break after a sentence.
-        decoder = Greedy(_PAUSE_SECONDS if seconds > audio.MAX_UTTERANCE_SECONDS else None)
+        decoder = self._for_long if seconds > audio.MAX_UTTERANCE_SECONDS else self._for_utterance
         for wave in pieces:
             start = segments[-1].end if segments else 0.0
             segments.append(self._segment(Clip.of(wave), start, decoder))

@@ -43,7 +43,7 @@ def settings():
 
 torch.optim.AdamW([torch.zeros(1)])  # torch's first optimiser imports code that sets a variable
 before = settings()
-from fcpfl_app import RunError, adapt, check, load, train
+from fcpfl_app import RunError, adapt, check, evaluate, load, train
 from fcpfl_app.launch import launcher
 
 def no_flower(*_):
@@ -54,7 +54,8 @@ check(manifest)
 check(voices)
 load(recogniser).transcribe(speech)
 load(classifier).predict(voice)
-adapt(recogniser, manifest, out="adapted")
+evaluate(recogniser + "/backbone", manifest, language_model="none")
+adapt(recogniser, manifest, out="adapted", rounds=1)
 launcher.simulation = no_flower
 try:
     train(manifest, out="run", backbone=recogniser + "/backbone", device="cpu")

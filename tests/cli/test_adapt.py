@@ -12,6 +12,7 @@ from tests.cli.running import flags
 from tests.recognition.test_export import errors_of
 
 KEYS = {"device": "cpu", "precision": "fp32", "learning-rate": 0.01, "local-epochs": 2}
+KEYS |= {"rounds": 1, "augmentation": "none"}
 
 
 def run(model, manifest, out, *more):
@@ -76,8 +77,8 @@ def test_mistakes_leave_no_folder(plain, corpus, tmp_path):
     alone = hospital(corpus, tmp_path, ("audio", "speaker", "text"), keep=4)
     with pytest.raises(InputError, match="no usable test rows"):
         run(model, alone, out)
-    with pytest.raises(InputError, match="rounds has no effect"):
-        run(model, alone, out, "--set", "rounds=3")
+    with pytest.raises(InputError, match="tuning has no effect"):
+        run(model, alone, out, "--set", "tuning=full")
     with pytest.raises(InputError, match="not an exported model"):
         run(plain.folder, alone, out)
     assert list(tmp_path.iterdir()) == [alone]

@@ -18,6 +18,7 @@ from fcpfl_app.metrics.results.common import (
 
 PRETRAINED = "pretrained"
 Metric = Literal["wer", "cer"]
+Stopped = Literal["fixed", "no gain", "limit", "no dev"]
 
 
 class Score(Frozen):
@@ -173,7 +174,7 @@ class MethodResults(Score):
     decoder_gain: Comparison | None = None
     greedy_training_gain: Comparison | None = None
     best_round: int | None = None
-    stopped: Literal["fixed", "no gain", "limit", "no dev"] | None = None
+    stopped: Stopped | None = None
 
 
 class SiteGains(Frozen):

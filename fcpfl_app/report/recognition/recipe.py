@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.common import Comparison
-from fcpfl_app.metrics.results.recognition import PRETRAINED, Decoding, Score
+from fcpfl_app.metrics.results.recognition import PRETRAINED, Decoding, Score, Stopped
 from fcpfl_app.report.formats import last_name, listed
-from fcpfl_app.report.recognition.lead import LEADS
+from fcpfl_app.report.recognition.lead import LEADS, Lead
 
 CHANGES = {
     "better": "a clear improvement",
@@ -68,21 +68,34 @@ def _rounds(results: RecognitionResults) -> Iterator[str]:
     method, lead = results.methods[results.exported], LEADS[results.lead_metric]
     if method.best_round is None or method.stopped is None or not method.history:
         return
-    best, score = method.best_round, f"dev {lead.name}"
+    best = method.best_round
     whose = "The first seed's model" if len(method.wer_by_seed) > 1 else "The model"
     which = f"round {best}" if best else "the warm-up"
     if method.stopped in ("fixed", "no dev"):
         yield f"{whose} is that of {which}."
     elif results.exported == "local":
-        yield f"Each site kept the round with its lowest {score}. The latest of them is {which}."
+        yield f"Each site kept the round that did best on its dev rows. The latest is {which}."
     else:
-        yield f"{whose} is that of {which}, which had the lowest {score}."
-    yield {
+        yield f"{whose} is that of {which}, which did best on the dev rows."
+    yield why_stopped(method.stopped, lead)
+
+
+def why_stopped(stopped: Stopped, lead: Lead) -> str:
+    return {
         "fixed": "The config fixed the number of rounds.",
-        "no gain": f"Training stopped because the {score} no longer improved.",
+        "no gain": f"Training stopped because the dev {lead.name} no longer improved.",
         "limit": "Training stopped at the limit, max-rounds, so more rounds might have helped.",
         "no dev": "There was no dev score to show whether more rounds would have helped.",
-    }[method.stopped]
+    }[stopped]
+
+
+def change(
+    lead: Lead, before: Score, after: Score, test: Comparison | None, *, with_unit: bool = False
+) -> str:
+    """The end of a sentence, as in "from 31.0 to 24.5: a clear improvement."."""
+    verdict = CHANGES[test.verdict] if test else "a difference that was not tested"
+    unit = f" errors per 100 {lead.unit}" * with_unit
+    return f"from {lead.per_100(before)} to {lead.per_100(after)}{unit}: {verdict}."
 
 
 def gains(results: RecognitionResults) -> Iterator[str]:
@@ -91,22 +104,16 @@ def gains(results: RecognitionResults) -> Iterator[str]:
     untrained, trained = results.methods[PRETRAINED], results.methods[results.exported]
     if not (untrained.greedy and trained.greedy):
         return
-
-    def change(before: Score, after: Score, test: Comparison | None, unit: str = "") -> str:
-        verdict = CHANGES[test.verdict] if test else "a difference that was not tested"
-        return f"from {lead.per_100(before)} to {lead.per_100(after)}{unit}: {verdict}."
-
-    unit = f" errors per 100 {lead.unit}"
     yield (
         "The decoder alone took the untrained model "
-        + change(untrained.greedy, untrained, untrained.decoder_gain, unit)
+        + change(lead, untrained.greedy, untrained, untrained.decoder_gain, with_unit=True)
     )
     if results.exported != PRETRAINED:
         yield (
             "Training alone, with greedy decoding, took it "
-            + change(untrained.greedy, trained.greedy, trained.greedy_training_gain)
+            + change(lead, untrained.greedy, trained.greedy, trained.greedy_training_gain)
         )
         yield (
             "The decoder then took the trained model "
-            + change(trained.greedy, trained, trained.decoder_gain)
+            + change(lead, trained.greedy, trained, trained.decoder_gain)
         )

@@ -1,0 +1,113 @@
+"""Scoring a recogniser on one machine."""
+
+import time
+from collections.abc import Mapping
+
+from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
+from fcpfl_app.api.boundary import public_call
+from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
+from fcpfl_app.base.writable import check_cache
+from fcpfl_app.corpus.manifest import read
+from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
+from fcpfl_app.metrics.results import Comparison, Score
+from fcpfl_app.metrics.results.common import Frozen
+from fcpfl_app.metrics.results.recognition import Decoding, Metric
+
+_KEYS = (*USING_KEYS, "cache-gb")
+
+
+class UnscoredRow(Frozen):
+    """A row that could not be scored.
+
+    Attributes:
+        row: Its number in the manifest.
+        reason: The kind of fault, as `check` names it.
+        detail: What is wrong, and how to correct it.
+    """
+
+    row: int
+    reason: str
+    detail: str
+
+
+class Evaluation(Score):
+    """A recogniser's `Score` on a manifest, and how it came about.
+
+    Attributes:
+        wer, ci95, cer, cer_ci95, errors, words, speakers, utterances: See `Score`.
+        marked_test: Whether the manifest marks test rows. If not, every row was scored.
+        language: The code of the language that was scored, or None for the model's own letters.
+        lead_metric: "cer" for a language that is written without spaces, and otherwise "wer".
+        decoder: The decoder behind the score.
+        greedy: The score under greedy decoding. None if that is the decoder.
+        decoder_gain: The paired test of the score against `greedy`, in `lead_metric`, or None.
+        by_speaker: Each speaker's score.
+        excluded: The rows that were to be scored, and could not be.
+        stock: Whether it is a transformers folder or a Hugging Face model, not an exported one.
+        synthetic: Whether any of the scored speech is synthetic.
+        synthetic_model: Whether the model was trained on any synthetic speech.
+    """
+
+    wer: float
+    marked_test: bool
+    language: str | None
+    lead_metric: Metric
+    decoder: Decoding
+    greedy: Score | None
+    decoder_gain: Comparison | None
+    by_speaker: Mapping[str, Score]
+    excluded: tuple[UnscoredRow, ...]
+    stock: bool
+    synthetic: bool
+    synthetic_model: bool
+
+
+def evaluate(
+    model: PathLike,
+    manifest: PathLike,
+    *,
+    site: str | None = None,
+    config: ConfigSources = None,
+    progress: ProgressCallback | None = None,
+    **keys: object,
+) -> Evaluation:
+    """Score a recogniser on a manifest's test rows, or on all rows if none is marked as test.
+
+    Args:
+        model: An exported recogniser's folder, a transformers folder or a Hugging Face name.
+        manifest: A table of recordings, with their texts.
+        site: Whose model to score, if the method gives each site its own.
+        config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
+        progress: A function that is called with each `ProgressEvent`.
+        **keys: Any of decoder, language_model, vocabulary, language, device and cache_gb. They
+            win over `config`. Without them, an exported model decodes as it did in its run.
+
+    Returns:
+        The error rates with their intervals, and the greedy ones beside them.
+
+    Raises:
+        InputError: The model, the manifest or a setting is wrong.
+        RunError: The model failed, for example for want of memory.
+    """
+    with public_call(progress) as report:
+        source = Source.of(model)
+        settings = Settings.of(source, config, keys, _KEYS, "evaluating")
+        given = read(as_path(manifest, "manifest"), "asr")
+        if given.encoding_warning:
+            report(ProgressEvent("note", f"Warning: {given.encoding_warning}"))
+        check_cache()
+        saved = open_model(source, settings, site, report)
+        from fcpfl_app.recognition import evaluation  # it imports torch, so after the quick checks
+
+        began = time.monotonic()
+
+        def step(text: str, share: float | None) -> None:
+            nonlocal began
+            began = began if share else time.monotonic()
+            left = (time.monotonic() - began) * (1 - share) / share if share else None
+            report(ProgressEvent("step", text, left, share))
+
+        device, cache_gb = settings.config.device, settings.config.cache_gb
+        return Evaluation.model_validate(
+            evaluation.evaluate(saved, given.rows, device, cache_gb, step)
+        )

@@ -1,0 +1,100 @@
+"""fcpfl evaluate"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fcpfl_app.cli.options import (
+    ConfigFile,
+    Recogniser,
+    Settings,
+    Site,
+    Vocabulary,
+    config_sources,
+)
+
+if TYPE_CHECKING:
+    from fcpfl_app.api import Evaluation
+
+FORMAT = 1
+_MOST_LISTED = 20  # speakers or rows. --json has them all.
+
+
+def evaluate(
+    model: Recogniser,
+    manifest: Annotated[
+        Path, typer.Argument(metavar="MANIFEST", help="Recordings with their texts.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    vocabulary: Vocabulary = None,
+    site: Site = None,
+) -> None:
+    """Score a recogniser on the test rows, or on all rows if none is marked as test."""
+    from fcpfl_app import api
+    from fcpfl_app.api.recognisers import Source
+    from fcpfl_app.cli import progress
+
+    sources, _ = config_sources(config, settings, vocabulary), Source.of(model)
+    from fcpfl_app.speech import hardware  # it imports torch, so after the quick checks
+
+    hardware.tune_memory()
+    with progress.shown() as show:
+        found = api.evaluate(model, manifest, site=site, config=sources, progress=show)
+    if as_json:
+        print(json.dumps({"format": FORMAT, **found.model_dump(mode="json")}))
+    else:
+        _show(found)
+
+
+def _show(found: "Evaluation") -> None:
+    from fcpfl_app.cli.display import print_table
+    from fcpfl_app.report.recognition import recipe
+    from fcpfl_app.report.recognition.lead import LEADS
+
+    lead, decoder = LEADS[found.lead_metric], recipe.decoder_name(found.decoder)
+    other = LEADS["cer" if lead.key == "wer" else "wer"]
+    speech = ", SYNTHETIC speech" if found.synthetic else ""
+    if 1 < len(found.by_speaker) <= _MOST_LISTED:
+        print_table(
+            f"Each speaker, under {decoder}{speech}",
+            ["speaker", lead.name, "words"],
+            [[name, lead.with_interval(s), str(s.words)] for name, s in found.by_speaker.items()],
+        )
+    scores = [(decoder, found), *([("greedy decoding", found.greedy)] if found.greedy else [])]
+    print_table(
+        f"{'The test rows' if found.marked_test else 'All rows'}, with 95% intervals (speakers: "
+        f"{found.speakers}, utterances: {found.utterances}, words: {found.words}{speech})",
+        ["decoder", lead.name, other.name, "word errors"],
+        [
+            [name, lead.with_interval(score), other.with_interval(score), str(score.errors)]
+            for name, score in scores
+        ],
+    )
+    print()
+    if found.greedy:
+        change = recipe.change(lead, found.greedy, found, found.decoder_gain, with_unit=True)
+        print(f"The decoder took the model {change}")
+    for note in (*_cautions(found), *recipe.decoder_cautions(found.decoder)):
+        print(f"Note: {note}")
+    for row in found.excluded[:_MOST_LISTED]:
+        print(f"Row {row.row} was not scored ({row.reason}). {row.detail}")
+    if len(found.excluded) > _MOST_LISTED:
+        print(f"In all, {len(found.excluded)} rows were not scored. --json lists them.")
+    if found.decoder.language_model == "built-in":
+        print(recipe.BUILT_IN_LICENCE)
+
+
+def _cautions(found: "Evaluation") -> list[str]:
+    cautions = {
+        "No row is marked as test, so all were scored. If the model was trained on any of them, "
+        "expect more errors on new speech.": not (found.marked_test or found.stock),
+        "With fewer than ten speakers, intervals are wide and approximate.": found.speakers < 10,
+        "Only the letters that this model can write were scored. To compare it with other models, "
+        "set the language, as in --set language=en.": found.language is None,
+        "This model was trained on synthetic speech.": found.synthetic_model,
+    }
+    return [text for text, applies in cautions.items() if applies]

@@ -1,0 +1,108 @@
+"""Scoring one recogniser on a manifest, on this machine. Nothing is sent."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fcpfl_app.base.cache import Cache
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import cache_root
+from fcpfl_app.base.values import Weights
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.corpus.splits import grouped
+from fcpfl_app.corpus.summary import resampling_secret
+from fcpfl_app.metrics.comparisons import family
+from fcpfl_app.metrics.counts import Scored, tally
+from fcpfl_app.metrics.intervals import UNITS, describe
+from fcpfl_app.recognition import scoring
+from fcpfl_app.recognition.decoder_set import DecoderSet
+from fcpfl_app.recognition.layout import Layout
+from fcpfl_app.recognition.saved import SavedModel
+from fcpfl_app.recognition.usable import usable_rows
+from fcpfl_app.speech.decoding import GREEDY, Decoder
+from fcpfl_app.speech.runner import Runner
+
+_STEP_SECONDS = {"cpu": 60, "cuda": 1000}  # of audio between two reports of progress
+Step = Callable[[str, float | None], None]  # what is being done, and the share of it that is done
+
+
+def evaluate(
+    model: SavedModel, rows: Sequence[Row], device: str, cache_gb: float, step: Step
+) -> dict[str, Any]:
+    """The fields of the API's `Evaluation`."""
+    if not (marked := any(row.split == "test" for row in rows)):
+        rows = [replace(row, split="test") for row in rows]
+    cache = Cache(cache_root(), cache_gb)
+    step("Reading the recordings", None)
+    # All of them, since a run leaves out a test recording that is also among its training rows.
+    checked = usable_rows(rows, cache, model.backbone).part(lambda row: row.split == "test")
+    utterances = checked.or_refuse().usable
+    if not any(model.backbone.scoring_text(u.row.text) for u in utterances):
+        raise InputError(
+            f"{rows[0].manifest} has no words in the rows to score. Write what was said, and "
+            "check that language is the language of the text."
+        )
+    step("Loading the model", None)
+    decoders = [model.decoder(held_out=[u.row.text for u in utterances])]
+    if model.card.decoder.kind != "greedy":
+        decoders.append(GREEDY)
+    recogniser, networks = model.load(device)
+    scored, *plain = transcribe_all(
+        Runner(recogniser, cache),
+        model.card.layout,
+        networks,
+        utterances,
+        decoders,
+        lambda share: step(f"Transcribing {len(utterances)} utterances", share),
+    )
+    secret, unit = resampling_secret(utterances), UNITS[model.lead_metric]
+    total, greedy = [tally(scored, secret)], [tally(items, secret) for items in plain]
+    speakers = grouped(sorted(scored, key=lambda item: item.speaker), lambda item: item.speaker)
+    return {
+        **describe(total),
+        **model.describe(),
+        "marked_test": marked,
+        "greedy": describe(greedy) if greedy else None,
+        "decoder_gain": family({"gain": (total, greedy)}, unit)["gain"] if greedy else None,
+        "by_speaker": {own[0].speaker: describe([tally(own, secret)]) for own in speakers},
+        "excluded": [
+            {"row": e.row.number, "reason": e.reason, "detail": e.detail} for e in checked.excluded
+        ],
+        "stock": model.trained is None,
+        "synthetic": any(u.row.synthetic for u in utterances),
+        "synthetic_model": model.card.synthetic,
+    }
+
+
+def transcribe_all(
+    runner: Runner,
+    layout: Layout,
+    networks: Sequence[Weights],
+    utterances: Sequence[Utterance],
+    decoders: Sequence[Decoder],
+    on_step: Callable[[float], None] = lambda share: None,
+) -> list[list[Scored]]:
+    """For each decoder, the transcripts beside their references. The model runs only once."""
+    scored: list[list[Scored]] = [[] for _ in decoders]
+    together = DecoderSet(decoders)
+    parts = list(_parts(utterances, _STEP_SECONDS[runner.recogniser.device.type]))
+    for done, part in enumerate(parts):
+        on_step(done / len(parts))
+        transcription = replace(scoring.transcription_of(runner, layout, part), decoder=together)
+        by_decoder = together.unpack(transcription.of_whole(networks))
+        for items, texts in zip(scored, by_decoder, strict=True):
+            items += scoring.beside_references(part, texts, runner.recogniser.backbone)
+    return scored
+
+
+def _parts(utterances: Sequence[Utterance], seconds: float) -> Iterator[list[Utterance]]:
+    """Of like lengths, so that batches need little padding."""
+    part: list[Utterance] = []
+    for utterance in sorted(utterances, key=lambda u: u.clip.seconds):
+        part.append(utterance)
+        if sum(u.clip.seconds for u in part) >= seconds:
+            yield part
+            part = []
+    if part:
+        yield part
