@@ -18,7 +18,9 @@ from fcpfl_app.speech.decoding import Hypothesis, hypothesis, pause_frames
 from fcpfl_app.speech.ngrams.words import spelling
 from fcpfl_app.speech.text_scores import Context, TextScores
 
-_SYMBOLS = 12  # the most that are tried in a frame
+_SYMBOLS = 12  # the most that are tried in a frame,
+_LETTERS = 6  # or this many, if the model has few: it needs no more, and has more frames
+_FEW = 64
 _SYMBOL_RANGE = 9.0  # how far, as a logarithm, they may lie below the frame's best
 _BEAM_RANGE = 14.0  # the same for a hypothesis
 _IMPOSSIBLE = -1e6
@@ -70,7 +72,8 @@ def _emissions(posteriors: Floats, blank: int, pause: int | None) -> Floats:
     """Logarithms of the symbols worth trying, and of one more symbol: a pause between words."""
     frames, symbols = posteriors.shape
     rows = np.arange(frames)[:, None]
-    tried = np.argpartition(-posteriors, min(_SYMBOLS, symbols) - 1, axis=1)[:, :_SYMBOLS]
+    most = min(_LETTERS if symbols <= _FEW else _SYMBOLS, symbols)
+    tried = np.argpartition(-posteriors, most - 1, axis=1)[:, :most]
     logarithms = np.log(np.fmax(posteriors[rows, tried], 1e-30))
     logarithms -= logarithms.max(axis=1, keepdims=True)
     # Flashlight settles ties by memory address, and 16-bit models give many. This leaves none.
