@@ -29,4 +29,4 @@ class Phrases:
 
     def _can_grow(self, text: str) -> bool:
         found = starting_with(text, self._ordered)
-        return found.stop - found.start > (text in self._phrases)
+        return bool(found.stop - found.start > (text in self._phrases))

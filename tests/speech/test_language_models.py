@@ -107,6 +107,11 @@ def test_the_forms_of_an_arpa_file(tmp_path, saved):
     assert log10(model, "<s> a ab") == pytest.approx(-2.0)
 
 
+def test_an_accent_that_is_stored_apart_joins_its_letter(tmp_path):
+    (model,) = language_models.load(stored(tmp_path, ARPA.replace("ab", "fu\u0308r")), PLAIN)
+    assert log10(model, "für") == pytest.approx(-1.1)
+
+
 def test_the_english_model_gives_pocketsphinxs_probabilities():
     (model,) = language_models.load(BUILT_IN, PLAIN)
     theirs = pocketsphinx.NGramModel.readfile(str(sphinx.english_model()))

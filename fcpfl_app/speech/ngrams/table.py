@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,7 +31,7 @@ class Section(NamedTuple):
 
 def pack(words: Sequence[str], sections: Sequence[Section]) -> bytes:
     """A table's file. Words lose their case, and the likeliest of equal n-grams stays."""
-    lower = [word.casefold() for word in words]
+    lower = [unicodedata.normalize("NFC", word).casefold() for word in words]
     known = sorted(set(lower))
     places = {word: place for place, word in enumerate(known)}
     numbers = np.array([places[word] for word in lower], np.uint64)
@@ -59,7 +60,7 @@ def _keys(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
 def is_whole(path: Path) -> bool:
     if not path.exists():
         return False
-    return np.fromfile(path, np.uint64, _HEADER)[_HEADER - 1 :].tolist() == [path.stat().st_size]
+    return list(np.fromfile(path, np.uint64, _HEADER)[_HEADER - 1 :]) == [path.stat().st_size]
 
 
 class Table:
