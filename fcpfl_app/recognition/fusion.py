@@ -1,7 +1,11 @@
-"""Transcribing with a routed model, and Eq. 7: a weighted sum of the networks' posteriors."""
+"""Transcribing with a routed model, and Eq. 7: a weighted sum of the networks' posteriors.
+
+A CTC model's are summed for each frame. Whisper's are summed for each token that it writes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,12 +16,13 @@ from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.speech.backbone import CtcBackbone
 from fcpfl_app.speech.decoding import GREEDY, Decoder
+from fcpfl_app.speech.recogniser import TokenRecogniser, check_shapes
 from fcpfl_app.speech.runner import Runner
 
 
 @dataclass(frozen=True)
 class Transcription:
-    """It takes one network at a time, so that a large model never has to be whole."""
+    """It takes one network at a time, so that a large CTC model never has to be whole."""
 
     runner: Runner
     layout: Layout
@@ -25,10 +30,18 @@ class Transcription:
     memberships: Floats
     decoder: Decoder = GREEDY
     # By clip: the sum of posteriors, or the text as UTF-8 where one network decides alone.
+    # Networks that must run together wait here instead, by number, each as one flat array.
     so_far: dict[int, NDArray[Any]] = field(default_factory=dict)
+
+    @property
+    def _runs_together(self) -> bool:
+        return self.layout.fuses_posteriors and isinstance(self.runner.recogniser, TokenRecogniser)
 
     def add(self, network: int, weights: Weights) -> None:
         """A network runs only on the clips in which it has a share."""
+        if self._runs_together:
+            self.so_far[network] = _flat(weights, self.runner.recogniser.pretrained)
+            return
         by_cluster = self.layout.router.fusion_weights(self.memberships)
         shares, mix = self.layout.for_network(by_cluster, network)
         members = np.flatnonzero(shares).tolist()
@@ -43,6 +56,9 @@ class Transcription:
 
     def texts(self) -> list[str]:
         """Once every network has been added."""
+        if self._runs_together:
+            like, numbers = self.runner.recogniser.pretrained, range(len(self.layout.networks))
+            return self._together([_shaped(self.so_far[number], like) for number in numbers])
         found, backbone = (
             map(self.so_far.__getitem__, range(len(self.clips))),
             self.runner.recogniser.backbone,
@@ -53,6 +69,27 @@ class Transcription:
         return [self.decoder(posteriors, backbone).text for posteriors in found]
 
     def of_whole(self, networks: Sequence[Weights]) -> list[str]:
+        if self._runs_together:
+            return self._together(networks)
         for number, weights in enumerate(networks):
             self.add(number, weights)
         return self.texts()
+
+    def _together(self, networks: Sequence[Weights]) -> list[str]:
+        shares, texts = self.layout.router.fusion_weights(self.memberships), {}
+        for involved in np.unique(shares > 0, axis=0):
+            members = np.flatnonzero(((shares > 0) == involved).all(axis=1)).tolist()
+            chosen, clips = list(compress(networks, involved)), [self.clips[i] for i in members]
+            for at, text in self.runner.fuse(chosen, clips, shares[members][:, involved]):
+                texts[members[at]] = text
+        return [texts[index] for index in range(len(self.clips))]
+
+
+def _flat(weights: Weights, like: Weights) -> Floats:
+    check_shapes(weights, like)
+    return np.concatenate([weights[name].ravel() for name in like])
+
+
+def _shaped(flat: Floats, like: Weights) -> Weights:
+    parts = np.split(flat, np.cumsum([value.size for value in like.values()])[:-1])
+    return {name: part.reshape(like[name].shape) for name, part in zip(like, parts, strict=True)}

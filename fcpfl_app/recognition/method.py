@@ -43,8 +43,8 @@ class Method:
 
     @property
     def needs_posteriors(self) -> bool:
-        """Whether it mixes or counts the frame posteriors that only a CTC model gives."""
-        return self.routing == "fuzzy" or self.feature == "chardiv"
+        """Whether it counts the frame posteriors that only a CTC model gives."""
+        return self.feature == "chardiv"
 
     @property
     def joins(self) -> bool:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fcpfl_app.speech.recogniser import Recogniser
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
-CURE = "Set backbone to a Parakeet CTC, Whisper or wav2vec2 model, by name or folder."
+CURE = "Choose a Parakeet CTC, Whisper or wav2vec2 model, by name or folder."
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class Backbone(ABC):
     alphabet: Alphabet
 
     family: ClassVar[str]  # "wav2vec2", "parakeet" or "whisper"
-    longest_training_seconds: ClassVar[float] = math.inf
     loader: ClassVar[str]  # the name of the transformers class that loads the weights
     files: ClassVar[tuple[str, ...]]  # patterns of those that a copy needs beside the weights
 
@@ -66,9 +65,9 @@ class Backbone(ABC):
         """The same model, for speech in that language. InputError if it does not know it."""
         if language is not None and not self.knows(language := languages.standard(language)):
             raise InputError(
-                f"This {self.family} model does not know the language {language!r}. Correct "
-                "language, or set backbone to a model that knows it, such as openai/whisper-small "
-                "for about a hundred languages."
+                f"This {self.family} model does not know the language {language!r}, so correct "
+                "language or choose a model that does, such as openai/whisper-small, which knows "
+                "about a hundred."
             )
         if language == self.language:
             return self
@@ -79,6 +78,10 @@ class Backbone(ABC):
         if self.language is None:
             return self.alphabet.normalise(transcript)
         return text.scoring_text(transcript, self.language)
+
+    @property
+    def longest_training_seconds(self) -> float:
+        return math.inf
 
     @property
     @abstractmethod

@@ -6,7 +6,7 @@ A `mix` holds each utterance's share in each of the weights' cluster adapters.
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -29,6 +29,12 @@ class Recognised:
     embedding: Floats  # the encoder's last hidden state, averaged over `frames`
     frames: int
     posteriors: Floats | None = None  # only from a CTC family
+
+
+def check_shapes(weights: Weights, like: Mapping[str, Tensor | Floats]) -> None:
+    shapes = {name: tuple(value.shape) for name, value in like.items()}
+    if shapes != {name: value.shape for name, value in weights.items()}:
+        raise InputError("These weights were trained with another backbone or tuning.")
 
 
 class Recogniser(ABC):
@@ -132,9 +138,7 @@ class Recogniser(ABC):
         self._loaded = None
         if (clusters := adapters.shape_of(weights)) != self._clusters:
             self._hold_clusters(clusters)
-        shapes = {name: tuple(value.shape) for name, value in self.trainable.items()}
-        if shapes != {name: value.shape for name, value in weights.items()}:
-            raise InputError("These weights were trained with another backbone or tuning.")
+        check_shapes(weights, self.trainable)
         for name, value in self.trainable.items():
             value.copy_(torch.tensor(weights[name]))
 
@@ -143,3 +147,16 @@ class Recogniser(ABC):
             if isinstance(module, nn.Dropout):
                 module.p = rate
                 module.train(rate > 0)
+
+
+class TokenRecogniser(Recogniser):
+    """A model that writes one token after another, and so has no posteriors for each frame."""
+
+    @abstractmethod
+    def fuse(
+        self, networks: Sequence[Weights], states: Sequence[Floats], shares: Floats
+    ) -> list[str]:
+        """Eq. 7 at each step: all networks go on from the token that their weighted sum prefers.
+
+        `shares` is utterances x networks. It is safe in threads.
+        """

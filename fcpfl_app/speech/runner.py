@@ -14,7 +14,7 @@ from fcpfl_app.speech.clip_cache import ClipCache
 from fcpfl_app.speech.ctc import CtcRecogniser
 from fcpfl_app.speech.decoding import GREEDY, Decoder
 from fcpfl_app.speech.prefetch import read_ahead
-from fcpfl_app.speech.recogniser import Recognised, Recogniser
+from fcpfl_app.speech.recogniser import Recognised, Recogniser, TokenRecogniser
 
 _BATCH_SECONDS = {"cpu": 16, "cuda": 240}
 T = TypeVar("T")
@@ -55,6 +55,19 @@ class Runner:
         """Each clip's index and frame posteriors, in any order."""
         assert isinstance(self.recogniser, CtcRecogniser), "a run checks this before it starts"
         return self._run(partial(self.recogniser.posteriors, weights), clips, mix)
+
+    def fuse(
+        self, networks: Sequence[Weights], clips: Sequence[Clip], shares: Floats
+    ) -> Iterator[tuple[int, str]]:
+        """Each clip's index and its text under a mixture of the networks, in any order."""
+        recogniser = self.recogniser
+        assert isinstance(recogniser, TokenRecogniser), "a CTC model's posteriors are mixed instead"
+
+        def model(states: Sequence[Floats], own: Floats | None) -> list[str]:
+            assert own is not None
+            return recogniser.fuse(networks, states, own)
+
+        return self._run(model, clips, shares)
 
     def _run(
         self, model: Model[T], clips: Sequence[Clip], mix: Floats | None

@@ -1,0 +1,1 @@
+"""The Whisper family: an encoder, and a decoder that writes one token at a time."""
