@@ -27,10 +27,12 @@ def scoring_text(text: str, language: str) -> str:
     """The words that are scored, in references and hypotheses alike. No model has a say in them."""
     if languages.base(language) == languages.ENGLISH:
         return normalise(text, _ENGLISH_LETTERS, language).casefold()
+    unpointed = _OPTIONAL_POINTS.sub("", plain_words(text, language))
+    words = " ".join(map(_unquoted, unpointed.split()))
+    if not languages.has_spaces(language):
+        words = _SPACE_BESIDE_OTHER_SCRIPT.sub("", words)
     # Folding makes the German sharp s "ss", as capitals do. It also takes Greek's final sigma.
-    folded = re.sub(r"(?<=\w)\u03c3\b", "\u03c2", plain_words(text, language).casefold())
-    words = _OPTIONAL_POINTS.sub("", unicodedata.normalize("NFC", folded))
-    return words if languages.has_spaces(language) else _SPACE_BESIDE_OTHER_SCRIPT.sub("", words)
+    return re.sub(r"(?<=\w)\u03c3\b", "\u03c2", unicodedata.normalize("NFC", words.casefold()))
 
 
 def plain_words(text: str, language: str) -> str:

@@ -1,5 +1,7 @@
 """Tiny Parakeet models, whose word pieces spell the tone corpus."""
 
+from functools import cache
+
 import numpy as np
 import torch
 import transformers
@@ -14,6 +16,13 @@ PIECES = ["<unk>", "\u2581", "'", *LETTERS, *map("".join, MERGES), "<pad>"]
 
 def tiny_parakeet(folder, learnt=True):
     """`learnt` teaches it the tones, in a few seconds. Otherwise it is random."""
+    for part in _parts(learnt):
+        part.save_pretrained(folder)
+    return folder
+
+
+@cache
+def _parts(learnt):
     torch.manual_seed(0)
     pieces = Tokenizer(models.BPE({p: i for i, p in enumerate(PIECES)}, MERGES, unk_token="<unk>"))
     pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
@@ -45,9 +54,7 @@ def tiny_parakeet(folder, learnt=True):
         for value in model.parameters():
             if value.dim() == 1:  # zeros and ones would hide mistakes
                 value.data += 0.1 * torch.randn_like(value)
-    for part in (model, tokenizer, extractor):
-        part.save_pretrained(folder)
-    return folder
+    return model, tokenizer, extractor
 
 
 def _learn(model, extractor, tokenizer, steps=200):

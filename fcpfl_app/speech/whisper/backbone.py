@@ -75,8 +75,8 @@ class WhisperBackbone(Backbone):
         """Whisper is always told a language, so that it never guesses one from impaired speech."""
         if language and self._language_tokens and not self.knows(language):
             raise InputError(
-                f"Whisper does not know the language {language!r}, so correct language or choose "
-                "a wav2vec2 model that was trained on it."
+                f"Whisper does not know the language {languages.standard(language)!r}, so "
+                "correct language or choose a wav2vec2 model that was trained on it."
             )
         return super().speaking(language or languages.ENGLISH)
 
