@@ -19,7 +19,7 @@ def at_speed(wave: Floats, speed: float) -> Floats:
 
 def with_noise(wave: Floats, random: np.random.Generator) -> Floats:
     level = wave.std() * 10 ** (-random.uniform(*_SIGNAL_TO_NOISE) / 20)
-    return (wave + level * random.standard_normal(len(wave))).astype(wave.dtype)
+    return np.asarray(wave + level * random.standard_normal(len(wave)), wave.dtype)
 
 
 def masked(states: Floats, random: np.random.Generator) -> Floats:

@@ -23,7 +23,7 @@ class FrozenLinear(nn.Module):
         rows = inputs.flatten(0, -2)
         if torch.is_autocast_enabled(inputs.device.type):
             rows = rows.bfloat16()
-        return self._product(rows).unflatten(0, inputs.shape[:-1])
+        return self._product(rows).view(*inputs.shape[:-1], -1)
 
 
 class FrozenPointwise(FrozenLinear):

@@ -4,6 +4,7 @@ Its frozen stage is the log-mel spectrogram alone, so that SpecAugment can mask 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ class ParakeetRecogniser(CtcRecogniser):
     adapted: tuple[str, ...] = ("q_proj", "v_proj", "o_proj", "linear2")
 
     def _prepare(self) -> None:
-        self._extractor = ParakeetFeatureExtractor.from_dict(dict(self.backbone.extractor))
+        self._extractor: Any = ParakeetFeatureExtractor.from_dict(dict(self.backbone.extractor))
         layers, spec = self.network.encoder.layers, self.spec
         upper = layers[spec.frozen_layers :]
         if spec.tuning == "lora":
