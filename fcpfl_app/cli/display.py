@@ -9,7 +9,7 @@ from rich.text import Text
 
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
 from fcpfl_app.report import recognition, screening
-from fcpfl_app.report.recognition import recipe, sweep_tables, tables
+from fcpfl_app.report.recognition import recipe, sweep_tables
 from fcpfl_app.report.recognition.lead import LEADS
 from fcpfl_app.report.screening import tables as screening_tables
 
@@ -69,8 +69,9 @@ def _show_recognition(results: RecognitionResults) -> None:
         print_table(
             f"All methods{speech}", ["method", f"test {lead.name}", f"against {basis}"], rows
         )
-    if (table := tables.decoders(results)).records:
-        print_table(f"Without and with the decoder{speech}", table.columns, table.cells)
+    if both := [[n, shown(m.greedy), shown(m)] for n, m in results.methods.items() if m.greedy]:
+        header = ["method", f"greedy {lead.name}", "with the decoder"]
+        print_table(f"Without and with the decoder{speech}", header, both)
     if results.sweep:
         table = sweep_tables.scores(results.sweep, lead)
         print_table(f"Sweep{speech}", table.columns, table.cells)

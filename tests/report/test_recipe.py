@@ -56,7 +56,7 @@ def test_the_decoders_gain_stands_apart_from_trainings(decoded, tmp_path, capsys
     [
         (1, "no gain", "round 1, which did best on the dev rows. Training stopped because"),
         (2, "limit", "more rounds might have helped"),
-        (0, "no gain", "that of the warm-up"),
+        (0, "no gain", "the warm-up, which did best on the dev rows. So the rounds of training"),
         (2, "fixed", "that of round 2. The config fixed"),
         (1, "no dev", "that of round 1. There was no dev score"),
     ],

@@ -237,11 +237,11 @@ class SweepComparison(Comparison):
 
 
 class Stability(Frozen):
-    """How one method's test WER behaves over a sweep. None marks what cannot be estimated.
+    """How one method's lead metric behaves over a sweep. None marks what cannot be estimated.
 
     Attributes:
-        cv: The coefficient of variation of the WER.
-        r: Pearson's correlation of the WER with the utterances per cluster.
+        cv: The coefficient of variation of that rate.
+        r: Pearson's correlation of that rate with the utterances per cluster.
         p: That correlation's p-value.
     """
 
@@ -256,11 +256,11 @@ class Sweep(Frozen):
     Attributes:
         key: The config key.
         chosen: The value that the rest of the results and the exported model are for.
-        chosen_on_dev: Whether it had the lowest dev WER. If not, it is the first that ran.
+        chosen_on_dev: Whether it had the lowest dev score. If not, it is the first that ran.
         same_split: Whether every value was scored on the same test data.
         points: Each value's scores.
         comparisons: The paired tests between values, and between methods at one value.
-        stability: How each method's WER varies over the values.
+        stability: How each method's lead metric varies over the values.
     """
 
     key: str

@@ -77,6 +77,8 @@ def _rounds(results: RecognitionResults) -> Iterator[str]:
         yield f"Each site kept the round that did best on its dev rows. The latest is {which}."
     else:
         yield f"{whose} is that of {which}, which did best on the dev rows."
+    if not best:
+        yield "So the rounds of training at the sites added nothing to this model."
     yield why_stopped(method.stopped, lead)
 
 
