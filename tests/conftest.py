@@ -129,3 +129,16 @@ def voices(tmp_path_factory):
 def screen(study, voices):
     base = {"task": "screening", "feature-sets": "egemaps", "trials": 0, "test-seeds": 2}
     return lambda manifest=voices, **keys: study(manifest, base=base, **keys)
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tiny, tmp_path_factory):
+    """A folder for each family."""
+    from tests.speech.tiny_parakeet import tiny_parakeet
+    from tests.speech.tiny_whisper import tiny_whisper
+
+    return {
+        "wav2vec2": tiny,
+        "parakeet": tiny_parakeet(tmp_path_factory.mktemp("parakeet")),
+        "whisper": tiny_whisper(tmp_path_factory.mktemp("whisper")),
+    }

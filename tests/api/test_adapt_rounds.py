@@ -10,7 +10,6 @@ from fcpfl_app.metrics.counts import Scored, tally
 from fcpfl_app.recognition import adaptation
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
-from tests.speech.tiny_parakeet import tiny_parakeet
 
 KEYS = {"device": "cpu", "precision": "fp32", "learning_rate": 0.01, "augmentation": "none"}
 
@@ -24,12 +23,11 @@ def weights(adapted):
     return [load_file(adapted.model / "model-0.safetensors")]
 
 
-@pytest.mark.parametrize("family", ["wav2vec2", "parakeet"])
-def test_a_stock_model_is_adapted_and_keeps_its_decoder(tiny, corpus, tmp_path, family):
-    makers = {"parakeet": lambda folder: tiny_parakeet(folder, learnt=False)}
-    stock = makers[family](tmp_path / "stock") if family in makers else tiny
+@pytest.mark.parametrize("family", ["wav2vec2", "parakeet", "whisper"])
+def test_a_stock_model_is_adapted_and_keeps_its_decoder(tiny_models, corpus, tmp_path, family):
+    stock = tiny_models[family]
     (names := tmp_path / "names.txt").write_text("decade\n")
-    aids = {"language_model": "none", "vocabulary": names}
+    aids = {} if family == "whisper" else {"language_model": "none", "vocabulary": names}
     manifest = hospital(corpus, tmp_path)
     adapted = adapt(stock, manifest, out=tmp_path / "new", rounds=1, lora_rank=2, **KEYS, **aids)
     results, before = adapted.results, evaluate(stock, manifest, **aids)
@@ -37,6 +35,7 @@ def test_a_stock_model_is_adapted_and_keeps_its_decoder(tiny, corpus, tmp_path, 
     after = evaluate(adapted.model, manifest)
     assert (results.before.cer, results.after.cer) == (before.cer, after.cer)
     assert results.decoder == before.decoder == after.decoder
+    assert after.decoder.kind == ("beam" if aids else "greedy")
     assert (results.stopped, results.history, set(results.splits)) == (
         "fixed",
         (),

@@ -6,6 +6,7 @@ import pytest
 import soundfile
 import torch
 import transformers
+from tokenizers import Tokenizer
 
 from fcpfl_app import InputError, evaluate, load
 from fcpfl_app.base.files import content_hash
@@ -14,7 +15,6 @@ from fcpfl_app.speech import hub, language_models, memory
 from fcpfl_app.speech.stock import PARAKEET
 from tests.builders import RATE, rows_of, write_manifest
 from tests.cli.in_process import fcpfl
-from tests.speech.tiny_parakeet import tiny_parakeet
 
 
 def scored_rows(manifest):
@@ -40,10 +40,17 @@ def plain_ctc(folder):
     return hear
 
 
-@pytest.fixture(scope="module")
-def stock(tiny, tmp_path_factory):
-    parakeet = tiny_parakeet(tmp_path_factory.mktemp("parakeet"))
-    return {"wav2vec2": (tiny, plain_ctc), "parakeet": (parakeet, plain_ctc)}
+def plain_whisper(folder):
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(folder)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(folder).eval()
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+    def hear(wave):
+        heard = extractor(wave, sampling_rate=RATE, return_tensors="pt").input_features
+        tokens = model.generate(heard, language="en", task="transcribe")[0]
+        return tokenizer.decode(tokens.tolist()).strip()
+
+    return hear
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +72,10 @@ def aided(study, words, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("family", ["wav2vec2", "parakeet"])
-def test_a_stock_models_greedy_score_is_that_of_a_plain_loop(stock, corpus, family):
-    (folder, plain_loop), rows = stock[family], scored_rows(corpus)
+@pytest.mark.parametrize("family", ["wav2vec2", "parakeet", "whisper"])
+def test_a_stock_models_greedy_score_is_that_of_a_plain_loop(tiny_models, corpus, family):
+    folder, rows = tiny_models[family], scored_rows(corpus)
+    plain_loop = plain_whisper if family == "whisper" else plain_ctc
     with torch.no_grad():
         texts = list(map(plain_loop(folder), (soundfile.read(r["audio"])[0] for r in rows)))
     assert len(set(texts)) > 1
