@@ -88,14 +88,23 @@ class Trial:
         self._cohort.sidelined = set()
         test = self._tested(state)
         if not set(self._cohort.names) <= set(test):
-            setup, model = self.best(state)
-            strategy = FcpflStrategy(setup)
-            strategy.score(model.record(), "test")
-            test = dict(sorted((test | strategy.scores).items()))
+            test = dict(sorted((test | self._score_best(state)).items()))
         tested = self.verdict(state).which(state)
         state = self._advanced(state, test=test, tested=tested, groupings=self.plan.groupings)
         self.store.amend(state)
         return state
+
+    def _score_best(self, state: State) -> dict[str, EvaluateReply]:
+        setup, model = self.best(state)
+        if setup.layout.fuses_posteriors and not self.verdict(state).best.round:
+            warm_up = model.network(EVERYONE, 0)  # every cluster's, so one pass will do
+            with self._step("test", 0):
+                return scores.of_one_model(
+                    self._cohort, self.plan, self.title, warm_up, "test", [setup.decoder]
+                )
+        strategy = FcpflStrategy(setup)
+        strategy.score(model.record(), "test")
+        return strategy.scores
 
     def _train(self, state: State) -> State:
         setup = self.setup(state)
