@@ -84,6 +84,14 @@ def test_no_utterance_goes_through_a_model_twice_and_the_sites_load_it_once(defa
     assert loads == 1
 
 
+def test_sites_measure_only_the_selected_features_of_their_training_speech(default):
+    run, *_ = default
+    selected = sorted(run.results["methods"]["fcpfl"]["clustering"]["features"])
+    assert [task.body.features["train"] for task in run.grid.tasks(PrepareRequest)] == [
+        selected
+    ] * 3
+
+
 def test_a_finished_run_resumes_without_any_work(default, study, tmp_path):
     run, base, *_ = default
     out = shutil.copytree(run.folder, tmp_path / "run")

@@ -19,12 +19,12 @@ from tests.grid import LocalGrid
 SITES = ("north", "south", "west")
 
 
-def judged(*rounds, most=9, metric="wer"):
+def judged(*rounds, most=9, metric="wer", size=50):
     """Each round gives the word errors of the sites that answered, and maybe the characters'."""
 
     def sums(errors):
         words, characters = errors if isinstance(errors, tuple) else (errors, 3 * errors)
-        return ErrorSums(errors=words, words=50, character_errors=characters, characters=200)
+        return ErrorSums(errors=words, words=size, character_errors=characters, characters=200)
 
     history = [
         Round.of(number, None, {site: sums(n) for site, n in errors.items()}, "ab")
@@ -65,6 +65,13 @@ def test_it_stops_after_two_rounds_without_a_new_best(errors, expected):
 )
 def test_characters_decide_within_two_words_of_the_lowest_score(errors, best):
     assert judged(*({"a": pair} for pair in errors)) == (best, None)
+
+
+def test_one_round_without_a_new_best_is_enough_on_a_thousand_compared_words():
+    both = {"a": 9, "b": 9}
+    assert judged(both, both, size=500) == (0, "no gain")
+    assert judged(both, both, size=499) == (0, None)
+    assert judged(both, {"a": 9}, size=500) == (0, None)
 
 
 def test_a_language_without_spaces_goes_by_characters():
@@ -115,7 +122,7 @@ def test_the_best_round_is_tested_exported_and_delivered_also_after_a_break(
     assert ours["sites"] == fixed["sites"]
     assert distance(run.models(), plain.models()) == 0
     assert distance(kept_at("west", run), plain.models()) == 0
-    assert any("not improved for 2 rounds. Keeping round 2." in line for line in run.lines)
+    assert any("stopped improving. Keeping round 2." in line for line in run.lines)
 
 
 def test_the_warm_up_can_win_and_a_higher_limit_does_not_test_it_again(study, corpus, tmp_path):

@@ -3,7 +3,7 @@
 Both follow from the stored history alone, so a resumed run decides as an unbroken one does.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,6 +12,7 @@ from fcpfl_app.metrics.results.recognition import Metric
 from fcpfl_app.protocol.recognition import ErrorSums
 
 PATIENCE = 2  # rounds without a new best, after which training stops
+AMPLE_DEV = 1000  # words, or characters under CER. With so many, one such round is enough.
 NEAR_TIE = 2  # word errors. On a small dev set so few are chance, so characters decide.
 Stop = Literal["fixed", "no gain", "limit", "no dev"]
 Dev = Mapping[str, ErrorSums]  # by site
@@ -61,13 +62,13 @@ class Stopping:
         verdict = self.judge(state, present)
         if verdict.stopped:
             return state.round
-        best = verdict.best.round
-        return min(self.most, max(state.round + 1, best + PATIENCE + (best == state.round)))
+        best, patience = verdict.best.round, self._patience(verdict.best.dev.values())
+        return min(self.most, max(state.round + 1, best + patience + (best == state.round)))
 
     def explain(self, verdict: Verdict) -> str:
         score = f"dev {self.metric.upper()}"
         why = {
-            "no gain": f"{score} has not improved for {PATIENCE} rounds",
+            "no gain": f"{score} has stopped improving",
             "limit": f"max-rounds is {self.most}. To go on, raise it and resume",
         }.get(verdict.stopped or "", f"there is no {score} to go by")
         kept = f"round {verdict.best.round}" if verdict.best.round else "the warm-up"
@@ -94,12 +95,17 @@ class Stopping:
                 best, kept, lowest, stale = entry, dev, dev, 0
             elif self._wins_near_tie(dev, kept, lowest):
                 best, kept, stale = entry, dev, 0
-            elif (stale := stale + 1) == PATIENCE:
+            elif (stale := stale + 1) >= self._patience(dev[site] for site in common):
                 return best, "no gain"
         done = history[-1].round
         if not best and done and any(scores):
             return None, "no dev"
         return best, "limit" if done >= self.most else None
+
+    def _patience(self, compared: Iterable[ErrorSums]) -> int:
+        sums = ErrorSums.total(compared)
+        size = sums.words if self.metric == "wer" else sums.characters
+        return 1 if size >= AMPLE_DEV else PATIENCE
 
     def _wins_near_tie(self, dev: Dev, kept: Dev, lowest: Dev) -> bool:
         near = self.metric == "wer" and _excess(dev, lowest, "wer") <= NEAR_TIE
