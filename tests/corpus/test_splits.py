@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.dev_rows import set_aside
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.splits import SplitSpec, assign
+from fcpfl_app.corpus.usable import CheckedRows
 
 
 def protocol(seed=0, by="speaker"):
@@ -79,3 +82,34 @@ def test_a_real_site_holds_out_enough_speakers_or_none(speakers):
     sizes = Counter(row.split for row in assign(own, protocol(), min_speakers=3))
     assert all(size >= min(3, speakers) for size in sizes.values())
     assert ("test" in sizes) == (speakers >= 6)
+
+
+@given(
+    st.integers(1, 30),
+    st.integers(2, 5),
+    st.integers(1, 3),
+    st.sampled_from(["speaker", "utterance"]),
+    st.integers(0, 99),
+)
+def test_dev_rows_come_from_training_and_leave_enough_speakers(speakers, takes, fewest, by, seed):
+    given_rows = [
+        replace(row, site="a", split="test" if row.speaker == "s0" else "train")
+        for row in rows(speakers + 1, takes)
+    ]
+    spec = protocol(seed, by).model_copy(update={"dev_from_train": True})
+
+    def split(these):
+        checked, _ = set_aside(CheckedRows([Utterance(r, None) for r in these], []), spec, fewest)
+        return {utterance.row.number: utterance.row for utterance in checked.usable}
+
+    found = split(given_rows)
+    assert found == split(given_rows[::-1])
+    moves = {(row.split, found[row.number].split) for row in given_rows}
+    assert moves - {("train", "train"), ("test", "test")} == (
+        {("train", "dev")} if speakers >= fewest else set()
+    )
+    dev, train = ({r.speaker for r in found.values() if r.split == s} for s in ("dev", "train"))
+    if dev:
+        assert min(len(dev), len(train)) >= fewest
+        assert dev <= train or (by == "speaker" and not dev & train)
+        assert split(found.values()) == found
