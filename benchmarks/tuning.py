@@ -1,15 +1,18 @@
 """Short trials of Parakeet's training settings, scored on speech that they did not train on.
 
+    python -m benchmarks.tuning OUT.jsonl A.csv B.csv
     python -m benchmarks.tuning OUT.jsonl A.csv B.csv --trial rate=1e-3 --trial rank=4,dropout=0.1
 
-Each trial trains on a few minutes of each corpus in turn. Every model is scored on its own corpus,
-and the first corpus's model on the others too. No test row is read. Finished trials are skipped.
+Each trial trains on a few minutes of each corpus in turn, and is scored on that corpus. No test
+row is read, and finished trials are skipped. Without --trial, eight trials vary seven settings at
+once (a fractional factorial design), so that each value of a setting is tried four times.
 """
 
 import argparse
 import json
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import jiwer
@@ -19,6 +22,7 @@ import torch
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.base.values import Weights
+from fcpfl_app.config.keys import AUGMENTATIONS
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER, read_manifest
 from fcpfl_app.recognition import training
@@ -32,21 +36,34 @@ from fcpfl_app.speech.runner import Runner
 from fcpfl_app.speech.spec import ModelSpec, TrainingSpec
 
 BACKBONE = "nvidia/parakeet-ctc-0.6b"
-SCORED_MINUTES = 5
+SCORED_MINUTES = 2.5
+FOUR = "q_proj+v_proj+o_proj+linear2"
+FACTORS = {
+    "layers": (FOUR, f"{FOUR}+k_proj+linear1"),
+    "rank": (8, 32),
+    "rate": (5e-4, 1.5e-3),
+    "speed": (0, 1),
+    "masks": (0, 1),
+    "noise": (0, 1),
+    "frozen": (0, 12),
+}
 
 
 @dataclass(frozen=True)
 class Trial:
-    minutes: float = 7.0  # of training speech; 0 scores the untrained model
+    minutes: float = 2.0  # of training speech; 0 scores the untrained model
+    epochs: int = 2
     rate: float = 5e-4
     batch: float = 8.0
     rank: int = 16
     frozen: int = 0
-    layers: str = "q_proj+v_proj+o_proj+linear2"
+    layers: str = FOUR
     dropout: float = 0.0
     drop: float = 0.0  # layer drop
     trim: int = 1
-    augment: str = ""
+    masks: int = 0
+    speed: int = 0
+    noise: int = 0
     rounds: int = 0  # above 0, the sites train apart and their models are averaged
     momentum: str = "0"  # each of these is tried on the last round's server step
 
@@ -54,6 +71,28 @@ class Trial:
     def parse(cls, text: str) -> "Trial":
         pairs = (item.split("=") for item in text.split(",") if item)
         return replace(cls(), **{key: type(getattr(cls, key))(value) for key, value in pairs})
+
+
+def design() -> list[Trial]:
+    rows = [(a, b, c, a ^ b, a ^ c, b ^ c, a ^ b ^ c) for a, b, c in product((0, 1), repeat=3)]
+    return [
+        Trial(**{name: FACTORS[name][level] for name, level in zip(FACTORS, row, strict=True)})
+        for row in rows
+    ]
+
+
+def effects(done: list[dict]) -> None:
+    """For each value of each setting, the mean over the four trials that had it."""
+    done = [line for line in done if Trial(**line["trial"]) in design()]
+    for name, values in FACTORS.items():
+        for value in values:
+            found = [line["scores"] for line in done if line["trial"][name] == value]
+            means = [
+                f"{corpus} {key} {np.mean([scores[corpus][key] for scores in found]):.3f}"
+                for corpus in found[0]
+                for key in ("wer", "loss")
+            ]
+            print(f"{name}={value}", *means, sep="\t")
 
 
 def first_minutes(utterances: list[Utterance], minutes: float) -> list[Utterance]:
@@ -83,14 +122,14 @@ def loaded(rank: int, frozen: int, layers: str) -> ParakeetRecogniser:
 def trained(runner: Runner, trial: Trial, speech: list[Utterance]) -> dict[str, Weights]:
     """By the server's momentum."""
     recipe = TrainingSpec(
-        epochs=1,
+        epochs=trial.epochs,
         learning_rate=trial.rate,
         batch_seconds=trial.batch,
         dropout=trial.dropout,
         layer_drop=trial.drop,
         trim_silence=bool(trial.trim),
         precision="auto",
-        augmentation=tuple(filter(None, trial.augment.split("+"))),
+        augmentation=tuple(name for name in AUGMENTATIONS if getattr(trial, name)),
     )
 
     def epoch(start: Weights, part: list[Utterance], seed: int) -> Weights:
@@ -137,25 +176,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("manifests", type=Path, nargs="+")
-    parser.add_argument("--trial", type=Trial.parse, action="append", required=True)
+    parser.add_argument("--trial", type=Trial.parse, action="append")
     arguments, cache = parser.parse_args(), Cache(cache_root(), 20)
     hardware.tune_memory()
     corpora = {path.parent.name: divided(path, cache) for path in arguments.manifests}
     arguments.out.touch()
-    for trial in arguments.trial:
-        done = [json.loads(line)["trial"] for line in arguments.out.read_text().splitlines()]
-        if asdict(trial) in done:
+
+    def done() -> list[dict]:
+        return [json.loads(line) for line in arguments.out.read_text().splitlines()]
+
+    for trial in arguments.trial or design():
+        if asdict(trial) in [line["trial"] for line in done()]:
             continue
         runner, scores = Runner(loaded(trial.rank, trial.frozen, trial.layers), cache), {}
-        for place, (name, (train, _)) in enumerate(corpora.items()):
-            for beta, weights in trained(
-                runner, trial, first_minutes(train, trial.minutes)
-            ).items():
-                for other in [name] if place else corpora:
-                    scores[f"{name} on {other}, {beta}"] = score(runner, weights, corpora[other][1])
+        for name, (train, scored) in corpora.items():
+            models = trained(runner, trial, first_minutes(train, trial.minutes))
+            for beta, weights in models.items():
+                scores[f"{name} {beta}" if trial.rounds else name] = score(runner, weights, scored)
         with arguments.out.open("a") as out:
             print(json.dumps({"trial": asdict(trial), "scores": scores}), file=out)
         del runner
+    if not arguments.trial:
+        effects(done())
 
 
 if __name__ == "__main__":
