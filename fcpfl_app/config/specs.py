@@ -24,7 +24,7 @@ class _Auto(NamedTuple):
 _WAV2VEC2 = _Auto({"lora": 1e-3, "full": 3e-5}, 8.0, 0.1, ())
 # By transformers' model type. The wav2vec2 family has several.
 _OTHER_FAMILIES = {
-    "parakeet_ctc": _Auto({"lora": 5e-4, "full": 3e-5}, 16.0, 0.0, ()),
+    "parakeet_ctc": _Auto({"lora": 1e-3, "full": 3e-5}, 8.0, 0.0, ("masks", "speed", "noise")),
     "whisper": _Auto({"lora": 5e-4, "full": 1e-5}, 60.0, 0.0, ()),
 }
 

@@ -22,7 +22,8 @@ from fcpfl_app.speech.parakeet.layers import FrozenLinear, FrozenPointwise, Shar
 
 class ParakeetRecogniser(CtcRecogniser):
     backbone: ParakeetBackbone
-    adapted: tuple[str, ...] = ("q_proj", "v_proj", "o_proj", "linear2")
+    # Not relative_k_proj, which a batch shares, so that it cannot follow each utterance's mix.
+    adapted: tuple[str, ...] = ("q_proj", ".k_proj", "v_proj", "o_proj", "linear1", "linear2")
 
     def _prepare(self) -> None:
         self._extractor: Any = ParakeetFeatureExtractor.from_dict(dict(self.backbone.extractor))
