@@ -84,12 +84,15 @@ class WhisperBackbone(Backbone):
     def spoken(self) -> str:
         return self.language or languages.ENGLISH
 
+    def _number(self, token: str) -> int:
+        number = self.tokenizer.token_to_id(token)
+        assert number is not None, "`read` has checked the tokenizer"
+        return number
+
     @property
     def prompt(self) -> list[int]:
         """The tokens that come before the text."""
-        start, transcribe, no_times = map(
-            self.tokenizer.token_to_id, (_START, _TRANSCRIBE, _NO_TIMES)
-        )
+        start, transcribe, no_times = map(self._number, (_START, _TRANSCRIBE, _NO_TIMES))
         if not self._language_tokens:
             return [start, no_times]
         return [start, self._language_tokens[_code(self.spoken)], transcribe, no_times]
@@ -97,7 +100,7 @@ class WhisperBackbone(Backbone):
     @property
     def end(self) -> int:
         """It ends the text, and pads it too. The tokens after it are not text."""
-        return int(self.tokenizer.token_to_id(_END))
+        return self._number(_END)
 
     @property
     def no_speech(self) -> int:

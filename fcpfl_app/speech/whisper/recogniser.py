@@ -39,7 +39,7 @@ class _Pass:
             _holding(network, part, weights) for part in ("model.encoder", "model.decoder")
         )
         self.hidden: Tensor = encoder((features,)).last_hidden_state
-        self.cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        self.cache: Any = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
     def __call__(self, tokens: Tensor) -> Tensor:
         # By position, since the cache's keyword differs between releases of transformers.
@@ -57,7 +57,7 @@ class WhisperRecogniser(TokenRecogniser):
     adapted: tuple[str, ...] = ("q_proj", "v_proj", "out_proj", "fc2")
 
     def _prepare(self) -> None:
-        self._extractor = WhisperFeatureExtractor.from_dict(dict(self.backbone.extractor))
+        self._extractor: Any = WhisperFeatureExtractor.from_dict(dict(self.backbone.extractor))
         for layer in self._trained_layers():
             if self.spec.tuning == "lora":
                 lora.add_adapters(layer, self.adapted, self.spec.lora_rank)
@@ -193,7 +193,7 @@ class WhisperRecogniser(TokenRecogniser):
             return []
         weights = []
         for layer, head in self.backbone.alignment_heads:
-            keys: Any = run.cache.cross_attention_cache.layers[layer].keys
+            keys = run.cache.cross_attention_cache.layers[layer].keys
             keys = keys[row, head, frames.start : frames.stop]
             asked = torch.stack([query[row] for query in queries[layer][: len(tokens)]])
             asked = asked.unflatten(1, (-1, keys.shape[1]))[:, head]
