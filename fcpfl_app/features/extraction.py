@@ -1,6 +1,6 @@
 """From clips to their features, through the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,12 @@ from fcpfl_app.speech.clip_cache import ClipCache
 from fcpfl_app.speech.runner import Runner
 
 
-def extract(runner: Runner, clips: Sequence[Clip], names: Sequence[str]) -> Features:
+def extract(
+    runner: Runner,
+    clips: Sequence[Clip],
+    names: Sequence[str],
+    reached: Callable[[float], None] = lambda share: None,
+) -> Features:
     """A row for each clip. The backbone runs only if one of `names` needs it."""
     found: list[Features] = [{} for _ in clips]
     if any(name in ACOUSTIC for name in names):
@@ -22,7 +27,7 @@ def extract(runner: Runner, clips: Sequence[Clip], names: Sequence[str]) -> Feat
         for values, clip in zip(found, clips, strict=True):
             values.update(runner.cache.once(clip, "acoustic", partial(_acoustic, clip, with_pitch)))
     if any(name not in ACOUSTIC for name in names):
-        for values, first in zip(found, first_pass(runner, clips), strict=True):
+        for values, first in zip(found, first_pass(runner, clips, reached), strict=True):
             values.update(first.features)
     return {name: np.array([values[name] for values in found], np.float64) for name in names}
 

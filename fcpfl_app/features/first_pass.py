@@ -1,6 +1,6 @@
 """What the pre-trained model makes of each utterance: features, and the untrained score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,12 +21,18 @@ class FirstPass:
     features: Features
 
 
-def first_pass(runner: Runner, clips: Sequence[Clip]) -> list[FirstPass]:
+def first_pass(
+    runner: Runner, clips: Sequence[Clip], reached: Callable[[float], None] = lambda share: None
+) -> list[FirstPass]:
+    """`reached` hears what share of the uncached audio is done."""
     recogniser, cache, kind = runner.recogniser, runner.cache, _kind(runner)
     entries = {i: entry for i, clip in enumerate(clips) if (entry := cache.get(clip, kind))}
     new = [index for index in range(len(clips)) if index not in entries]
+    done, total = 0.0, sum(clips[index].seconds for index in new)
     for at, found in runner.recognise(recogniser.pretrained, [clips[index] for index in new]):
         entries[new[at]] = cache.put(clips[new[at]], kind, _entry(found))
+        done += clips[new[at]].seconds
+        reached(done / total)
     return [_read(**entries[index]) for index in range(len(clips))]
 
 

@@ -160,7 +160,7 @@ class Preparation:
         with self._running(plan) as runner:
             self._run_frozen_stage(runner)
             activity = "Finding clusters in the coordinator's speech"
-            with self._progress.step("clusters", activity, may_be_cached=True):
+            with self._progress.step("clusters", activity, may_be_cached=True) as reached:
                 needed = fitting.features_needed(settings, kinds, catalogue)
-                features = extract(runner, self._clips, needed)
+                features = extract(runner, self._clips, needed, reached)
                 return fit(exchanges.own(features, [u.row.speaker for u in self._inputs.own]))
