@@ -156,14 +156,12 @@ def adapt(
             say(f"Warning: {given.encoding_warning}")
         saved = open_model(source, settings, site, report, to_train=True)
         spec = adaptation_spec(settings.config, saved.backbone, saved.card.model.tuning)
-        # They import Flower and torch, so after the quick checks.
-        from fcpfl_app.coordinator.recognition.stopping import PATIENCE
-        from fcpfl_app.recognition import adaptation
+        from fcpfl_app.recognition import adaptation  # it imports torch, so after the quick checks
 
         # Not the resolved value, which may be a preset's number of federated rounds.
         wanted = settings.asked.get("rounds", 1 if source.is_format_1 else "auto")
         if wanted == "auto":
-            rounds = adaptation.Rounds(settings.config.max_rounds, PATIENCE)
+            rounds = adaptation.Rounds(settings.config.max_rounds, patience=2)
         else:
             rounds = adaptation.Rounds(wanted)
         results = adaptation.adapt(saved, given.rows, folder, spec, rounds, say)

@@ -97,10 +97,14 @@ def test_an_exported_model_scores_as_in_its_run(plain, corpus, monkeypatch):
     assert len(shares) > 1 and shares == sorted(set(shares)) and events[-1].seconds_left > 0
 
 
-def test_both_figures_are_those_of_transcribing_with_each_decoder(tiny, corpus, words):
-    rows, keys = scored_rows(corpus), {"language_model": words / "text.txt"}
-    found = evaluate(tiny, corpus, **keys)
-    for score, model in ((found, load(tiny, **keys)), (found.greedy, load(tiny, decoder="greedy"))):
+def test_both_figures_are_those_of_transcribing_with_each_decoder(plain, corpus, tmp_path):
+    folder = shutil.copytree(plain.folder / "model", tmp_path / "model")
+    card = json.loads((folder / "model.json").read_text())
+    # English weighs so much that the two must differ.
+    card["decoder"] = {"kind": "beam", "language_model": "built-in", "lm_weight": 10}
+    (folder / "model.json").write_text(json.dumps(card))
+    rows, found = scored_rows(corpus), evaluate(folder, corpus)
+    for score, model in ((found, load(folder)), (found.greedy, load(folder, decoder="greedy"))):
         texts = [model.transcribe(row["audio"]).text for row in rows]
         assert (score.errors, score.wer, score.cer) == counts(rows, texts)
     assert found.decoder_gain.difference == pytest.approx(found.wer - found.greedy.wer)

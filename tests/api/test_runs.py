@@ -101,7 +101,7 @@ def test_keywords_win_over_config_and_method_alone_is_trained(configured, tmp_pa
     ("function", "keys", "message"),
     [
         (train, {"local_epoch": 2}, "Did you mean 'local_epochs'"),
-        (train, {"rounds": [1, 2]}, "must be a whole number"),
+        (train, {"rounds": [1, 2]}, "or a whole number"),
         (train, {"learning_rate": object()}, "above 0"),
         (train, {"task": "screening"}, "call screen"),
         (train, {"out": None}, "out is of type NoneType, but must be a path"),

@@ -136,7 +136,7 @@ def test_fedlora_is_trained_once_unless_the_others_tune_whole_models(study):
 
 def test_a_method_added_later_is_as_if_run_alone(study, plain, tmp_path):
     first = study(out=tmp_path, method="fedavg").results["methods"]["fedavg"]
-    added = study(out=tmp_path, resume=True, methods="fcpfl")
+    added = study(out=tmp_path, resume=True, method="fcpfl")
     assert added.results["methods"]["fedavg"] == first
     assert {task.body.layout.router.clusters for task in added.grid.tasks(TrainRequest)} == {3}
     assert distance(added.models(), plain.models()) == 0
