@@ -24,7 +24,7 @@ def spelled_in(text: str, language: str) -> str:
     """For a language other than English. Where num2words lacks it, the digits stay."""
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
     base, regional = languages.base(language), languages.standard(language).replace("-", "_")
-    converter = regional if regional in CONVERTER_CLASSES else _CONVERTERS.get(base, base)
+    converter = _CONVERTERS.get(base, regional if regional in CONVERTER_CLASSES else base)
     if converter not in CONVERTER_CLASSES:
         return text
     point, comma = (r"\.", ",") if base in _DECIMAL_POINT else (",", r"\.")

@@ -26,6 +26,7 @@ LANGUAGES = ("en", "de", "fr", "tr", "el", "ru", "ar", "hi", "th", "zh", "ja", "
         ("zh", "你好， 世界。", "你好世界"),
         ("ja", "ｶﾀｶﾅ と ＡＢ cd", "カタカナとab cd"),
         ("sw", "Watoto 12", "watoto 12"),
+        ("am", "1984", "1984"),  # num2words fails on it, and hangs on larger numbers
     ],
 )
 def test_the_scored_text(language, typed, scored):
