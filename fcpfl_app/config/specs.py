@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.config.keys import Config
-from fcpfl_app.corpus import languages, splits
+from fcpfl_app.corpus import splits
 from fcpfl_app.speech import language_models
 from fcpfl_app.speech.backbone import Backbone, CtcBackbone
 from fcpfl_app.speech.decoder_spec import BUILT_IN, DecoderSpec
@@ -90,8 +90,7 @@ def decoder_spec(config: Config, backbone: Backbone) -> DecoderSpec:
     spec = own_decoder(config)
     if spec.language_model:
         language_models.load(spec.language_model, backbone)  # a text may have no word to score
-    language = backbone.language or language_of(config, backbone) or backbone.default_language
-    english = language is not None and languages.base(language) == languages.ENGLISH
+    english = language_models.suits_built_in(backbone)
     if spec.kind == "beam" and config.language_model == "auto" and english:
         return spec.model_copy(update={"language_model": BUILT_IN})
     return spec

@@ -61,12 +61,10 @@ def content(digest: str) -> bytes:
     )
 
 
-def lines_among(digest: str, sentences: Sequence[str], backbone: Backbone) -> list[bool]:
-    """Which sentences `load` would take out of a plain text. An ARPA file has no lines."""
-    wanted = [words_of(sentence, backbone) for sentence in sentences]
-    lines = _sentences(digest, _Scoring.of(backbone)) or ()
-    found = {text for held in _held_by(lines, frozenset(wanted)) for text in held}
-    return [text in found for text in wanted]
+def suits_built_in(backbone: Backbone) -> bool:
+    """A model that was stored with no language is English if its letters are."""
+    language = backbone.language or backbone.default_language
+    return language is not None and languages.base(language) == languages.ENGLISH
 
 
 def words_of(text: str, backbone: Backbone) -> str:
@@ -89,8 +87,7 @@ def load(name: str, backbone: Backbone, held_out: Sequence[str] = ()) -> tuple[T
         return (_open(_made(name, lambda: _packed(_text(content(name), path_of(name))))),)
     own = _of_text(name, scoring, frozenset(words_of(text, backbone) for text in held_out))
     # A clinic's few pages alone would turn every other sentence into one of theirs.
-    is_english = backbone.language and languages.base(backbone.language) == languages.ENGLISH
-    return (*own, _english()) if is_english else own
+    return (*own, _english()) if suits_built_in(backbone) else own
 
 
 @dataclass(frozen=True)

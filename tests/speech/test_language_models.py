@@ -124,9 +124,10 @@ def test_the_english_model_gives_pocketsphinxs_probabilities():
     assert len(model.words) == 72_547
 
 
-def test_plain_text_is_counted_as_it_is_scored(tmp_path):
+@pytest.mark.parametrize("language", ["en", None])
+def test_english_text_is_counted_as_it_is_scored_and_joins_the_built_in_model(tmp_path, language):
     digest = stored(tmp_path, "Take 2 tablets.\n\n  take TWO steps!\n")
-    own, english = language_models.load(digest, letters("ABC", "en"))
+    own, english = language_models.load(digest, letters("ABCEKLOPSTW", language))
     assert own.words == ["</s>", "<s>", "steps", "tablets", "take", "two"]
     # Half of the probability goes to what was seen: here, one time in two.
     assert 10 ** log10(own, "take two steps") == pytest.approx(0.25, rel=1e-3)
@@ -145,11 +146,10 @@ def test_another_languages_text_stands_alone(tmp_path, language, text, words):
 def test_held_out_transcripts_stay_out_of_the_model(tmp_path):
     digest = stored(tmp_path, "Bad!\nbad dab\ncab a b c d e cab\nace a b c d ee\n")
     held_out = ["bad", "A, b, c, d, e.", "ace", "dead"]
-    (model,) = language_models.load(digest, PLAIN, held_out)
-    (expected,) = language_models.load(stored(tmp_path, "bad dab\nace a b c d ee"), PLAIN)
+    model, english = language_models.load(digest, PLAIN, held_out)
+    expected, _ = language_models.load(stored(tmp_path, "bad dab\nace a b c d ee"), PLAIN)
     assert model is expected
-    assert language_models.lines_among(digest, held_out, PLAIN) == [True, True, False, False]
-    assert language_models.load(stored(tmp_path, "bad"), PLAIN, held_out) == ()
+    assert language_models.load(stored(tmp_path, "bad"), PLAIN, held_out) == (english,)
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def for_study(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> Con
     if config.decoder == "beam" and not isinstance(backbone, CtcBackbone):
         notes.append(f"{config.backbone} decodes in its own way, without a beam search.")
     elif (config.decoder, config.language_model) == ("beam", "auto") and not (
-        decoder_spec(config, backbone).language_model
+        decoder_spec(config, backbone.speaking(language)).language_model
     ):
         notes.append(
             "The built-in language model is English, so beam search runs without one. "
