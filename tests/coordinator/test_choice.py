@@ -102,6 +102,14 @@ def test_whisper_is_not_fetched_for_a_run_with_a_vocabulary():
         chosen(language="de", vocabulary="words.txt", there=[])
 
 
+def test_whisper_is_not_fetched_for_a_comparison_that_it_cannot_serve():
+    fetched = []
+    with pytest.raises(InputError, match=r"cpfl-chardiv needs\), so name the methods without it"):
+        chosen(language="de", methods="fcpfl,cpfl-chardiv", fetched=fetched)
+    assert fetched == []
+    assert chosen(language="de", methods="fcpfl,fedavg").name == SMALL
+
+
 @pytest.fixture(scope="module")
 def parakeet(tmp_path_factory):
     return tiny_parakeet(tmp_path_factory.mktemp("parakeet"), learnt=False)

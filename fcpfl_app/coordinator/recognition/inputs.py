@@ -72,7 +72,7 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
         if method.needs_posteriors and not isinstance(backbone, CtcBackbone):
             raise InputError(
                 f"{method.name} needs a probability for each frame, which {config.backbone} does "
-                "not give. Choose a CTC backbone, or another method such as fcpfl-plus."
+                "not give, so choose a CTC backbone or name the methods without it."
             )
     decoder = decoder_spec(config, backbone)
     checked = usable_rows(rows, cache, backbone).or_refuse()
