@@ -18,7 +18,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import content_hash, read_versioned, write_atomically, write_versioned
 from fcpfl_app.base.writable import check_writable
 from fcpfl_app.config import layers as configuration
-from fcpfl_app.config.keys import Config
+from fcpfl_app.config.keys import FILE_KEYS, Config
 from fcpfl_app.config.presets import FORMAT_1, Layer
 from fcpfl_app.coordinator import progress
 from fcpfl_app.corpus.clips import Utterance
@@ -216,6 +216,7 @@ def add_incident(folder: Path, site: str, during: str, text: str) -> None:
 def for_sites(results: dict[str, Any]) -> str:
     """results.json without the coordinator's paths."""
     config = results["config"] | {"manifest": "", "out": ""}
+    config |= {key: Path(config[key]).name for key in FILE_KEYS if key in config}
     return json.dumps({"format": RESULTS_FORMAT, **results, "config": config}, indent=1)
 
 

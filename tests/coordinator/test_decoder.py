@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import shutil
 from collections import Counter
 
@@ -185,6 +186,8 @@ def test_hospitals_get_the_language_model_once_and_leave_their_own_answers_out(
         assert built[site] == {row["text"].lower() for row in rows} - held
     card = read_card(run.folder / "model")
     assert {task.body.decoder for task in grid.tasks(DeliverModelRequest)} == {card.decoder}
+    (delivered,) = {task.body.results for task in grid.tasks(DeliverModelRequest)} - {""}
+    assert json.loads(delivered)["config"]["language-model"] == text.name
     assert (run.folder / "model/language-model").read_text() == text.read_text()
     study(grid=grid, out=run.folder, method="finetuned", resume=True, **beam)
     assert len(grid.tasks(DescribeDataRequest)) == 6
