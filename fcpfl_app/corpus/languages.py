@@ -17,7 +17,7 @@ def standard(code: str) -> str:
     """The usual form of a BCP 47 code: "deu" is "de", and "pt_br" is "pt-BR"."""
     if not langcodes.tag_is_valid(code):
         raise InputError(
-            f"{code!r} is not a language code. Set language to one such as en, de or zh."
+            f"{code!r} is not a language code, so set language to one such as en, de or zh."
         )
     return langcodes.standardize_tag(code, macro=True)
 

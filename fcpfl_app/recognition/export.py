@@ -83,7 +83,7 @@ def restore_language_model(folder: Path, digest: str) -> None:
     """Put the folder's copy of a user's language model where decoders look for it."""
     path = folder / _LANGUAGE_MODEL
     if not path.is_file() or content_hash(path) != digest:
-        raise InputError(f"{path} is missing or damaged. Copy the whole model folder again.")
+        raise InputError(f"{path} is missing or damaged, so copy the whole model folder again.")
     language_models.keep(read_bytes(path), digest)
 
 

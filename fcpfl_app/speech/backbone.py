@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fcpfl_app.speech.recogniser import Recogniser
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
-CURE = "Choose a Parakeet CTC, Whisper or wav2vec2 model, by name or folder."
+CURE = "so choose a whole Parakeet CTC, Whisper or wav2vec2 CTC model, by name or folder."
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} is missing or unreadable. {CURE}") from error
+        raise InputError(f"{path} is missing or unreadable, {CURE}") from error
 
 
 def read_extractor(folder: Path, name: str) -> dict[str, Any]:
@@ -176,7 +176,7 @@ def read_extractor(folder: Path, name: str) -> dict[str, Any]:
     inner = read_json(nested).get("feature_extractor") if nested.exists() else None
     extractor = dict(inner or read_json(folder / "preprocessor_config.json"))
     if extractor.get("sampling_rate", RATE) != RATE:
-        raise InputError(f"{name} does not take {RATE} Hz audio. {CURE}")
+        raise InputError(f"{name} does not take {RATE} Hz audio, {CURE}")
     return extractor
 
 
@@ -187,7 +187,7 @@ def read_tokenizer(folder: Path) -> "Tokenizer":
     try:
         return Tokenizer.from_file(str(path))
     except Exception as error:  # the library raises plain exceptions
-        raise InputError(f"{path} is missing or unreadable. {CURE}") from error
+        raise InputError(f"{path} is missing or unreadable, {CURE}") from error
 
 
 def copy_backbone(backbone: Backbone, folder: Path) -> None:

@@ -33,7 +33,7 @@ def find(name: str, *, download: bool = True) -> Backbone:
         folder = hub.folder_of(name, download, lambda folder: _config(folder, name))
     config = _config(folder, name)
     if not weight_files(folder):
-        raise InputError(f"{folder} holds no model.safetensors. {CURE}")
+        raise InputError(f"{folder} holds no model.safetensors, {CURE}")
     family: type[Backbone] = resolve_name(FAMILIES[config["model_type"]])
     return family.read(folder, config, name)
 

@@ -65,11 +65,13 @@ def test_a_bad_option_gets_one_message(corpus, quick, tmp_path, arguments, messa
     ("settings", "message"),
     [
         ({"backbone": "bert"}, "bert model, which fcpfl does not support, so choose"),
+        ({"backbone": "mms"}, "adapter layers of its own, which fcpfl cannot train, so choose"),
+        ({"backbone": "no-head"}, "vocab.json is missing or unreadable, so choose"),
         ({"backbone": "some/name"}, "could not be downloaded (ConnectionError), so check"),
         ({"backbone": "auto"}, "could not be downloaded), so check the connection"),
         ({"backbone": PARAKEET}, "8.0 GB of memory to train and this machine offers 6.0 GB, so"),
         ({"language": "ru"}, "does not know the language 'ru'"),
-        ({"language": "zz"}, "'zz' is not a language code"),
+        ({"language": "zz"}, "'zz' is not a language code, so set"),
         ({"decoder": "beam", "language-model": "cut.arpa"}, "cut.arpa"),
         ({"decoder": "beam", "language-model": "absent.arpa"}, "absent.arpa does not exist"),
         ({"vocabulary": "cut.arpa"}, 'vocabulary has no effect when decoder is "greedy", so'),
@@ -85,8 +87,15 @@ def test_a_model_that_cannot_be_used_gets_one_message(
     monkeypatch.setattr(hub, "_cached", lambda name: None)
     monkeypatch.setattr(hub, "_fetch", offline)
     monkeypatch.setattr(memory, "host_bytes", lambda: 16e9 if "auto" in settings.values() else 6e9)
-    (tmp_path / "bert").mkdir()
-    (tmp_path / "bert/config.json").write_text('{"model_type": "bert"}')
+    configs = {
+        "bert": '{"model_type": "bert"}',
+        "mms": '{"model_type": "wav2vec2", "adapter_attn_dim": 16}',
+        "no-head": '{"model_type": "wav2vec2"}',
+    }
+    for name, config in configs.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(config)
+        (tmp_path / name / "model.safetensors").touch()
     (tmp_path / "cut.arpa").write_text("\\data\\\nngram 1=3\n\n\\1-grams:\n-1.0\t<s>\n")
     out = tmp_path / "run"
     refused(fcpfl("train", corpus, "--out", out, *flags(quick | settings)), out, message)

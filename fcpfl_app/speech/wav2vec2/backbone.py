@@ -63,14 +63,14 @@ class Wav2Vec2Backbone(CtcBackbone):
     def read(cls, folder: Path, config: dict[str, Any], name: str) -> Self:
         if config.get("add_adapter") or config.get("adapter_attn_dim"):
             raise InputError(
-                f"{name} has adapter layers of its own, which fcpfl cannot train. {CURE}"
+                f"{name} has adapter layers of its own, which fcpfl cannot train, {CURE}"
             )
         ids = read_json(folder / "vocab.json")
         delimiter = read_json(folder / "tokenizer_config.json").get("word_delimiter_token") or "|"
         if not isinstance(delimiter, str):
             delimiter = delimiter["content"]
         if delimiter not in ids:
-            raise InputError(f"{name} does not write words letter by letter. {CURE}")
+            raise InputError(f"{name} does not write words letter by letter, {CURE}")
         extractor = read_extractor(folder, name)
         return cls.of(folder, config, ids, delimiter, extractor.get("do_normalize", True))
 

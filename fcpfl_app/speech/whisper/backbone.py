@@ -46,7 +46,7 @@ class WhisperBackbone(Backbone):
     def read(cls, folder: Path, config: dict[str, Any], name: str) -> Self:
         tokenizer, extractor = read_tokenizer(folder), read_extractor(folder, name)
         if None in map(tokenizer.token_to_id, (_START, _END, _NO_TIMES, _TRANSCRIBE)):
-            raise InputError(f"The tokenizer of {name} is not Whisper's. {CURE}")
+            raise InputError(f"The tokenizer of {name} is not Whisper's, {CURE}")
         generation = read_json(folder / "generation_config.json")
         alphabet = AnyLetters(frozenset(), languages.ENGLISH)
         return cls(folder, config, alphabet, tokenizer, extractor, generation)
