@@ -13,7 +13,10 @@ from fcpfl_app.speech.vocabulary import read_vocabulary
 
 
 class _Auto(NamedTuple):
-    """What "auto" stands for in a family."""
+    """What "auto" stands for in a family.
+
+    Stored configs say "auto" too, so a changed value needs a new config format that keeps the old.
+    """
 
     learning_rates: dict[str, float]  # by tuning
     batch_seconds: float

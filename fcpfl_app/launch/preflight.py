@@ -48,7 +48,7 @@ def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.
         config = config.model_copy(update={"backbone": chosen.name})
     sites = 0
     for _, point in points(config, catalogue):
-        name, tuning = point.backbone, choice.heaviest_tuning(point, catalogue)
+        name, tuning = point.backbone, choice.own_tuning(point, catalogue)
         if name in STOCK and hub.needs_download(name):
             machine.check(name, STOCK[name].weight_bytes, tuning)
         machine.check(name, memory.weight_bytes(downloads.download(name, say)), tuning)

@@ -7,7 +7,7 @@ import regex
 from fcpfl_app.corpus import languages, text
 
 # ISO 15924's codes for mixtures and variants, as Unicode's scripts.
-_SCRIPTS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hira", "Kore": "Hang"}
+_SCRIPTS = {"Aran": "Arab", "Hans": "Hani", "Hant": "Hani", "Jpan": "Hira", "Kore": "Hang"}
 
 
 @dataclass(frozen=True)

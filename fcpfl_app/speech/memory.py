@@ -1,6 +1,7 @@
 """Whether a machine has the memory for a backbone, judged from the size of its weights."""
 
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,8 @@ class Machine:
 
         With the tuning "none", the model only transcribes.
         """
+        if os.environ.get("FCPFL_MEMORY_CHECK") == "off":  # the estimate can be too high
+            return None
         libraries, training = self.processes * _PROCESS_BYTES, _TRAINING[tuning] * weight_bytes
         needs = {"memory": (libraries + training, self.memory)}
         if self.cards:

@@ -44,7 +44,7 @@ def chosen(sites=None, gb=16, there=STOCK, fetched=None, cards=(), **keys):
         return SimpleNamespace(digest=name)
 
     machine = memory.Machine(0.9 * gb * 1e9, cards, PROCESSES)
-    return choose(resolve([keys], METHODS), METHODS, machine, fetch, sites or {})
+    return choose(resolve([{"manifest": "m.csv"}, keys], METHODS), METHODS, machine, fetch, sites or {})
 
 
 @pytest.mark.parametrize(
@@ -55,6 +55,7 @@ def chosen(sites=None, gb=16, there=STOCK, fetched=None, cards=(), **keys):
         ({"language": "deu"}, SMALL, "for the language 'de'."),
         ({"language": "de", "gb": 4}, BASE, f"{SMALL} needs about 4.4 GB of memory"),
         ({"gb": 8}, WAV2VEC2, f"{PARAKEET} needs about 8.0 GB of memory"),
+        ({"gb": 8, "manifest": ""}, PARAKEET, "It is the best recogniser for English."),
         ({"cards": (4e9,)}, WAV2VEC2, "of GPU memory"),
         ({"tuning": "full"}, WAV2VEC2, "16.6 GB"),
         ({"sweep": "tuning=lora,full"}, WAV2VEC2, "16.6 GB"),

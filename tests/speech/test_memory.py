@@ -35,6 +35,13 @@ def test_transcribing_needs_less_than_adapters_and_they_less_than_full_tuning():
     assert [sum(fits(gb)) for gb in (3, 4, 8, 16)] == [0, 1, 2, 3]
 
 
+def test_the_check_can_be_switched_off(monkeypatch):
+    machine = memory.Machine(1e9)
+    assert machine.shortage(2_400_000_000, "lora")
+    monkeypatch.setenv("FCPFL_MEMORY_CHECK", "off")
+    assert not machine.shortage(2_400_000_000, "lora")
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_a_weight_takes_four_bytes_whatever_the_file_or_the_config_says(tmp_path, dtype):
     path = tmp_path / "model.safetensors"

@@ -61,11 +61,16 @@ def heaviest_tuning(config: Config, catalogue: Catalogue) -> Literal["lora", "fu
     return "full" if "full" in tunings else "lora"
 
 
+def own_tuning(config: Config, catalogue: Catalogue) -> Literal["none", "lora", "full"]:
+    """What this machine needs memory for. A coordinator without speech only loads the model."""
+    return heaviest_tuning(config, catalogue) if config.manifest else "none"
+
+
 def choose(
     config: Config, catalogue: Catalogue, machine: Machine, fetch: Fetch, sites: Holdings
 ) -> Choice:
     """A model is fetched only once nothing else speaks against it."""
-    models, tuning = stock.ranked(english=config.is_english), heaviest_tuning(config, catalogue)
+    models, tuning = stock.ranked(english=config.is_english), own_tuning(config, catalogue)
     spoken = "English" if config.is_english else f"the language {config.language!r}"
     # A site with none of them fails when it enrols, and the quorum decides whether the run goes on.
     able = {s: held for s, held in sites.items() if any(_copies(m, held) for m in models)}

@@ -56,7 +56,7 @@ def for_study(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> Con
     progress, simulated = nodes.progress, bool(nodes.simulated)
     inputs.manifest_rows(config, catalogue, simulated=simulated)
     backbone, machine = families.find(config.backbone), _machine(config)
-    tuning = choice.heaviest_tuning(config, catalogue)
+    tuning = choice.own_tuning(config, catalogue)
     machine.check(config.backbone, memory.weight_bytes(backbone), tuning)
     language, notes = language_of(config, backbone), []
     if language is None and config.language == "auto":
