@@ -44,7 +44,9 @@ def chosen(sites=None, gb=16, there=STOCK, fetched=None, cards=(), **keys):
         return SimpleNamespace(digest=name)
 
     machine = memory.Machine(0.9 * gb * 1e9, cards, PROCESSES)
-    return choose(resolve([{"manifest": "m.csv"}, keys], METHODS), METHODS, machine, fetch, sites or {})
+    return choose(
+        resolve([{"manifest": "m.csv"}, keys], METHODS), METHODS, machine, fetch, sites or {}
+    )
 
 
 @pytest.mark.parametrize(
