@@ -9,10 +9,11 @@ import numpy as np
 from scipy import stats
 
 from fcpfl_app.metrics.counts import ErrorCounts
-from fcpfl_app.metrics.intervals import WORDS, Estimate, rate
+from fcpfl_app.metrics.intervals import WORDS, Estimate, rate, rate_within
 
 ALPHA = 0.05
 FEWEST_SPEAKERS = 5  # with fewer, a p-value rests on normality alone
+FEWEST_UTTERANCES = 5  # likewise, for one speaker. Each further speaker needs one more.
 UNCLEAR = "no clear difference"
 Pair = tuple[
     Sequence[ErrorCounts], Sequence[ErrorCounts]
@@ -41,17 +42,40 @@ def paired(first: Estimate, second: Estimate) -> dict[str, Any]:
         return found
     if found["ci95"] is None:  # every speaker moved alike, so only the sign test is left
         return found | {"p": 2.0 ** (1 - gap.speakers) if abs(gap.value) > 1e-12 else 1.0}
-    spread = math.sqrt(gap.speaker_variance * gap.effective)
+    spread = math.sqrt(gap.sampling_variance * gap.effective)
     return found | {
         "p": float(2 * stats.t.sf(abs(gap.value) / gap.standard_error, gap.freedom)),
         "effect_size": gap.value / spread if spread > 1e-5 else None,  # Cohen's d for pairs
     }
 
 
+def difference_within(
+    method: Sequence[ErrorCounts], reference: Sequence[ErrorCounts], unit: int = WORDS
+) -> dict[str, Any] | None:
+    """As `difference`, for these same speakers. None if a tally is from an older checkpoint."""
+    first, second = rate_within(method, unit), rate_within(reference, unit)
+    if first is None or second is None:
+        return None
+    gap = replace(first, by_seed=first.by_seed - second.by_seed, draws=first.draws - second.draws)
+    found = {"difference": gap.value, "ci95": gap.interval(), "p": None, "effect_size": None}
+    if gap.sampling_freedom < FEWEST_UTTERANCES - 1:
+        return found
+    if found["ci95"] is None:  # each speaker's utterances moved alike
+        p = 2.0**-gap.sampling_freedom
+    else:
+        p = float(2 * stats.t.sf(abs(gap.value) / gap.standard_error, gap.freedom))
+    # Student's t trusts a handful of changed words too much. No sign test on them could beat this.
+    least = 2.0 ** (1 - abs(gap.value) * gap.total)
+    return found | {"p": min(1.0, max(p, least))}
+
+
 def family(pairs: Mapping[str, Pair], unit: int = WORDS) -> dict[str, dict[str, Any]]:
-    return corrected(
-        {name: difference(*pair, unit) for name, pair in pairs.items() if pair[0][0].words}
-    )
+    """Each pair's test for new speakers, with the test for the same ones as `within`."""
+    pairs = {name: pair for name, pair in pairs.items() if pair[0][0].words}
+    across = corrected({name: difference(*pair, unit) for name, pair in pairs.items()})
+    same = {name: difference_within(*pair, unit) for name, pair in pairs.items()}
+    within = corrected({name: entry for name, entry in same.items() if entry})
+    return {name: entry | {"within": within.get(name)} for name, entry in across.items()}
 
 
 def corrected(

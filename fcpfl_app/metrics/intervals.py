@@ -1,4 +1,4 @@
-"""Rates with 95% intervals over speakers."""
+"""Rates with 95% intervals: for new speakers like those tested, and for the same speakers."""
 
 import math
 from collections.abc import Sequence
@@ -29,8 +29,12 @@ class Estimate:
         return float(self.by_seed.mean())
 
     @property
-    def speaker_variance(self) -> float:
+    def sampling_variance(self) -> float:
         return float(np.square(self.draws).mean()) * self.effective / (self.effective - 1)
+
+    @property
+    def sampling_freedom(self) -> int:
+        return self.speakers - 1
 
     @property
     def _seed_variance(self) -> float:
@@ -39,13 +43,13 @@ class Estimate:
 
     @property
     def standard_error(self) -> float:
-        return math.sqrt(self.speaker_variance + self._seed_variance)
+        return math.sqrt(self.sampling_variance + self._seed_variance)
 
     @property
     def freedom(self) -> float:
         """Welch and Satterthwaite's degrees of freedom for the two variances together."""
         return self.standard_error**4 / (
-            self.speaker_variance**2 / (self.effective - 1)
+            self.sampling_variance**2 / (self.effective - 1)
             + self._seed_variance**2 / max(1, len(self.by_seed) - 1)
         )
 
@@ -56,10 +60,26 @@ class Estimate:
         """
         from scipy import stats  # slow to import, and sites have no use for it
 
-        if self.speakers < 2 or self.standard_error < _NO_SPREAD:
+        if self.sampling_freedom < 1 or self.standard_error < _NO_SPREAD:
             return None
         reach = float(stats.t.ppf(0.975, self.freedom)) * self.standard_error
         return [max(lowest, self.value - reach), self.value + reach]
+
+
+@dataclass(frozen=True)
+class WithinEstimate(Estimate):
+    """The speakers are fixed, and what they say is sampled. `effective` counts utterances."""
+
+    utterance_freedom: int
+    total: float  # words or characters
+
+    @property
+    def sampling_variance(self) -> float:
+        return float(np.square(self.draws).mean())  # each speaker's part is unbiased already
+
+    @property
+    def sampling_freedom(self) -> int:
+        return self.utterance_freedom
 
 
 def rate(repeats: Sequence[ErrorCounts], unit: int = WORDS) -> Estimate:
@@ -75,6 +95,25 @@ def rate(repeats: Sequence[ErrorCounts], unit: int = WORDS) -> Estimate:
     return Estimate(rates, moves, first.speakers, max(2, effective))
 
 
+def rate_within(repeats: Sequence[ErrorCounts], unit: int = WORDS) -> WithinEstimate | None:
+    """As `rate`, for these same speakers. None if a tally is from an older checkpoint."""
+    spreads = [tally.within for tally in repeats if tally.within]
+    if len(spreads) < len(repeats):
+        return None
+    total, first = float(repeats[0].sums[unit + 1]), spreads[0]
+    rates = np.array([tally.sums[unit] for tally in repeats]) / total
+    draws = np.mean([spread.draws for spread in spreads], axis=0)
+    moves = (draws[unit] - rates.mean() * draws[unit + 1]) / total
+    kish = total**2 / (first.squared_characters if unit == CHARACTERS else first.squared_words)
+    effective = 1 + max(1, kish * first.freedom / first.utterances)
+    return WithinEstimate(rates, moves, repeats[0].speakers, effective, first.freedom, total)
+
+
+def _interval_within(repeats: Sequence[ErrorCounts], unit: int) -> list[float] | None:
+    found = rate_within(repeats, unit)
+    return found.interval(0.0) if found else None
+
+
 def describe(repeats: Sequence[ErrorCounts]) -> dict[str, Any]:
     """Errors and words are summed over seeds, so that WER is always their ratio."""
     counts = {
@@ -84,12 +123,15 @@ def describe(repeats: Sequence[ErrorCounts]) -> dict[str, Any]:
         "utterances": repeats[0].utterances,
     }
     if not counts["words"]:
-        return {"wer": None, "ci95": None, "cer": None, "cer_ci95": None, **counts}
+        rates = ("wer", "ci95", "ci95_within", "cer", "cer_ci95", "cer_ci95_within")
+        return dict.fromkeys(rates) | counts
     wer, cer = rate(repeats), rate(repeats, CHARACTERS)
     return {
         "wer": wer.value,
         "ci95": wer.interval(0.0),
+        "ci95_within": _interval_within(repeats, WORDS),
         "cer": cer.value,
         "cer_ci95": cer.interval(0.0),
+        "cer_ci95_within": _interval_within(repeats, CHARACTERS),
         **counts,
     }

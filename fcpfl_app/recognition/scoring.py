@@ -21,7 +21,8 @@ def transcription_of(
 def beside_references(
     utterances: Sequence[Utterance], texts: Sequence[str], backbone: Backbone
 ) -> list[Scored]:
+    normalise = backbone.scoring_text
     return [
-        Scored(utterance.row.speaker, *map(backbone.scoring_text, (utterance.row.text, text)))
-        for utterance, text in zip(utterances, texts, strict=True)
+        Scored(u.row.speaker, normalise(u.row.text), normalise(text), u.row.take)
+        for u, text in zip(utterances, texts, strict=True)
     ]

@@ -152,7 +152,7 @@ def sent_with_draws(run):
     def note(value):
         if value.get("draws"):
             found.append((json.dumps(value | {"draws": None}), np.array(value["draws"])))
-        return value
+        return value | {"draws": None}
 
     for reply in run.grid.received:
         json.loads(reply.content["body"]["json"], object_hook=note)

@@ -10,6 +10,7 @@ RESULTS, RESULTS_FORMAT = "results.json", 1
 Interval = tuple[float, float]
 ConfigValue = bool | int | float | str
 Verdict = Literal["better", "worse", "no clear difference"]
+Conclusion = Literal[Verdict, "too little data"]
 
 
 class Frozen(BaseModel):
@@ -25,7 +26,7 @@ def require(names: Iterable[str], present: Collection[str], where: str) -> None:
 
 
 class Comparison(Frozen):
-    """A paired test of one model against another, on the same speakers.
+    """A paired test of one model against another, for new speakers like those who were tested.
 
     Attributes:
         difference: The model's score minus the other's. Below zero is better for WER, and above
@@ -36,8 +37,12 @@ class Comparison(Frozen):
         effect_size: Cohen's d over speakers, or None if it cannot be estimated.
         p_adjusted: `p` after Holm's correction for the comparisons in the same table.
         verdict: "better" or "worse" if `p_adjusted` is below 0.05, and otherwise
-            "no clear difference", which does not mean equal.
+            "no clear difference", which does not mean equal. It says that even if no test could
+            be made, so show people `conclusion`.
         same_as: The method whose training this one shares, if any. The two are tested once.
+        within: The test for these same speakers, which resamples each one's utterances. It needs
+            one speaker and five utterances, and has no effect size. None for screening, and in
+            older results.
     """
 
     difference: float
@@ -47,6 +52,12 @@ class Comparison(Frozen):
     p_adjusted: float | None
     verdict: Verdict
     same_as: str | None = None
+    within: "Comparison | None" = None
+
+    @property
+    def conclusion(self) -> Conclusion:
+        """`verdict`, or "too little data" if no test could be made."""
+        return "too little data" if self.p is None else self.verdict
 
 
 class Incident(Frozen):

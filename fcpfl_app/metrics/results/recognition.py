@@ -26,13 +26,17 @@ class Score(Frozen):
 
     Attributes:
         wer: The word error rate, which is `errors / words`. None if there are no words.
-        ci95: Its 95% interval over speakers and seeds. None if it cannot be estimated.
+        ci95: Its 95% interval for new speakers like these, over speakers and seeds. None if it
+            cannot be estimated.
         cer: The character error rate. None if there are no words.
         cer_ci95: Its 95% interval, or None.
         errors: The words that were replaced, missed or added, summed over seeds.
         words: The words that were spoken, summed over seeds.
         speakers: The number of test speakers.
         utterances: The number of test utterances.
+        ci95_within: The WER's 95% interval for these same speakers, over each one's utterances
+            and over seeds. None if it cannot be estimated, and in older results.
+        cer_ci95_within: That of the CER, or None likewise.
     """
 
     wer: float | None
@@ -43,6 +47,8 @@ class Score(Frozen):
     words: int
     speakers: int
     utterances: int
+    ci95_within: Interval | None = None
+    cer_ci95_within: Interval | None = None
 
 
 class RoundScore(Frozen):
@@ -203,6 +209,8 @@ class SweepScore(Frozen):
     clustering: ClusteringResults | None = None
     cer: float | None = None
     cer_ci95: Interval | None = None
+    ci95_within: Interval | None = None
+    cer_ci95_within: Interval | None = None
     dev_cer: float | None = None
 
 
