@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus.manifest import read_manifest
+from fcpfl_app.corpus.manifest import read, read_manifest
 from fcpfl_app.corpus.manifest.cells import trimmed, unguarded
 from fcpfl_app.corpus.text import normalise
 from tests.builders import write_manifest
@@ -93,3 +93,26 @@ def test_normalising_twice_changes_nothing(text):
     once = normalise(text, ENGLISH)
     assert normalise(once, ENGLISH) == once
     assert not set(once) & set("0123456789abcdefghijklmnopqrstuvwxyz.,")
+
+
+@pytest.mark.parametrize("content", ["audio,text\na,b\nc,d", "audio,Patient,text\na,,b\nc, ,d"])
+def test_a_table_that_names_nobody_may_be_one_patients(tmp_path, content):
+    (path := tmp_path / "m.csv").write_text(content)
+    rows = read(path, "asr", speaker_optional=True).rows
+    assert [(row.speaker, row.text) for row in rows] == [("patient", "b"), ("patient", "d")]
+    with pytest.raises(InputError, match="speaker"):
+        read(path, "asr")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("audio,speakr,text\na,b,c", "Rename 'speakr'"),
+        ("audio,speaker,text\na,b,c\nd,,e", "row 3: speaker is empty"),
+        ("audio,words\na,b", "must name audio, text;"),
+    ],
+)
+def test_several_people_are_not_taken_for_one_patient(tmp_path, content, message):
+    (path := tmp_path / "m.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read(path, "asr", speaker_optional=True)

@@ -17,6 +17,7 @@ from fcpfl_app.corpus.manifest.columns import TaskName as TaskName
 from fcpfl_app.corpus.manifest.tables import read_table
 
 SERVER = "server"
+PATIENT = "patient"  # the speaker of a manifest that names none
 SPLITS = ("train", "dev", "test")
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -89,15 +90,18 @@ def read_manifest(path: Path, task: TaskName = "asr") -> list[Row]:
     return read(path, task).rows
 
 
-def read(path: Path, task: TaskName | None = None) -> Manifest:
-    """Without a `task`, it is screening if there are labels and no text."""
+def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = False) -> Manifest:
+    """Without a `task`, it is screening if there are labels and no text.
+
+    With `speaker_optional`, a table that names no speaker at all is one patient's.
+    """
     table = read_table(path, columns.score)
     if not table.rows:
         raise InputError(f"{path} has no rows. It needs a header and one row per utterance.")
     if task is None:
         labelled = columns.filled(table, "label") and not columns.filled(table, "text")
         task = "screening" if labelled else "asr"
-    at = columns.locate(table, task)
+    at = columns.locate(table, task, speaker_optional)
     table.check_widths()
     header = list(map(fold, table.header))
     taken = {index for column, index in at.items() if column != "label"}
@@ -108,6 +112,8 @@ def read(path: Path, task: TaskName | None = None) -> Manifest:
     sites = _one_spelling(record.get("site", "") for record in records)
     rows = []
     for n, record, file in zip(numbers, records, files, strict=True):
+        if "speaker" not in at:
+            record["speaker"] = PATIENT
         if "label" in at:
             record["label"] = record[header[at["label"]]] = _label(path, n, record["label"], task)
         if task == "asr" and _FILE_NAME.search(record["text"]):

@@ -49,7 +49,7 @@ def score(cells: Sequence[str]) -> int:
     return len({_meaning(cell) for cell in cells} - {None})
 
 
-def locate(table: Table, task: TaskName) -> dict[str, int]:
+def locate(table: Table, task: TaskName, speaker_optional: bool = False) -> dict[str, int]:
     """The position of each column that has a meaning."""
     header = list(map(fold, table.header))
     for name in filter(None, header):
@@ -65,12 +65,22 @@ def locate(table: Table, task: TaskName) -> dict[str, int]:
                 f"{table.path} has {names[0]!r} and {names[1]!r}, and either could be the "
                 f"{column}. Rename the right one to {column!r}."
             )
-    for column in REQUIRED[task]:
+    required: Sequence[str] = REQUIRED[task]
+    if speaker_optional and not filled(table, "speaker") and not _misspelt_speaker(header):
+        required = [column for column in required if column != "speaker"]
+        found.pop("speaker", None)
+    for column in required:
         if column not in found:
-            raise _absent(table, task, column, found)
+            raise _absent(table, required, column, found)
     if not {"start", "end"} <= found.keys() and "segments" not in found:
         _refuse_other_times(table)
     return found
+
+
+def _misspelt_speaker(header: Sequence[str]) -> bool:
+    """Ignoring such a column would take several people for one."""
+    unknown = [name for name in header if not _meaning(name)]
+    return bool(difflib.get_close_matches("speaker", unknown, cutoff=0.7))
 
 
 def _refuse_other_times(table: Table) -> None:
@@ -91,7 +101,9 @@ def filled(table: Table, column: str) -> bool:
     return any(cells[i].strip() for _, cells in table.rows for i in at if i < len(cells))
 
 
-def _absent(table: Table, task: TaskName, column: str, found: dict[str, int]) -> InputError:
+def _absent(
+    table: Table, required: Sequence[str], column: str, found: dict[str, int]
+) -> InputError:
     header = [fold(name)[:40] for name in table.header]
     near = difflib.get_close_matches(column, [n for n in header if not _meaning(n)], n=1)
     cure = f"Rename {near[0]!r} to {column!r}." if near else "Add it."
@@ -99,5 +111,5 @@ def _absent(table: Table, task: TaskName, column: str, found: dict[str, int]) ->
         cure = "Add it, or use `fcpfl screen` to learn the labels."
     return InputError(
         f"{table.path} has no {column!r} column. {cure} The header must name "
-        f"{', '.join(REQUIRED[task])}; row {table.header_row} has {header[:12]}."
+        f"{', '.join(required)}; row {table.header_row} has {header[:12]}."
     )
