@@ -25,6 +25,7 @@ from fcpfl_app.coordinator.recognition.model import FederatedModel
 from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.coordinator.recognition.strategy import FcpflStrategy
 from fcpfl_app.coordinator.recognition.study import Study
+from fcpfl_app.corpus.splits import LEAVE_ONE_OUT
 
 __all__ = ["FcpflStrategy", "PreparedStudy", "prepare"]
 
@@ -94,6 +95,10 @@ def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> P
             raise InputError(f"prepare does not take {unused[0]}. Leave it out.")
         fixed = {"manifest": str(context.run_config.get("manifest", "")), "out": str(folder)}
         config = run_folder.check(folder, run_folder.resolve([layer, fixed], METHODS))
+        if config.split_by == LEAVE_ONE_OUT:
+            raise InputError(
+                f"{LEAVE_ONE_OUT} needs a study for each speaker. Choose another split-by."
+            )
         if not METHODS[config.method].joins:
             joining = ", ".join(name for name, method in METHODS.items() if method.joins)
             raise InputError(

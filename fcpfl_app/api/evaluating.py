@@ -11,7 +11,7 @@ from fcpfl_app.corpus.manifest import read
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.metrics.results import Comparison, Score
 from fcpfl_app.metrics.results.common import Frozen
-from fcpfl_app.metrics.results.recognition import Decoding, Metric
+from fcpfl_app.metrics.results.recognition import Decoding, Metric, Prompts, Question
 
 _KEYS = (*USING_KEYS, "cache-gb")
 
@@ -35,6 +35,11 @@ class Evaluation(Score):
 
     Attributes:
         wer, ci95, cer, cer_ci95, errors, words, speakers, utterances: See `Score`.
+        ci95_within, cer_ci95_within: See `Score`.
+        lead_question: "these patients" for one speaker, or if the manifest's train rows have the
+            same speakers. `ci95_within` then fits best. Otherwise "new patients", and `ci95` does.
+        prompts: The scores on texts that are "seen" in the manifest's train rows, and "unseen".
+            Empty if it has no train rows. What the model was really trained on is not known.
         marked_test: Whether the manifest marks test rows. If not, every row was scored.
         language: The code of the language that was scored, or None for the model's own letters.
         lead_metric: "cer" for a language that is written without spaces, and otherwise "wer".
@@ -49,6 +54,8 @@ class Evaluation(Score):
     """
 
     wer: float
+    lead_question: Question
+    prompts: Mapping[Prompts, Score]
     marked_test: bool
     language: str | None
     lead_metric: Metric
@@ -92,7 +99,7 @@ def evaluate(
     with public_call(progress) as report:
         source = Source.of(model)
         settings = Settings.of(source, config, keys, _KEYS, "evaluating")
-        given = read(as_path(manifest, "manifest"), "asr")
+        given = read(as_path(manifest, "manifest"), "asr", speaker_optional=True)
         if given.encoding_warning:
             report(ProgressEvent("note", f"Warning: {given.encoding_warning}"))
         check_cache()

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
 from fcpfl_app.report import recognition, screening
-from fcpfl_app.report.recognition import recipe, sweep_tables
-from fcpfl_app.report.recognition.lead import LEADS
+from fcpfl_app.report.recognition import recipe, sweep_tables, tables
+from fcpfl_app.report.recognition.lead import lead_of
 from fcpfl_app.report.screening import tables as screening_tables
 
 
@@ -45,14 +45,14 @@ def _show_screening(results: ScreeningResults) -> None:
 
 
 def _show_recognition(results: RecognitionResults) -> None:
-    name, lead = results.exported, LEADS[results.lead_metric]
+    name, lead = results.exported, lead_of(results)
     before, after = results.methods["pretrained"], results.methods[name]
     labels = ["SYNTHETIC speech"] * results.synthetic + recipe.decoder_labels(results.decoder)
     speech, shown = "".join(f", {label}" for label in labels), lead.with_interval
     heard = "seen speakers" if results.protocol.seen_speaker_share else "unseen speakers"
     pairs = [(site, entry, after.sites[site]) for site, entry in before.sites.items()]
     print_table(
-        f"Test {lead.name} with 95% intervals ({heard}{speech})",
+        f"Test {lead.name} with 95% intervals for {lead.question} ({heard}{speech})",
         ["site", "speakers", "words", "before (pretrained)", f"after ({name})"],
         [
             [site, str(old.speakers), str(old.words), shown(old), shown(new)]
@@ -63,18 +63,21 @@ def _show_recognition(results: RecognitionResults) -> None:
         basis = name if name in results.comparisons else results.reference
         tests = results.comparisons[basis]
         rows = [
-            [method, shown(entry), tests[method].verdict if method in tests else ""]
+            [method, shown(entry), lead.test(tests[method]).conclusion if method in tests else ""]
             for method, entry in results.methods.items()
         ]
         print_table(
             f"All methods{speech}", ["method", f"test {lead.name}", f"against {basis}"], rows
         )
+    if (table := tables.prompts(results)).records:
+        print_table(f"Seen and unseen prompts{speech}", table.columns, table.cells)
     if both := [[n, shown(m.greedy), shown(m)] for n, m in results.methods.items() if m.greedy]:
         header = ["method", f"greedy {lead.name}", "with the decoder"]
         print_table(f"Without and with the decoder{speech}", header, both)
     if results.sweep:
         table = sweep_tables.scores(results.sweep, lead)
-        print_table(f"Sweep{speech}", table.columns, table.cells)
+        synthetic = ", SYNTHETIC speech" * results.synthetic
+        print_table(f"Sweep{synthetic}. {table.label}".rstrip(". "), table.columns, table.cells)
     print("\n" + recognition.describe(results).text)
     if results.decoder and results.decoder.language_model == "built-in":
         print(recipe.BUILT_IN_LICENCE)

@@ -55,26 +55,39 @@ def _show(found: "Evaluation") -> None:
     from fcpfl_app.report.recognition import recipe
     from fcpfl_app.report.recognition.lead import LEADS
 
-    lead, decoder = LEADS[found.lead_metric], recipe.decoder_name(found.decoder)
-    other = LEADS["cer" if lead.key == "wer" else "wer"]
+    lead = LEADS[found.lead_metric].answering(found.lead_question)
+    other = LEADS["cer" if lead.key == "wer" else "wer"].answering(found.lead_question)
+    decoder, own = recipe.decoder_name(found.decoder), lead.answering("these patients")
     speech = ", SYNTHETIC speech" if found.synthetic else ""
     if 1 < len(found.by_speaker) <= _MOST_LISTED:
         print_table(
-            f"Each speaker, under {decoder}{speech}",
+            f"Each speaker, with a 95% interval for that patient, under {decoder}{speech}",
             ["speaker", lead.name, "words"],
-            [[name, lead.with_interval(s), str(s.words)] for name, s in found.by_speaker.items()],
+            [[name, own.with_interval(s), str(s.words)] for name, s in found.by_speaker.items()],
         )
     scores = [(decoder, found), *([("greedy decoding", found.greedy)] if found.greedy else [])]
     print_table(
-        f"{'The test rows' if found.marked_test else 'All rows'}, with 95% intervals (speakers: "
-        f"{found.speakers}, utterances: {found.utterances}, words: {found.words}{speech})",
+        f"{'The test rows' if found.marked_test else 'All rows'}, with 95% intervals for "
+        f"{lead.question} (speakers: {found.speakers}, utterances: {found.utterances}, "
+        f"words: {found.words}{speech})",
         ["decoder", lead.name, other.name, "word errors"],
         [
             [name, lead.with_interval(score), other.with_interval(score), str(score.errors)]
             for name, score in scores
         ],
     )
+    if found.prompts:
+        print_table(
+            f"Prompts seen and unseen in the manifest's train rows, under {decoder}{speech}",
+            ["prompts", lead.name, "utterances"],
+            [[kind, lead.with_interval(s), str(s.utterances)] for kind, s in found.prompts.items()],
+        )
     print()
+    if lead.other.interval(found):
+        print(
+            f"For {lead.other.question}, the {lead.name} under {decoder} is "
+            f"{lead.other.with_interval(found)}."
+        )
     if found.greedy:
         change = recipe.change(lead, found.greedy, found, found.decoder_gain, with_unit=True)
         print(f"The decoder took the model {change}")
@@ -92,7 +105,9 @@ def _cautions(found: "Evaluation") -> list[str]:
     cautions = {
         "No row is marked as test, so all were scored. If the model was trained on any of them, "
         "expect more errors on new speech.": not (found.marked_test or found.stock),
-        "With fewer than ten speakers, intervals are wide and approximate.": found.speakers < 10,
+        "With fewer than ten speakers, intervals for new patients are wide and approximate.": (
+            1 < found.speakers < 10
+        ),
         "Only the letters that this model can write were scored. To compare it with other models, "
         "set the language, as in --set language=en.": found.language is None,
         "This model was trained on synthetic speech.": found.synthetic_model,

@@ -21,7 +21,7 @@ FILE_KEYS = {"language-model": ("auto", "none"), "vocabulary": ("", "none")}
 Name = TypeVar("Name", bound=str)
 SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
 SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
-SHARED_KEYS |= {"backbone", "device", "cache-gb"}
+SHARED_KEYS |= {"backbone", "device", "cache-gb", "min-speakers"}
 SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "site-manifest"}
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
@@ -53,9 +53,12 @@ class Config(BaseModel):
     sweep: Text
     repeats: Count
     seed: Annotated[int, Field(ge=0, lt=2**32, description="a whole number from 0 to 4294967295")]
-    split_by: Literal["speaker", "utterance"]
+    split_by: Literal[
+        "speaker", "utterance", "prompt", "prompt-and-speaker", "leave-one-speaker-out"
+    ]
     simulated_sites: Count
     server_share: Share
+    min_speakers: Count
     group_by: Text
     backbone: Annotated[str, Field(min_length=1, description="a model's name or folder")]
     language: Annotated[

@@ -29,6 +29,7 @@ _FIELDS = {field.alias: field for field in Config.model_fields.values()}
 
 
 _SENT_COUNTS = {"local-epochs", "warmup-epochs", "lora-rank", "simulated-sites", "folds"}
+_SENT_COUNTS |= {"min-speakers"}
 
 
 def pyproject_path() -> Path:
@@ -82,10 +83,25 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
         check_choice("method", name, catalogue)
     if config.sweep:
         parse_sweep(config.sweep)
+    _check_folds(config)
     if config.feature_names is not None:
         for name in config.feature_names or ("",):
             check_choice("feature", name, ELEVEN)
     return config
+
+
+def _check_folds(config: Config) -> None:
+    name = "leave-one-speaker-out"
+    swept = parse_sweep(config.sweep)[1] if config.swept_key == "split-by" else []
+    if name not in (config.split_by, *swept):
+        return
+    if config.sweep:
+        raise InputError(f"A sweep cannot use {name}. Make a run for each value.")
+    if config.min_speakers > 1:
+        raise InputError(
+            f"{name} scores one speaker at a time, which min-speakers = {config.min_speakers} "
+            'forbids. Leave min-speakers out, or set split-by = "speaker".'
+        )
 
 
 def _check_keys(layer: Layer, where: str = "") -> None:

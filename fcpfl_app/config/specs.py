@@ -38,6 +38,7 @@ def split_spec(config: Config) -> splits.SplitSpec:
         split_by=config.split_by,
         simulated_sites=config.simulated_sites,
         server_share=config.server_share,
+        simulated_min_speakers=config.min_speakers,
     )
 
 

@@ -15,6 +15,7 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
+from fcpfl_app.corpus.splits import LEAVE_ONE_OUT
 from fcpfl_app.metrics.results import RESULTS, RESULTS_FORMAT, parse_results
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.report.page import summary, write_report
@@ -32,6 +33,10 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
             progress.update(activity="Waiting for the sites")
             nodes = NodeDirectory(grid, progress)
             nodes.wait_for(config.sites_to_start, run_folder.members(folder))
+            if config.min_speakers > 1 and not nodes.simulated:
+                progress.say(
+                    "min-speakers has no effect here: each real site's policy sets its own."
+                )
             found, deliver = _study(nodes, config, catalogue)
             _write(folder, found)
             if not nodes.simulated:
@@ -68,7 +73,7 @@ def _study(
 
         screening = ScreeningStudy(nodes, config)
         return screening.run(), screening.deliver
-    from fcpfl_app.coordinator.recognition import choice, settling, sweep
+    from fcpfl_app.coordinator.recognition import choice, folds, settling, sweep
     from fcpfl_app.coordinator.recognition.study import Study
     from fcpfl_app.speech import hardware
 
@@ -78,9 +83,12 @@ def _study(
         study, found = sweep.run(nodes, config, catalogue)
     else:
         config = settling.for_study(nodes, config, catalogue)
-        study = Study(nodes, config, catalogue)
         settling.announce_time(nodes, config)
-        found = study.run()
+        if config.split_by == LEAVE_ONE_OUT:
+            study, found = folds.run(nodes, config, catalogue)
+        else:
+            study = Study(nodes, config, catalogue)
+            found = study.run()
     name = found["config"]["backbone"]  # in a sweep, that of the chosen value
     named = choice.Choice(name=name, reason="The run's settings name it.")
     found["backbone"] = (choice.recorded(Path(config.out), name) or named).model_dump()

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import replace
 
 from fcpfl_app.corpus.manifest import SERVER, Row
+from fcpfl_app.corpus.prompts import DEV_SHARE
 from fcpfl_app.corpus.speakers import similar_ids
-from fcpfl_app.corpus.splits import DEV_SHARE, SplitSpec, grouped, units
+from fcpfl_app.corpus.splits import LEAVE_ONE_OUT, SplitSpec, grouped, units
 from fcpfl_app.corpus.usable import CheckedRows
 
 _MOST_SPARED = 0.25  # of a site's training rows, when they go as whole speakers
@@ -54,7 +55,7 @@ def _trained_only_at(site: str, found: list[list[Row]]) -> list[list[Row]]:
 
 def _whole_speakers(rows: list[Row], site: str, spec: SplitSpec, min_speakers: int) -> list[Row]:
     """Not where the test speakers are heard in training, since dev should be like test."""
-    if spec.split_by != "speaker":
+    if spec.split_by not in ("speaker", LEAVE_ONE_OUT):
         return []
     train = [row for row in rows if (row.site, row.split) == (site, "train")]
     speakers = len({row.speaker for row in train})

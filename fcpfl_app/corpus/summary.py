@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from fcpfl_app.base.values import Value
 from fcpfl_app.corpus.clips import Utterance
@@ -27,6 +28,14 @@ def seen(utterances: Sequence[Utterance], trait: Callable[[Row], str]) -> int:
     """How many test utterances have a text or speaker that also occurs in training."""
     trained = {trait(u.row) for u in utterances if u.row.split == "train"}
     return sum(trait(u.row) in trained for u in utterances if u.row.split == "test")
+
+
+def prompt_kinds(
+    trained: Sequence[Utterance], normalise: Callable[[str], str]
+) -> Callable[[Row], Literal["seen", "unseen"]]:
+    """Says of a row whether its whole text is that of one of `trained`."""
+    texts = {normalise(u.row.text) for u in trained}
+    return lambda row: "seen" if normalise(row.text) in texts else "unseen"
 
 
 def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:

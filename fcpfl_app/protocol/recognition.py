@@ -23,7 +23,7 @@ from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.counts import ErrorCounts
-from fcpfl_app.metrics.results.recognition import Metric
+from fcpfl_app.metrics.results.recognition import Metric, Prompts
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText, Split
 from fcpfl_app.recognition.layout import Layout
@@ -215,7 +215,9 @@ class ErrorSums(Value):
 class EvaluateReply(Reply):
     wire_name = "Scores"
     discloses = (
-        "Summed errors, words and characters and their spread over speakers, overall and for each "
+        "Summed errors, words and characters and their spread over speakers. On test, also their "
+        "spread over a speaker's utterances, pooled over the speakers, and all these figures for "
+        "the texts that do and do not occur in the site's training rows, and for each "
         "group that the policy allows, with the groups' names. With beam search, the overall sums "
         "also under greedy decoding (test), or under each decoder that is tried (dev)"
     )
@@ -223,6 +225,8 @@ class EvaluateReply(Reply):
     complete: bool = True  # False while more of the model is to come
     total: ErrorCounts | None = None
     groups: dict[str, dict[str, ErrorCounts]] = {}
+    # Empty if either kind has too few speakers. None on dev, and in older checkpoints.
+    prompts: dict[Prompts, ErrorCounts] | None = None
     greedy: ErrorCounts | None = None  # on test, if the decoder is not greedy itself
     alternatives: list[ErrorSums] = Field(default=[], max_length=MAX_ALTERNATIVES)
 

@@ -37,6 +37,7 @@ def evaluate(
     step("Reading the recordings", None)
     # All of them, since a run leaves out a test recording that is also among its training rows.
     checked = usable_rows(rows, cache, model.backbone).part(lambda row: row.split == "test")
+    trained = [row for row in rows if row.split == "train"]
     utterances = checked.or_refuse().usable
     if not any(model.backbone.scoring_text(u.row.text) for u in utterances):
         raise InputError(
@@ -59,8 +60,20 @@ def evaluate(
     secret, unit = resampling_secret(utterances), UNITS[model.lead_metric]
     total, greedy = [tally(scored, secret)], [tally(items, secret) for items in plain]
     speakers = grouped(sorted(scored, key=lambda item: item.speaker), lambda item: item.speaker)
+    texts, voices = (
+        {model.backbone.scoring_text(r.text) for r in trained},
+        {r.speaker for r in trained},
+    )
+    prompts = {
+        kind: describe([tally(own, secret)])
+        for kind, seen in (("seen", True), ("unseen", False))
+        if trained and (own := [item for item in scored if (item.reference in texts) == seen])
+    }
+    heard = 2 * sum(item.speaker in voices for item in scored) >= len(scored)
     return {
         **describe(total),
+        "lead_question": "these patients" if heard or len(speakers) == 1 else "new patients",
+        "prompts": prompts,
         **model.describe(),
         "marked_test": marked,
         "greedy": describe(greedy) if greedy else None,

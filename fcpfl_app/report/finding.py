@@ -4,15 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
-from fcpfl_app.metrics.results.common import Verdict
+from fcpfl_app.metrics.results.common import Conclusion
 from fcpfl_app.report.formats import listed
 
 SYNTHETIC = "This run used synthetic speech. Its numbers say nothing about patients."
 # The same test, told from the other model's side.
-OPPOSITE: Mapping[Verdict, Verdict] = {
+OPPOSITE: Mapping[Conclusion, Conclusion] = {
     "better": "worse",
     "worse": "better",
     "no clear difference": "no clear difference",
+    "too little data": "too little data",
 }
 
 
@@ -38,12 +39,13 @@ def on_speakers(count: int, synthetic: bool) -> str:
     return f"On {speech}{count} test speaker{'s' * (count != 1)}"
 
 
-def verdict_sentences(verdicts: Mapping[str, Verdict], better: str, worse: str) -> list[str]:
+def verdict_sentences(verdicts: Mapping[str, Conclusion], better: str, worse: str) -> list[str]:
     """`verdicts` says how a model did against each other one. The forms take those names."""
     forms = {
         "better": (better, "and"),
         "worse": (worse, "and"),
         "no clear difference": ("There is no clear difference between it and {}.", "or"),
+        "too little data": ("There was too little data to test it against {}.", "or"),
     }
     return [
         form.format(listed(names, joint))

@@ -10,8 +10,13 @@ from fcpfl_app.report import recognition, screening, shared_tables
 from fcpfl_app.report.formats import listed, percent
 from fcpfl_app.report.recognition import charts as recognition_charts
 from fcpfl_app.report.recognition.cluster_tables import profiled
-from fcpfl_app.report.recognition.lead import LEADS
-from fcpfl_app.report.recognition.recipe import BUILT_IN_LICENCE, decoder_labels, decoder_name
+from fcpfl_app.report.recognition.lead import lead_of
+from fcpfl_app.report.recognition.recipe import (
+    BUILT_IN_LICENCE,
+    decoder_labels,
+    decoder_name,
+    phrase_list,
+)
 from fcpfl_app.report.screening import charts as screening_charts
 
 _TEMPLATES = Environment(
@@ -25,7 +30,9 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters.update(
     listed=listed, percent=percent, profiled=profiled, decoder_name=decoder_name
 )
-_TEMPLATES.globals.update(leads=LEADS, built_in_licence=BUILT_IN_LICENCE)
+_TEMPLATES.globals.update(
+    lead_of=lead_of, phrase_list=phrase_list, built_in_licence=BUILT_IN_LICENCE
+)
 
 
 def write_report(folder: Path, results: RecognitionResults | ScreeningResults) -> Path:
@@ -52,7 +59,7 @@ def summary(results: RecognitionResults | ScreeningResults) -> list[str]:
     if isinstance(results, ScreeningResults):
         return [screening.describe(results).text]
     speech = " on synthetic speech" if results.synthetic else ""
-    lead, notes = LEADS[results.lead_metric], ", ".join([speech, *decoder_labels(results.decoder)])
+    lead, notes = lead_of(results), ", ".join([speech, *decoder_labels(results.decoder)])
     scores = [
         f"{name}: test {lead.name} {lead.of(method):.3f}{notes}"
         for name, method in results.methods.items()

@@ -8,10 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from fcpfl_app.metrics.results.common import Comparison
 from fcpfl_app.report.formats import NOTHING, percent, points
 
 Record = Mapping[str, Any]  # one row, as the CSV file has it
 Column = Callable[[Record], str]
+_OF_A_TEST = ("ci95", "p", "p_adjusted", "conclusion")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Table:
     name: str
     columns: Mapping[str, Column]
     records: Sequence[Record]
+    label: str = ""  # what a reader must know of its figures
 
     @property
     def cells(self) -> list[list[str]]:
@@ -35,13 +38,23 @@ class Table:
 
 def as_record(part: BaseModel, *first: str) -> dict[str, Any]:
     """A part of the results as a row, with the keys `first` as its leading columns."""
-    return dict.fromkeys(first) | part.model_dump(mode="json", exclude_unset=True)
+    record = dict.fromkeys(first) | part.model_dump(mode="json", exclude_unset=True)
+    if isinstance(part, Comparison):
+        record.pop("within", None)
+        record["conclusion"] = part.conclusion
+        if part.within:
+            record |= {
+                f"{key}_within": value
+                for key, value in as_record(part.within).items()
+                if key in _OF_A_TEST
+            }
+    return record
 
 
 def _flatten(record: Record) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in record.items():
-        if key.endswith("ci95"):
+        if key.endswith(("ci95", "ci95_within")):
             flat[f"{key}_low"], flat[f"{key}_high"] = value or (None, None)
         elif key in ("wer_by_seed", "cer_by_seed"):
             flat.update({f"{key[:3]}_seed_{n}": found for n, found in enumerate(value, 1)})
@@ -69,21 +82,28 @@ def rate(key: str = "wer", interval: str = "ci95") -> Column:
     return show
 
 
-def gap(record: Record) -> str:
-    bounds = record["ci95"]
-    reach = f" ({points(bounds[0])} to {points(bounds[1])})" if bounds else ""
-    return points(record["difference"]) + reach
+def gap(interval: str) -> Column:
+    def show(record: Record) -> str:
+        bounds = record.get(interval)
+        reach = f" ({points(bounds[0])} to {points(bounds[1])})" if bounds else ""
+        return points(record["difference"]) + reach
+
+    return show
 
 
 def p_value(key: str) -> Column:
     def show(record: Record) -> str:
         return (
             "<0.001"
-            if record[key] is not None and record[key] < 0.001
+            if record.get(key) is not None and record[key] < 0.001
             else field(key, ".3f")(record)
         )
 
     return show
 
 
-DIFFERENCE = {"Difference in points (95% interval)": gap, "Adjusted p": p_value("p_adjusted")}
+def difference(suffix: str = "") -> dict[str, Column]:
+    return {
+        "Difference in points (95% interval)": gap(f"ci95{suffix}"),
+        "Adjusted p": p_value(f"p_adjusted{suffix}"),
+    }

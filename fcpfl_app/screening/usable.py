@@ -60,18 +60,22 @@ def assigned(rows: list[Row], protocol: splits.SplitSpec, min_speakers: int = 1)
     return splits.assign(rows, protocol, min_speakers, by_label=True)
 
 
+def _label_at_site(row: Row) -> tuple[str, str]:
+    return row.site, row.label
+
+
 def prepared(
     rows: list[Row], protocol: splits.SplitSpec, cache: Cache | None, min_speakers: int = 1
 ) -> CheckedRows:
     """The usable rows, with sites and splits. A split that is made here has usable rows only."""
     found = usable_rows(assigned(rows, protocol, min_speakers), cache).or_refuse()
     # A label's name leaves the site, so one that too few speakers have is left out.
-    rare = SpeakerMinimum(min_speakers).too_small(found.usable, lambda row: row.label)
-    usable = [utterance for utterance in found.usable if utterance.row.label not in rare]
+    rare = SpeakerMinimum(min_speakers).too_small(found.usable, _label_at_site)
+    usable = [u for u in found.usable if _label_at_site(u.row) not in rare]
     excluded = found.excluded + [
         Exclusion(utterance.row, "rare label", "Too few speakers have its label.")
         for utterance in found.usable
-        if utterance.row.label in rare
+        if _label_at_site(utterance.row) in rare
     ]
     if usable and not any(row.split for row in rows if row.site != SERVER):
         again = assigned([replace(u.row, split="") for u in usable], protocol, min_speakers)

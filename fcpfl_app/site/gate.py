@@ -79,6 +79,7 @@ def _reply(node: Node, request: Body, parts: Parts) -> Envelope[Reply]:
     if not isinstance(request, Request):
         raise wire.ProtocolError(f"{request.wire_name} is not a request.")
     node.admit(request)
+    node = node.asked(request)
     allowed = request.returns(parts)
     draft = _handle(node, request, parts)
     released = release(draft.contributions, node.minimum)

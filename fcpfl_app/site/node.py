@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name
 from fcpfl_app.corpus import demo
 from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
+from fcpfl_app.corpus.splits import LEAVE_ONE_OUT, SplitSpec
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.protocol.messages import GreetingReply, Request, simulated_folder
+from fcpfl_app.protocol.recognition import RecognitionRequest
+from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.site.policy import Policy, PolicyError, policy_of
 from fcpfl_app.speech import families, memory
 from fcpfl_app.speech.backbone import Backbone
@@ -34,6 +37,12 @@ def _matching(names: list[str], digest: str) -> Backbone:
     raise BackboneError(" ".join([*problems, "List a copy of theirs in the policy's backbones."]))
 
 
+def _splits_of(request: Request) -> SplitSpec | None:
+    if isinstance(request, RecognitionRequest | ScreeningRequest):
+        return request.spec.splits
+    return None
+
+
 class Hospital:
     def __init__(self, policy: Policy, chosen: str) -> None:
         """`chosen` is the run's name for one of the policy's manifests."""
@@ -53,8 +62,14 @@ class Hospital:
             )
         if request.task not in self.policy.tasks:
             raise PolicyError(f"The policy's tasks do not include {request.task!r}.")
+        if (spec := _splits_of(request)) and spec.split_by == LEAVE_ONE_OUT:
+            raise PolicyError(f"{LEAVE_ONE_OUT} would send out each patient's own score.")
         if self._chosen and self._chosen not in self.policy.manifests:
             raise PolicyError(f"The policy's manifests do not include {self._chosen!r}.")
+
+    def asked(self, request: Request) -> Self:
+        """No request changes a hospital's minimum."""
+        return self
 
     def allows(self, grouping: Grouping) -> bool:
         """A group's name is a cell of the manifest, so the site says which columns may leave."""
@@ -86,7 +101,7 @@ class Simulated:
 
     greeting: GreetingReply
     path: str
-    minimum = NO_MINIMUM  # the paper's TORGO clients hold a speaker or two
+    minimum: SpeakerMinimum = NO_MINIMUM  # the run's min-speakers, once a request gives it
     device = cache_gb = None
     backbones = ()  # it loads whichever the coordinator names
 
@@ -96,6 +111,10 @@ class Simulated:
 
     def admit(self, request: Request) -> None:
         """The data is the researcher's own, so every task is allowed."""
+
+    def asked(self, request: Request) -> Self:
+        spec = _splits_of(request)
+        return replace(self, minimum=SpeakerMinimum(spec.simulated_min_speakers)) if spec else self
 
     def allows(self, grouping: Grouping) -> bool:
         return True

@@ -19,9 +19,16 @@ class SiteRows:
         """`checked` can hold other simulated sites' rows too."""
         self._site = request.site
         self.own = checked.part(lambda row: row.site != SERVER and self._site in (row.site, POOLED))
-        small = node.minimum.too_small(self.own.usable, lambda row: row.split)
-        self.withheld = [name for name in self.split_names if name in small]
-        self.used = [u for u in self.own.usable if u.row.split not in small]
+        at_sites = (u for u in checked.usable if u.row.site != SERVER)
+        small = node.minimum.too_small(at_sites, lambda row: (row.site, row.split))
+        self.withheld = [name for name in self.split_names if (self._site, name) in small]
+        self.used = [u for u in self.own.usable if (u.row.site, u.row.split) not in small]
+        # All the training speech that this node knows of. A hospital knows only its own.
+        self.trained = [
+            u
+            for u in checked.usable
+            if u.row.split == "train" and (u.row.site, "train") not in small
+        ]
         self.splits = {
             name: [u for u in self.used if u.row.split == name] for name in self.split_names
         }

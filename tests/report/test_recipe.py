@@ -11,8 +11,8 @@ from fcpfl_app.report.page import write_report
 
 
 def comparison(verdict):
-    unknown = dict.fromkeys(("ci95", "p", "p_adjusted", "effect_size"))
-    return {"difference": -0.1, "verdict": verdict, **unknown}
+    unknown = dict.fromkeys(("ci95", "p_adjusted", "effect_size"))
+    return {"difference": -0.1, "p": 0.04, "verdict": verdict, **unknown}
 
 
 @pytest.fixture

@@ -37,8 +37,12 @@ def _name(*values: object) -> str:
 
 def scoring_key(plan: Plan, decoder: DecoderSpec) -> str:
     """Names one of a warm-up's dev scores."""
-    plain = decoder.kind == "greedy" and not plan.spec.splits.dev_from_train
-    return PLAIN_SCORING if plain else _name(plan.spec.splits, decoder)
+    splits = plan.spec.splits
+    as_in_format_2 = (
+        splits.split_by in ("speaker", "utterance") and splits.simulated_min_speakers == 1
+    )
+    plain = decoder.kind == "greedy" and not splits.dev_from_train and as_in_format_2
+    return PLAIN_SCORING if plain else _name(splits, decoder)
 
 
 class DecoderChoice:

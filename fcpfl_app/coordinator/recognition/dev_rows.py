@@ -29,7 +29,8 @@ def with_dev_rows(inputs: Inputs, config: Config, sweep: Sequence[Config] = ()) 
     else:
         needed = config.rounds == "auto" or len(inputs.decoder.candidates()) > 1
     inputs = replace(inputs, dev_from_train=needed)
-    return replace(inputs, rows=set_aside(inputs.rows, splits_for(config, inputs))[0])
+    rows, _ = set_aside(inputs.rows, splits_for(config, inputs), config.min_speakers)
+    return replace(inputs, rows=rows)
 
 
 def record(inputs: Inputs, folder: Path) -> None:

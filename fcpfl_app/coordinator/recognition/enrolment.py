@@ -17,6 +17,7 @@ from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.coordinator.recognition.plans import plan_for
 from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.corpus.splits import BY_PROMPT
 from fcpfl_app.corpus.summary import fingerprint
 from fcpfl_app.corpus.usable import Reason
 from fcpfl_app.protocol.messages import POOLED, Acknowledgement, Envelope, Parts
@@ -59,9 +60,11 @@ class Enrolment:
         self._progress.update(activity="Sites are checking their data")
         self._admit(self.cohort.names)
         if not any(site.test_words for site in self.data.values()):
+            by_chance = " The seed decides which prompts are tested, so another seed may help."
+            hint = by_chance if self._config.split_by in BY_PROMPT else ""
             raise InputError(
                 "No site has test rows with text, from enough speakers to report. Add some at a "
-                "site, or lower its min-speakers."
+                f"site, or lower its min-speakers.{hint}"
             )
         for name in sorted(set(run_folder.members(self._progress.folder)) - set(self.data)):
             self.cohort.note(

@@ -1,6 +1,6 @@
 """Reading and checking all that the coordinator can see, before any training."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fcpfl_app.base.cache import Cache
@@ -27,6 +27,7 @@ class Inputs:
     rows: CheckedRows  # in simulation, every site's; otherwise the coordinator's
     decoder: DecoderSpec  # with its default weights
     dev_from_train: bool = field(default=False, kw_only=True)  # see dev_rows.py
+    fold: int = field(default=0, kw_only=True)  # see folds.py
 
     @property
     def utterances(self) -> list[Utterance]:
@@ -42,24 +43,37 @@ class Inputs:
         return sorted({utterance.row.site for utterance in self.utterances} - {SERVER})
 
 
-def manifest_rows(config: Config, catalogue: Catalogue, *, simulated: bool) -> list[Row]:
+def given_rows(config: Config) -> list[Row]:
+    """A simulation's rows, before any is given a site or a split."""
+    return read_manifest(demo.or_demo(config.manifest))
+
+
+def manifest_rows(
+    config: Config, catalogue: Catalogue, *, simulated: bool, fold: int = 0
+) -> list[Row]:
     """With the checks that need no backbone, so that a mistake here costs no download."""
     groupings = groups.parse(listed(config.group_by))
+    spec = split_spec(config).model_copy(update={"fold": fold})
     if simulated:
-        rows = splits.assign(read_manifest(demo.or_demo(config.manifest)), split_spec(config))
-        checks.check_recognition(rows, groupings)
+        rows = splits.assign(given_rows(config), spec, config.min_speakers)
+        checks.check_recognition(rows, groupings, spec)
         return rows
-    rows = _own_rows(config.manifest)
+    if spec.split_by == splits.LEAVE_ONE_OUT:
+        raise InputError(
+            f"{spec.split_by} would send out each patient's own score, so it runs only in "
+            'simulation. Set split-by = "speaker".'
+        )
+    rows = splits.at_coordinator(_own_rows(config.manifest), spec)
     if pooled := [name for name in config.method_names if catalogue[name].training == "pooled"]:
         raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
     return rows
 
 
-def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
+def load(config: Config, catalogue: Catalogue, *, simulated: bool, fold: int = 0) -> Inputs:
     """The cheap checks come first, so that most mistakes are answered at once."""
     groupings = groups.parse(listed(config.group_by))
     methods = [catalogue[name] for name in config.method_names]
-    rows = manifest_rows(config, catalogue, simulated=simulated)
+    rows = manifest_rows(config, catalogue, simulated=simulated, fold=fold)
     cache = Cache(cache_root(), config.cache_gb)
     backbone = families.find(config.backbone)
     backbone = backbone.speaking(language_of(config, backbone))
@@ -77,13 +91,9 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool) -> Inputs:
     decoder = decoder_spec(config, backbone)
     checked = usable_rows(rows, cache, backbone).or_refuse()
     checks.check_coordinator(checked)
-    return Inputs(backbone, cache, groupings, checked, decoder)
+    return Inputs(backbone, cache, groupings, checked, decoder, fold=fold)
 
 
 def _own_rows(manifest: str) -> list[Row]:
     rows = read_manifest(Path(manifest)) if manifest else []
-    return [
-        replace(row, site=SERVER, split=row.split or "train")
-        for row in rows
-        if row.site in ("", SERVER)
-    ]
+    return [row for row in rows if row.site in ("", SERVER)]

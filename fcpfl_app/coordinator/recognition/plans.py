@@ -25,7 +25,8 @@ class Plan:
 
 
 def splits_for(config: Config, inputs: Inputs) -> SplitSpec:
-    return split_spec(config).model_copy(update={"dev_from_train": inputs.dev_from_train})
+    settled = {"dev_from_train": inputs.dev_from_train, "fold": inputs.fold}
+    return split_spec(config).model_copy(update=settled)
 
 
 def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) -> Plan:

@@ -13,7 +13,7 @@ from fcpfl_app.coordinator.recognition.decoder_choice import Chosen
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.coordinator.recognition.stopping import Verdict
 from fcpfl_app.corpus import languages
-from fcpfl_app.corpus.summary import amount, seen
+from fcpfl_app.corpus.summary import amount
 from fcpfl_app.features.names import UNITS
 from fcpfl_app.metrics import intervals
 from fcpfl_app.metrics.comparisons import family
@@ -23,6 +23,7 @@ from fcpfl_app.protocol.recognition import DescribeDataReply
 from fcpfl_app.recognition.method import FCPFL, FCPFL_PLUS, PRETRAINED, Method
 
 _OF_A_SITE = {"splits", "left_out", "withheld", "withheld_groups", "dev_from_train"}
+_MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,19 @@ class Outcome:
         """As `overall`, under greedy decoding. Only a study with beam search has it."""
         tests = (state.test or {} for state in self.states)
         return [pool(site.greedy for site in test.values() if site.greedy) for test in tests]
+
+    @property
+    def prompts(self) -> dict[str, list[ErrorCounts]]:
+        """Nothing if any score is from an older checkpoint, which did not part them."""
+        tests = [
+            [s.prompts for s in (state.test or {}).values() if s.total] for state in self.states
+        ]
+        if any(None in test for test in tests):
+            return {}
+        return {
+            kind: [pool(site[kind] for site in test if site and kind in site) for test in tests]
+            for kind in sorted({kind for site in tests[0] for kind in site or {}})
+        }
 
     @property
     def groups(self) -> dict[str, dict[str, list[ErrorCounts]]]:
@@ -81,6 +95,10 @@ def assemble(
     methods = {name: _method(outcome) for name, outcome in outcomes.items()}
     if chosen.decoder.kind != "greedy":
         methods = {name: methods[name] | more for name, more in _greedy(outcomes, unit).items()}
+    methods = {name: methods[name] | more for name, more in _prompts(outcomes, unit).items()}
+    tested, protocol = outcomes[main].states[0].test or {}, _protocol(config, inputs, data)
+    heard = protocol["seen_speaker_share"] >= _MOSTLY
+    recorded = all(tally.within for outcome in outcomes.values() for tally in outcome.overall)
     return {
         "task": "asr",
         "exported": main,
@@ -90,8 +108,14 @@ def assemble(
         "language": language,
         "lead_metric": metric,
         "decoder": _decoder(chosen),
-        "protocol": _protocol(config, inputs, data, sites.simulated)
-        | {"exchanges": sites.exchanges, "scored_sites": list(outcomes[main].states[0].test or {})},
+        "lead_question": "these patients" if heard and recorded else "new patients",
+        "protocol": {
+            "simulated": sites.simulated,
+            **protocol,
+            "exchanges": sites.exchanges,
+            "scored_sites": list(tested),
+            "withheld_prompts": [site for site, reply in tested.items() if reply.prompts == {}],
+        },
         "config": config.values(),
         "versions": run_folder.versions("flwr", "torch", "transformers"),
     }
@@ -122,6 +146,25 @@ def _greedy(outcomes: Mapping[str, Outcome], unit: int) -> dict[str, dict[str, A
             "greedy_training_gain": training.get(outcome.trained_as),
         }
         for name, outcome in outcomes.items()
+    }
+
+
+def _prompts(outcomes: Mapping[str, Outcome], unit: int) -> dict[str, dict[str, Any]]:
+    """The scores on seen and on unseen prompts, and what training gains on each."""
+    distinct = {outcome.trained_as: outcome.prompts for outcome in outcomes.values()}
+    trained = {name: parts for name, parts in distinct.items() if name != PRETRAINED.name}
+    gains = {
+        kind: family({n: (parts[kind], old) for n, parts in trained.items() if kind in parts}, unit)
+        for kind, old in distinct[PRETRAINED.name].items()
+    }
+    return {
+        name: {
+            "prompts": {kind: describe(part) for kind, part in distinct[o.trained_as].items()},
+            "prompt_gains": {
+                k: tests[o.trained_as] for k, tests in gains.items() if o.trained_as in tests
+            },
+        }
+        for name, o in outcomes.items()
     }
 
 
@@ -227,18 +270,14 @@ def _clustering(state: State, method: Method) -> dict[str, Any]:
 
 
 def _protocol(
-    config: Config, inputs: Inputs, data: Mapping[str, DescribeDataReply], simulated: bool
+    config: Config, inputs: Inputs, data: Mapping[str, DescribeDataReply]
 ) -> dict[str, Any]:
     # Real sites cannot compare texts or ids with one another, so each counts within its own.
+    # Simulated ones count within all the training rows.
     texts = sum(site.seen_texts for site in data.values())
     voices = sum(site.seen_speakers for site in data.values())
-    if simulated:
-        scored = [u for u in inputs.utterances if u.row.split == "train" or u.row.site in data]
-        texts = seen(scored, lambda row: inputs.backbone.scoring_text(row.text))
-        voices = seen(scored, lambda row: row.speaker)
     tested = sum(site.splits["test"].utterances for site in data.values())
     return {
-        "simulated": simulated,
         "split_by": config.split_by,
         "seen_text_share": texts / tested,
         "seen_speaker_share": voices / tested,

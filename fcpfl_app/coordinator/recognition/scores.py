@@ -9,7 +9,7 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.recognition.plans import Plan
 from fcpfl_app.protocol.messages import Envelope
-from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest
+from fcpfl_app.protocol.recognition import ErrorSums, EvaluateReply, EvaluateRequest
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.speech.decoder_spec import DecoderSpec
 
@@ -51,4 +51,7 @@ def fault(
     due = (len(decoders) - 1, with_greedy) if body.total else (0, False)
     words = {counts.words for counts in (body.total, body.greedy, *body.alternatives) if counts}
     sound = (len(body.alternatives), body.greedy is not None) == due and len(words) <= 1
+    if body.prompts:
+        parts = ErrorSums.total(body.prompts.values())
+        sound = sound and parts == body.sums
     return None if sound else "other scores than it was asked for"

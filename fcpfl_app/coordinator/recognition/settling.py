@@ -3,11 +3,12 @@
 from functools import partial
 
 from fcpfl_app.config.keys import Config
-from fcpfl_app.config.specs import decoder_spec, language_of
+from fcpfl_app.config.specs import decoder_spec, language_of, split_spec
 from fcpfl_app.coordinator import downloads
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.recognition import choice, inputs, pace
+from fcpfl_app.corpus import splits
 from fcpfl_app.protocol.backbones import ListBackbonesReply, ListBackbonesRequest
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.speech import families, memory
@@ -59,6 +60,8 @@ def for_study(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> Con
     tuning = choice.own_tuning(config, catalogue)
     machine.check(config.backbone, memory.weight_bytes(backbone), tuning)
     language, notes = language_of(config, backbone), []
+    if simulated and splits.replaces_column(inputs.given_rows(config), split_spec(config)):
+        notes.append(f"Warning: {splits.column_warning(config.split_by)}")
     if language is None and config.language == "auto":
         notes.append(
             f"Warning: the letters of {config.backbone} are not English, so only what it can "

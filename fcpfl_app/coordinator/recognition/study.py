@@ -1,6 +1,6 @@
 """A study: the chosen methods on one federation, from the first checks to the exported model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,11 +40,12 @@ class Study:
         catalogue: Catalogue,
         warm_ups: Path | None = None,
         sweep: Sequence[Config] = (),
+        fold: int | None = None,
     ) -> None:
         """A sweep's studies share the folder `warm_ups`, and `sweep` has all their configs."""
         self._config, self._catalogue, self._progress = config, catalogue, nodes.progress
         self._folder = Path(config.out)
-        loaded = inputs.load(config, catalogue, simulated=bool(nodes.simulated))
+        loaded = inputs.load(config, catalogue, simulated=bool(nodes.simulated), fold=fold or 0)
         self._inputs = dev_rows.with_dev_rows(loaded, config, sweep)
         self._cohort = Cohort(nodes, config, self._inputs.site_names)
         self._enrolment = Enrolment(self._cohort, config, self._inputs, self._progress)
@@ -57,6 +58,8 @@ class Study:
             self._inputs.decoder, plain, self._enrolment, self._progress, store
         )
         self._prefix = f"point {self._folder.name} " if warm_ups else ""
+        if fold is not None:
+            self._prefix = f"fold {fold + 1} "
         self._main = config.main_method(catalogue)
         self._trials = self._plan_trials()
         self._filled: set[str] = set()
@@ -70,6 +73,12 @@ class Study:
         scored = self.outcomes[self._main].sites
         data = {k: v for k, v in self._enrolment.fingerprints.items() if k != "the backbone"}
         return data, {site: counts[0].words for site, counts in scored.items()}
+
+    @property
+    def has_test_words(self) -> bool:
+        """In a simulation, where the coordinator sees every row."""
+        tests = (u.row.text for u in self._inputs.utterances if u.row.split == "test")
+        return any(map(self._inputs.backbone.scoring_text, tests))
 
     def _begin(self, trials: list[Trial], more_like_it: int = 0, announce: bool = True) -> None:
         config, data, own = self._config, self._enrolment.data, self._inputs.own
@@ -118,7 +127,6 @@ class Study:
 
     def run(self, more_like_it: int = 0, announce: bool = True) -> dict[str, Any]:
         """The results. `more_like_it` is how many such studies follow, for the time left."""
-        config, data = self._config, self._enrolment.data
         distinct = list(dict.fromkeys(t for repeats in self._trials.values() for t in repeats))
         self._begin(distinct, more_like_it, announce)
         states: dict[Trial, State] = {}
@@ -135,11 +143,14 @@ class Study:
             )
             for name, repeats in self._trials.items()
         }
+        return self.assemble(self.outcomes)
+
+    def assemble(self, outcomes: Mapping[str, results.Outcome]) -> dict[str, Any]:
         found = results.assemble(
-            config,
+            self._config,
             self._inputs,
-            data,
-            self.outcomes,
+            self._enrolment.data,
+            outcomes,
             self._main,
             self._cohort,
             self._decoding.chosen,

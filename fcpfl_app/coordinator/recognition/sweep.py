@@ -14,9 +14,21 @@ from fcpfl_app.coordinator.recognition import settling
 from fcpfl_app.coordinator.recognition.study import Study
 from fcpfl_app.metrics.comparisons import family, stability
 from fcpfl_app.metrics.intervals import UNITS
+from fcpfl_app.metrics.results.recognition import Decoding
 from fcpfl_app.recognition.method import PRETRAINED, Catalogue
 
-_KEPT = ("wer", "ci95", "errors", "words", "dev_wer", "clustering", "cer", "cer_ci95", "dev_cer")
+_KEPT: tuple[str, ...] = (
+    "wer",
+    "ci95",
+    "errors",
+    "words",
+    "dev_wer",
+    "clustering",
+    "cer",
+    "cer_ci95",
+    "dev_cer",
+)
+_KEPT += ("ci95_within", "cer_ci95_within")
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,8 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
             for name, method in found["methods"].items()
             if name != PRETRAINED.name or name == found["exported"]
         }
-        entries.append({"value": value, "methods": methods})
+        helped = Decoding.model_validate(found["decoder"]).phrase_list
+        entries.append({"value": value, "methods": methods, "phrase_list": helped})
         finished.append(_Point(value, study, found))
     if not finished:
         raise InputError(f"No value of {key} gave clusters. {entries[0]['refused']}")

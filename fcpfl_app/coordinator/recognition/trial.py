@@ -254,7 +254,9 @@ class Trial:
         routed = {"federated": self._cohort.names, "pooled": [POOLED]}.get(training, [])
         usage = self._route(layout, routed)
         if routed and not any(any(site.by_network(layout)) for site in usage.values()):
-            raise ClusteringError(_why_no_cluster(layout, self._cohort.simulated))
+            minimum = self.plan.spec.splits.simulated_min_speakers
+            no_minimum = self._cohort.simulated and minimum == 1
+            raise ClusteringError(_why_no_cluster(layout, no_minimum))
         if layout.mixes_adapters:
             seed = seeds.derive(self.plan.seed, "cluster adapters")
             weights = adapters.with_clusters(weights, layout.router.clusters, seed)
@@ -286,10 +288,10 @@ class Trial:
             return self._cohort.ask(requests, RouteReply, fault)
 
 
-def _why_no_cluster(layout: Layout, simulated: bool) -> str:
+def _why_no_cluster(layout: Layout, no_minimum: bool) -> str:
     """The sites have train rows, so only the threshold or their speaker minimum can be at fault."""
     lower = 'membership-threshold or set it to "auto"'
-    if simulated:
+    if no_minimum:
         cause = f"every membership is below the threshold. Lower {lower}"
     else:
         cause = "none has enough of one site's speakers. Lower clusters or the sites' min-speakers"

@@ -45,6 +45,7 @@ def _simulated_rows(config: Config) -> CheckedRows:
     rows = read_manifest(path, "screening")
     for row in rows:
         references.age_of(row)
-    checked = usable.prepared(rows, split_spec(config), Cache(cache_root(), config.cache_gb))
-    checks.check_screening(path, checked)
+    cache = Cache(cache_root(), config.cache_gb)
+    checked = usable.prepared(rows, split_spec(config), cache, config.min_speakers)
+    checks.check_screening(path, checked, config.min_speakers)
     return checked

@@ -18,6 +18,8 @@ from fcpfl_app.metrics.results.common import (
 
 PRETRAINED = "pretrained"
 Metric = Literal["wer", "cer"]
+Prompts = Literal["seen", "unseen"]
+Question = Literal["new patients", "these patients"]
 Stopped = Literal["fixed", "no gain", "limit", "no dev"]
 
 
@@ -159,6 +161,10 @@ class MethodResults(Score):
         stopped: Why the first seed's training ended: the config's "fixed" number of rounds was
             done, the dev score showed "no gain", `max-rounds` was the "limit", or there was
             "no dev" score to go by. None if nothing was trained, and in older results.
+        prompts: The scores on test utterances whose text is "seen" in training, and "unseen". A
+            kind without utterances is absent. Empty in older results, and if every site withheld
+            them. A real site knows only its own training rows.
+        prompt_gains: The paired test of each of those against that of `pretrained`.
     """
 
     wer: float
@@ -181,6 +187,8 @@ class MethodResults(Score):
     greedy_training_gain: Comparison | None = None
     best_round: int | None = None
     stopped: Stopped | None = None
+    prompts: Mapping[Prompts, Score] = {}
+    prompt_gains: Mapping[Prompts, Comparison] = {}
 
 
 class SiteGains(Frozen):
@@ -221,11 +229,14 @@ class SweepPoint(Frozen):
         value: The swept key's value.
         methods: Each method's score. Empty if the value was refused.
         refused: Why the value gave no clusters, or None if it ran.
+        phrase_list: Whether its decoder had a vocabulary or the user's own language model. None
+            if it was refused, and in older results.
     """
 
     value: ConfigValue
     methods: Mapping[str, SweepScore]
     refused: str | None = None
+    phrase_list: bool | None = None
 
 
 class SweepComparison(Comparison):
@@ -304,6 +315,11 @@ class RecognitionProtocol(Frozen):
         sites: What each site brought.
         exchanges: How many times the coordinator wrote to the sites and waited for them.
         scored_sites: The sites that scored every method. Only they are in the totals.
+        withheld_prompts: The sites that are in no `prompts`, since too few of their speakers said
+            one of the two kinds.
+        folds: How many speakers were left out in turn, or None for another split. The test amounts
+            are then those of all folds. The other amounts, the rounds, the clusters, the decoder's
+            weights and the exported model are the first fold's.
     """
 
     simulated: bool
@@ -314,6 +330,8 @@ class RecognitionProtocol(Frozen):
     sites: Mapping[str, RecognitionSite]
     exchanges: int
     scored_sites: tuple[str, ...]
+    withheld_prompts: tuple[str, ...] = ()
+    folds: int | None = None
 
 
 class BackboneChoice(Frozen):
@@ -347,6 +365,11 @@ class Decoding(Frozen):
     vocabulary: int = 0
     chosen_on_dev: bool = False
 
+    @property
+    def phrase_list(self) -> bool:
+        """Whether words or sentences that the user gave have helped the score."""
+        return self.language_model == "own" or self.vocabulary > 0
+
 
 class RecognitionResults(Results):
     """A recognition run's results.json.
@@ -370,6 +393,8 @@ class RecognitionResults(Results):
             Every `Comparison` in these results is a difference in this rate.
         decoder: The decoder that every method was scored with. None in older results, whose
             decoding was greedy.
+        lead_question: Which question fits the split. For "these patients", who were heard in
+            training, read `ci95_within` and `within`. For "new patients", read `ci95`.
         synthetic, incidents, config, versions: See `Results`.
     """
 
@@ -386,6 +411,7 @@ class RecognitionResults(Results):
     language: str | None = None
     lead_metric: Metric = "wer"
     decoder: Decoding | None = None
+    lead_question: Question = "new patients"
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

@@ -18,14 +18,14 @@ from fcpfl_app.report.chart import (
     new_figure,
     whisker,
 )
-from fcpfl_app.report.recognition.lead import LEADS, Lead
+from fcpfl_app.report.recognition.lead import Lead, lead_of
 
 Series = list[tuple[ConfigValue, SweepScore]]  # one method, at each value of a sweep
 
 
 def draw(results: RecognitionResults) -> dict[str, Markup]:
     """The charts that these results allow, by the names that the template knows."""
-    lead = LEADS[results.lead_metric]
+    lead = lead_of(results)
     charts = {
         f"against-{name}": _forest(table, name, lead)
         for name, table in results.comparisons.items()
@@ -55,7 +55,7 @@ def draw(results: RecognitionResults) -> dict[str, Markup]:
 def _forest(comparisons: Mapping[str, Comparison], reference: str, lead: Lead) -> Figure:
     figure = new_figure(0.9 + 0.27 * len(comparisons))
     axes = figure.subplots()
-    for row, entry in enumerate(comparisons.values()):
+    for row, entry in enumerate(map(lead.test, comparisons.values())):
         clear = entry.verdict in ("better", "worse")
         colour, face = (COLOURS[0], COLOURS[0]) if clear else (GREY, "white")
         whisker(axes, row, entry.difference, entry.ci95, color=colour, marker="o", mfc=face)

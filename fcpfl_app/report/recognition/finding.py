@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from fcpfl_app.metrics.results import RecognitionResults
-from fcpfl_app.metrics.results.common import Verdict
+from fcpfl_app.metrics.results.common import Conclusion
 from fcpfl_app.metrics.results.recognition import PRETRAINED
 from fcpfl_app.report.finding import (
     OPPOSITE,
@@ -14,17 +14,19 @@ from fcpfl_app.report.finding import (
     paragraphs,
     verdict_sentences,
 )
-from fcpfl_app.report.formats import percent
+from fcpfl_app.report.formats import listed, percent
 from fcpfl_app.report.recognition import recipe
-from fcpfl_app.report.recognition.lead import LEADS
+from fcpfl_app.report.recognition.lead import Lead, lead_of
 
 
 def describe(results: RecognitionResults) -> Finding:
-    verdicts = _verdicts(results)
+    verdicts = _verdicts(results, lead_of(results))
     return Finding(
         _headline(results, verdicts),
         paragraphs(
             list(_details(results, verdicts)),
+            list(_questions(results)),
+            list(_prompts(results)),
             list(recipe.gains(results)),
             list(recipe.choices(results)),
         ),
@@ -32,7 +34,7 @@ def describe(results: RecognitionResults) -> Finding:
     )
 
 
-def _verdicts(results: RecognitionResults) -> dict[str, Verdict]:
+def _verdicts(results: RecognitionResults, lead: Lead) -> dict[str, Conclusion]:
     """How the exported method did against each one that it was tested with."""
 
     def trained_as(name: str) -> str:
@@ -40,27 +42,29 @@ def _verdicts(results: RecognitionResults) -> dict[str, Verdict]:
 
     for reference, table in results.comparisons.items():
         if trained_as(reference) == trained_as(results.exported):
-            return {name: OPPOSITE[entry.verdict] for name, entry in table.items()}
+            return {name: OPPOSITE[lead.test(entry).conclusion] for name, entry in table.items()}
     # Older results have no table for the exported method, only its rows in the others'.
     rows = {name: table.get(results.exported) for name, table in results.comparisons.items()}
-    return {name: row.verdict for name, row in rows.items() if row}
+    return {name: lead.test(row).conclusion for name, row in rows.items() if row}
 
 
-def _headline(results: RecognitionResults, verdicts: Mapping[str, Verdict]) -> str:
-    method, lead = results.methods[results.exported], LEADS[results.lead_metric]
+def _headline(results: RecognitionResults, verdicts: Mapping[str, Conclusion]) -> str:
+    method, lead = results.methods[results.exported], lead_of(results)
     text = (
         f"{on_speakers(method.speakers, results.synthetic)}, {results.exported} made "
         f"{lead.per_100(method)} errors per 100 {lead.unit}"
     )
+    if results.decoder and results.decoder.phrase_list:
+        text += " with a phrase list"
     if results.exported != PRETRAINED:
         text += f", against {lead.per_100(results.methods[PRETRAINED])} before training"
     if PRETRAINED in verdicts:
-        text += f": {recipe.CHANGES[verdicts[PRETRAINED]]}"
+        text += f": {recipe.CHANGES[verdicts[PRETRAINED]]}{' for these patients' * lead.within}"
     return f"{text}."
 
 
-def _details(results: RecognitionResults, verdicts: Mapping[str, Verdict]) -> Iterator[str]:
-    lead = LEADS[results.lead_metric]
+def _details(results: RecognitionResults, verdicts: Mapping[str, Conclusion]) -> Iterator[str]:
+    lead = lead_of(results)
     if results.exported != PRETRAINED and PRETRAINED not in verdicts:
         yield "That difference was not tested, so it may be chance. Resume the run to test it."
     if len(results.methods) > 2 or results.exported == PRETRAINED:
@@ -87,6 +91,54 @@ def _details(results: RecognitionResults, verdicts: Mapping[str, Verdict]) -> It
         yield f"These figures are for {sweep.key} = {sweep.chosen}, which {why}."
 
 
+def _questions(results: RecognitionResults) -> Iterator[str]:
+    lead, method = lead_of(results), results.methods[results.exported]
+    if lead.within:
+        yield (
+            "The test speakers were heard in training, so the intervals and verdicts are for these "
+            "patients, when they say other things."
+        )
+    else:
+        yield "The intervals and verdicts are for new patients like those who were tested."
+    if bounds := lead.other.interval(method):
+        whom = "new patients who also give training speech" if lead.within else "these patients"
+        yield (
+            f"For {whom}, the 95% interval is {100 * bounds[0]:.1f} to {100 * bounds[1]:.1f} "
+            f"errors per 100 {lead.unit}."
+        )
+        if not lead.within and (verdict := _verdicts(results, lead.other).get(PRETRAINED)):
+            yield f"For them, the verdict on training is: {recipe.CHANGES[verdict]}."
+    if folds := results.protocol.folds:
+        yield (
+            f"Each of {folds} speakers was tested by a model that never heard them, and the scores "
+            "are pooled. The exported model and its rounds are those of the first fold."
+        )
+
+
+def _prompts(results: RecognitionResults) -> Iterator[str]:
+    lead, protocol = lead_of(results), results.protocol
+    method, untrained = results.methods[results.exported], results.methods[PRETRAINED]
+    where = "in training" if protocol.simulated else "in training at their own site"
+    for kind, score in method.prompts.items():
+        if lead.of(score) is None:
+            continue
+        if score.utterances == method.utterances:
+            yield f"{'Every' if kind == 'seen' else 'No'} test utterance's text is {where}."
+            continue
+        count = f"{score.utterances} test utterance{'s' * (score.utterances != 1)}"
+        subject = f"On the {count} whose text {'is' if kind == 'seen' else 'is not'} {where}"
+        if kind in method.prompt_gains:
+            old, test = untrained.prompts[kind], method.prompt_gains[kind]
+            yield f"{subject}, it went {recipe.change(lead, old, score, test, with_unit=True)}"
+        else:
+            yield f"{subject}, it made {lead.per_100(score)} errors per 100 {lead.unit}."
+    if names := protocol.withheld_prompts:
+        yield (
+            f"The scores on seen and unseen prompts leave out {listed(names)}, where one of the "
+            "two kinds had too few speakers."
+        )
+
+
 def _cautions(results: RecognitionResults) -> Iterator[str]:
     protocol = results.protocol
     if results.synthetic:
@@ -98,7 +150,8 @@ def _cautions(results: RecognitionResults) -> Iterator[str]:
         share = percent(protocol.seen_text_share)
         yield f"{share} of test texts also occur in training, so expect more errors on new text."
     if results.methods[PRETRAINED].speakers < 10:
-        yield "With fewer than ten test speakers, intervals are wide and approximate."
+        whose = " for new patients" * lead_of(results).within
+        yield f"With fewer than ten test speakers, intervals{whose} are wide and approximate."
     for name, method in results.methods.items():
         if (usage := method.clustering) and not usage.blended:
             total = usage.stable + usage.boundary + usage.unused

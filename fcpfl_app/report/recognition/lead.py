@@ -1,16 +1,18 @@
-"""The error rate that leads a report: WER, or CER for a language without spaces."""
+"""What leads a report: WER or CER, and the intervals for these patients or for new ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fcpfl_app.metrics.results.common import Interval
+from fcpfl_app.metrics.results.common import Comparison, Interval
 from fcpfl_app.metrics.results.recognition import (
     MethodResults,
     Metric,
+    Question,
+    RecognitionResults,
     RoundScore,
     Score,
     SweepScore,
 )
-from fcpfl_app.report.table import Column, rate
+from fcpfl_app.report.table import Column, difference, field, rate
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,40 @@ class Lead:
     key: Metric
     interval_key: str
     unit: str
+    question: Question = "new patients"
+
+    def answering(self, question: Question) -> "Lead":
+        return replace(self, question=question)
+
+    @property
+    def within(self) -> bool:
+        return self.question == "these patients"
+
+    @property
+    def other(self) -> "Lead":
+        return self.answering("new patients" if self.within else "these patients")
+
+    @property
+    def _suffix(self) -> str:
+        return "_within" * self.within
+
+    def test(self, comparison: Comparison) -> Comparison:
+        """The one that answers the question. Older results made none for these patients."""
+        if not self.within:
+            return comparison
+        untested = dict.fromkeys(("ci95", "p", "p_adjusted")) | {"verdict": "no clear difference"}
+        return comparison.within or comparison.model_copy(update=untested)
+
+    @property
+    def verdict(self) -> Column:
+        return field(f"conclusion{self._suffix}")
+
+    @property
+    def difference(self) -> dict[str, Column]:
+        return difference(self._suffix)
+
+    def rate(self, key: str, interval: str) -> Column:
+        return rate(key, interval + self._suffix)
 
     @property
     def name(self) -> str:
@@ -25,12 +61,14 @@ class Lead:
 
     @property
     def column(self) -> Column:
-        return rate(self.key, self.interval_key)
+        return self.rate(self.key, self.interval_key)
 
     def of(self, score: Score | SweepScore) -> float | None:
         return score.cer if self.key == "cer" else score.wer
 
     def interval(self, score: Score | SweepScore) -> Interval | None:
+        if self.within:
+            return score.cer_ci95_within if self.key == "cer" else score.ci95_within
         return score.cer_ci95 if self.key == "cer" else score.ci95
 
     def on_dev(self, entry: RoundScore) -> float | None:
@@ -55,3 +93,7 @@ LEADS: dict[Metric, Lead] = {
     "wer": Lead("wer", "ci95", "words"),
     "cer": Lead("cer", "cer_ci95", "characters"),
 }
+
+
+def lead_of(results: RecognitionResults) -> Lead:
+    return LEADS[results.lead_metric].answering(results.lead_question)

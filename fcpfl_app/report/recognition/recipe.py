@@ -6,12 +6,13 @@ from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.common import Comparison
 from fcpfl_app.metrics.results.recognition import PRETRAINED, Decoding, Score, Stopped
 from fcpfl_app.report.formats import last_name, listed
-from fcpfl_app.report.recognition.lead import LEADS, Lead
+from fcpfl_app.report.recognition.lead import Lead, lead_of
 
 CHANGES = {
     "better": "a clear improvement",
     "worse": "clearly worse",
     "no clear difference": "no clear difference",
+    "too little data": "too little data to tell",
 }
 BUILT_IN_LICENCE = (
     "The built-in English language model comes with PocketSphinx, from Carnegie Mellon University, "
@@ -41,6 +42,12 @@ def decoder_labels(decoder: Decoding | None) -> list[str]:
     return own + ["with a vocabulary"] * bool(decoder.vocabulary)
 
 
+def phrase_list(decoder: Decoding | None) -> str:
+    """The same as a sentence, for a table or a chart. Empty if there was none."""
+    labels = decoder_labels(decoder)
+    return f"These figures used a phrase list: the decoder worked {listed(labels)}." * bool(labels)
+
+
 def decoder_cautions(decoder: Decoding | None) -> Iterator[str]:
     if decoder and decoder.vocabulary:
         yield (
@@ -65,7 +72,7 @@ def choices(results: RecognitionResults) -> Iterator[str]:
 
 
 def _rounds(results: RecognitionResults) -> Iterator[str]:
-    method, lead = results.methods[results.exported], LEADS[results.lead_metric]
+    method, lead = results.methods[results.exported], lead_of(results)
     if method.best_round is None or method.stopped is None or not method.history:
         return
     best = method.best_round
@@ -95,14 +102,14 @@ def change(
     lead: Lead, before: Score, after: Score, test: Comparison | None, *, with_unit: bool = False
 ) -> str:
     """The end of a sentence, as in "from 31.0 to 24.5: a clear improvement."."""
-    verdict = CHANGES[test.verdict] if test else "a difference that was not tested"
+    verdict = CHANGES[lead.test(test).conclusion] if test else "a difference that was not tested"
     unit = f" errors per 100 {lead.unit}" * with_unit
     return f"from {lead.per_100(before)} to {lead.per_100(after)}{unit}: {verdict}."
 
 
 def gains(results: RecognitionResults) -> Iterator[str]:
     """The decoder's gain on each model, and training's without the decoder."""
-    lead = LEADS[results.lead_metric]
+    lead = lead_of(results)
     untrained, trained = results.methods[PRETRAINED], results.methods[results.exported]
     if not (untrained.greedy and trained.greedy):
         return

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 
 from fcpfl_app.metrics.results.recognition import Sweep
-from fcpfl_app.report.formats import percent
+from fcpfl_app.report.formats import last_name, listed, percent
 from fcpfl_app.report.recognition.lead import Lead
-from fcpfl_app.report.table import DIFFERENCE, Record, Table, as_record, field, p_value
+from fcpfl_app.report.table import Record, Table, as_record, field, p_value
 
 
 def every_table(sweep: Sweep, lead: Lead) -> Iterator[Table]:
     yield scores(sweep, lead)
     if sweep.comparisons:
-        yield _comparisons(sweep)
+        yield _comparisons(sweep, lead)
     yield _stability(sweep)
+
+
+def label(sweep: Sweep) -> str:
+    helped = [last_name(str(point.value)) for point in sweep.points if point.phrase_list]
+    return f"The figures for {sweep.key} = {listed(helped)} used a phrase list." * bool(helped)
 
 
 def scores(sweep: Sweep, lead: Lead) -> Table:
@@ -28,7 +33,10 @@ def scores(sweep: Sweep, lead: Lead) -> Table:
                     key: shape.get(key)
                     for key in ("clusters", "mean_members", "primary_valid_ratio", "threshold")
                 }
-                | {"features": "+".join(shape.get("features", []))}
+                | {
+                    "features": "+".join(shape.get("features", [])),
+                    "phrase_list": point.phrase_list,
+                }
             )
     columns = {
         sweep.key: field("value"),
@@ -42,19 +50,22 @@ def scores(sweep: Sweep, lead: Lead) -> Table:
         varies = len({record.get(key) for record in records} - {None, ""}) > 1
         if varies and (key, sweep.key) != ("clusters", "clusters"):
             columns[title] = field(key)
-    return Table("sweep", columns, records)
+    return Table("sweep", columns, records, label(sweep))
 
 
-def _comparisons(sweep: Sweep) -> Table:
+def _comparisons(sweep: Sweep, lead: Lead) -> Table:
     labels = ("value", "method", "reference", "reference_value")
     columns = {
         "Method": lambda r: f"{r['method']} at {r['value']}",
         "Against": lambda r: f"{r['reference']} at {r['reference_value']}",
-        "Verdict": field("verdict"),
-        **DIFFERENCE,
-        "Effect size": field("effect_size", "+.2f"),
+        "Verdict": lead.verdict,
+        **lead.difference,
     }
-    return Table("sweep-tests", columns, [as_record(c, *labels) for c in sweep.comparisons])
+    if not lead.within:
+        columns["Effect size"] = field("effect_size", "+.2f")
+    return Table(
+        "sweep-tests", columns, [as_record(c, *labels) for c in sweep.comparisons], label(sweep)
+    )
 
 
 def _stability(sweep: Sweep) -> Table:

@@ -1,34 +1,98 @@
 """A recognition report's tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fcpfl_app.metrics.results.recognition import PRETRAINED, RecognitionResults, SiteGains
 from fcpfl_app.report.formats import percent
-from fcpfl_app.report.recognition import cluster_tables, sweep_tables
-from fcpfl_app.report.recognition.lead import LEADS
-from fcpfl_app.report.table import DIFFERENCE, Column, Record, Table, as_record, field, rate
-
-_TEST = {**DIFFERENCE, "Effect size": field("effect_size", "+.2f")}
+from fcpfl_app.report.recognition import cluster_tables, recipe, sweep_tables
+from fcpfl_app.report.recognition.lead import LEADS, lead_of
+from fcpfl_app.report.table import Column, Record, Table, as_record, field
 
 
 def every_table(results: RecognitionResults) -> Iterator[Table]:
     """The tables that these results allow. The template places each by its name."""
     if results.sweep:
-        yield from sweep_tables.every_table(results.sweep, LEADS[results.lead_metric])
-    yield _methods(results)
-    yield from (t for t in (decoders(results), _gains(results)) if t.records)
-    yield from (_against(results, name) for name, table in results.comparisons.items() if table)
-    if results.site_gains:
-        yield _site_gains(results, results.site_gains)
+        yield from sweep_tables.every_table(results.sweep, lead_of(results))
+    scores = [
+        _methods(results),
+        _questions(results),
+        prompts(results),
+        decoders(results),
+        _gains(results),
+        *(_against(results, name) for name in results.comparisons),
+        *([_site_gains(results, results.site_gains)] if results.site_gains else []),
+        _sites(results),
+        _groups(results),
+        _rounds(results),
+    ]
+    yield from (_labelled(table, results) for table in scores if table.records)
     yield from cluster_tables.every_table(results)
     yield _cost(results)
-    yield from (t for t in (_sites(results), _groups(results), _rounds(results)) if t.records)
     yield _data(results)
+
+
+def _labelled(table: Table, results: RecognitionResults) -> Table:
+    """A table gets copied without its page, so each says itself whether a phrase list helped."""
+    label = recipe.phrase_list(results.decoder)
+    if label and table.name in ("decoders", "gains"):
+        label += " Greedy decoding uses none."
+    records = [{**record, "phrase_list": bool(label)} for record in table.records]
+    return replace(table, records=records, label=label)
+
+
+def _test(results: RecognitionResults) -> dict[str, Column]:
+    """The columns that follow a verdict."""
+    lead = lead_of(results)
+    columns = lead.difference
+    if not lead.within:
+        columns["Effect size"] = field("effect_size", "+.2f")
+    if results.methods[results.exported].ci95_within:
+        columns[f"For {lead.other.question}"] = lead.other.verdict
+    return columns
+
+
+def _questions(results: RecognitionResults) -> Table:
+    lead = lead_of(results)
+    records = [
+        {"method": name, **as_record(method)}
+        for name, method in results.methods.items()
+        if lead.answering("these patients").interval(method)
+    ]
+    keys = ("method", lead.key, lead.interval_key, f"{lead.interval_key}_within")
+    columns = {f"For {each.question}": each.column for each in (lead, lead.other)}
+    shown = [{key: record[key] for key in keys} for record in records]
+    return Table("questions", {"Method": field("method"), **columns}, shown)
+
+
+def prompts(results: RecognitionResults) -> Table:
+    lead = lead_of(results)
+    records = [
+        {"method": name, "prompts": kind, **as_record(score)}
+        | {
+            "against_pretrained": lead.test(test).conclusion
+            if (test := method.prompt_gains.get(kind))
+            else None
+        }
+        for kind in ("seen", "unseen")
+        for name, method in results.methods.items()
+        if (score := method.prompts.get(kind))
+    ]
+    columns = {
+        "Method": lambda r: f"{r['method']}, {r['prompts']}",
+        f"{lead.name} (95% interval)": lead.column,
+        "Against pretrained": field("against_pretrained"),
+        "Utterances": field("utterances"),
+    }
+    return Table("prompts", columns, records)
 
 
 def _scores(results: RecognitionResults) -> dict[str, Column]:
     leads = sorted(LEADS.values(), key=lambda lead: lead.key != results.lead_metric)
-    return {f"{lead.name} (95% interval)": lead.column for lead in leads}
+    return {
+        f"{lead.name} (95% interval)": lead.answering(results.lead_question).column
+        for lead in leads
+    }
 
 
 def _named(record: Record) -> str:
@@ -44,30 +108,33 @@ def _methods(results: RecognitionResults) -> Table:
     columns = {"Method": _named, **_scores(results)}
     if results.config["repeats"] != 1:
         key = f"{results.lead_metric}_by_seed"
-        title = f"{LEADS[results.lead_metric].name} by seed"
+        title = f"{lead_of(results).name} by seed"
         columns[title] = lambda r: ", ".join(map(percent, r.get(key, ())))
     return Table("methods", {**columns, "What it is": field("summary")}, records)
 
 
 def decoders(results: RecognitionResults) -> Table:
     """Each method's score without the decoder and with it."""
-    lead = LEADS[results.lead_metric]
+    lead = lead_of(results)
+    across, within = lead.answering("new patients"), lead.answering("these patients")
     records = [
         {
             "method": name,
             "metric": lead.key,
             "greedy": lead.of(method.greedy),
-            "greedy_ci95": lead.interval(method.greedy),
+            "greedy_ci95": across.interval(method.greedy),
             "decoded": lead.of(method),
-            "decoded_ci95": lead.interval(method),
+            "decoded_ci95": across.interval(method),
+            "greedy_ci95_within": within.interval(method.greedy),
+            "decoded_ci95_within": within.interval(method),
         }
         for name, method in results.methods.items()
         if method.greedy
     ]
     columns = {
         "Method": field("method"),
-        f"Greedy {lead.name}": rate("greedy", "greedy_ci95"),
-        "With the decoder": rate("decoded", "decoded_ci95"),
+        f"Greedy {lead.name}": lead.rate("greedy", "greedy_ci95"),
+        "With the decoder": lead.rate("decoded", "decoded_ci95"),
     }
     return Table("decoders", columns, records)
 
@@ -85,8 +152,8 @@ def _gains(results: RecognitionResults) -> Table:
     columns = {
         "Method": field("method"),
         "Effect of": field("change"),
-        "Verdict": field("verdict"),
-        **DIFFERENCE,
+        "Verdict": lead_of(results).verdict,
+        **lead_of(results).difference,
     }
     return Table("gains", columns, records)
 
@@ -96,13 +163,13 @@ def _against(results: RecognitionResults, reference: str) -> Table:
         {"method": name, "reference": reference, **as_record(entry)}
         for name, entry in results.comparisons[reference].items()
     ]
-    columns = {"Method": _named, f"Against {reference}": field("verdict"), **_TEST}
+    columns = {"Method": _named, f"Against {reference}": lead_of(results).verdict, **_test(results)}
     return Table(f"against-{reference}", columns, records)
 
 
 def _site_gains(results: RecognitionResults, gains: SiteGains) -> Table:
     method, reference = results.methods[gains.method].sites, results.methods[gains.reference].sites
-    lead = LEADS[results.lead_metric]
+    lead = lead_of(results)
     records = [
         {
             "site": site,
@@ -119,10 +186,10 @@ def _site_gains(results: RecognitionResults, gains: SiteGains) -> Table:
     ]
     columns = {
         "Site": field("site"),
-        "Verdict": field("verdict"),
+        "Verdict": lead.verdict,
         gains.reference: lambda r: percent(r[f"reference_{lead.key}"]),
         gains.method: lambda r: percent(r[f"method_{lead.key}"]),
-        **_TEST,
+        **_test(results),
         "Speakers": field("speakers"),
     }
     return Table("site-gains", columns, records)
@@ -160,7 +227,7 @@ def _groups(results: RecognitionResults) -> Table:
 
 
 def _rounds(results: RecognitionResults) -> Table:
-    lead = LEADS[results.lead_metric]
+    lead = lead_of(results)
     records = [
         {"method": name, **as_record(entry)}
         | ({} if method.best_round is None else {"kept": entry.round == method.best_round})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from fcpfl_app.metrics.results import ClassifierScore, Comparison, ScreeningResults
-from fcpfl_app.metrics.results.common import Verdict
+from fcpfl_app.metrics.results.common import Conclusion
 from fcpfl_app.metrics.results.screening import ArmScore
 from fcpfl_app.report.finding import (
     OPPOSITE,
@@ -59,8 +59,8 @@ def _scored(results: ScreeningResults, row: ArmScore, subject: str) -> str:
     )
 
 
-def _verdicts(table: Mapping[str, Comparison]) -> dict[str, Verdict]:
-    return {name: entry.verdict for name, entry in table.items()}
+def _verdicts(table: Mapping[str, Comparison]) -> dict[str, Conclusion]:
+    return {name: entry.conclusion for name, entry in table.items()}
 
 
 def _named(results: ScreeningResults, name: str) -> str:
@@ -69,7 +69,7 @@ def _named(results: ScreeningResults, name: str) -> str:
     return f"{BASELINES.get(name, name)} ({results.baselines_overall[name].macro_f1:.2f})"
 
 
-def _against(results: ScreeningResults, verdicts: Mapping[str, Verdict]) -> list[str]:
+def _against(results: ScreeningResults, verdicts: Mapping[str, Conclusion]) -> list[str]:
     return verdict_sentences(
         {_named(results, name): verdict for name, verdict in verdicts.items()},
         better="It was clearly better than {}.",
@@ -92,7 +92,7 @@ def _about_exported(results: ScreeningResults, row: ArmScore) -> list[str]:
     elif results.exported_comparisons:
         verdicts = _verdicts(results.exported_comparisons)
     else:  # older results tested it against the reference alone
-        verdicts = {results.reference: OPPOSITE[results.comparisons[row.paradigm].verdict]}
+        verdicts = {results.reference: OPPOSITE[results.comparisons[row.paradigm].conclusion]}
     sentences = _against(results, verdicts)
     if names := [_named(results, n) for n in results.baselines_overall if n not in verdicts]:
         sentences.append(
@@ -111,7 +111,7 @@ def _about_kept(results: ScreeningResults) -> list[str]:
     ]
     if kept.paradigm == results.reference:
         told = results.exported and results.exported.paradigm  # in the paragraph before
-        verdicts = {name: c.verdict for name, c in results.comparisons.items() if name != told}
+        verdicts = {name: c.conclusion for name, c in results.comparisons.items() if name != told}
         sentences += _against(results, verdicts)
     return sentences
 

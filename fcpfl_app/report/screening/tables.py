@@ -6,10 +6,10 @@ from fcpfl_app.metrics.results import Arm, ClassifierScore, ScreeningResults
 from fcpfl_app.metrics.results.screening import ArmSiteScore, SiteScore
 from fcpfl_app.report.formats import NOTHING
 from fcpfl_app.report.screening.finding import BASELINES
-from fcpfl_app.report.table import DIFFERENCE, Column, Record, Table, as_record, field
+from fcpfl_app.report.table import Column, Record, Table, as_record, difference, field
 
 _ARM = {key.title(): field(key) for key in Arm.model_fields}
-_GAINS = {"better": "helped", "worse": "hurt", "no clear difference": "no clear difference"}
+_GAINS = {"better": "helped", "worse": "hurt"}
 _FEATURES_SHOWN = 8
 
 
@@ -74,22 +74,23 @@ def site_gains(results: ScreeningResults) -> Table:
     scores = {(row.paradigm, row.site): row.macro_f1 for row in _chosen_rows(results)}
     records = [
         {"site": site, "paradigm": paradigm, "local": scores["local", site], **as_record(entry)}
-        | {"joined": scores[paradigm, site], "verdict": _GAINS[entry.verdict]}
+        | {"joined": scores[paradigm, site], "verdict": _GAINS.get(entry.verdict, entry.verdict)}
+        | {"conclusion": _GAINS.get(entry.conclusion, entry.conclusion)}
         for paradigm, sites in results.site_gains.items()
         for site, entry in sites.items()
     ]
     columns = {
         "Site": field("site"),
         "Paradigm": field("paradigm"),
-        "Verdict": field("verdict"),
+        "Verdict": field("conclusion"),
         "Alone": field("local", ".2f"),
         "Joined": field("joined", ".2f"),
     }
-    return Table("site-gains", columns | DIFFERENCE, records)
+    return Table("site-gains", columns | difference(), records)
 
 
 def _against_local(results: ScreeningResults) -> Table:
-    columns = {**_ARM, "Against local": field("verdict"), **DIFFERENCE}
+    columns = {**_ARM, "Against local": field("conclusion"), **difference()}
     return Table("against-local", columns, [as_record(row) for row in results.against_local])
 
 

@@ -35,6 +35,8 @@ class Site:
 class Findings:
     manifest: Manifest
     site: Site | None
+    spec: splits.SplitSpec
+    min_speakers: int
     rows: CheckedRows
     alphabet: Alphabet | None  # None for screening
     problems: list[str]  # why training would refuse
@@ -50,7 +52,9 @@ def check_manifest(
     # Only now is the task known, which decides the keys that apply and what a preset means.
     config = _config(layers, found.task, catalogue)
     rows, min_speakers = (
-        (_rows_of_site(found.rows, site.name), site.min_speakers) if site else (found.rows, 1)
+        (_rows_of_site(found.rows, site.name), site.min_speakers)
+        if site
+        else (found.rows, config.min_speakers)
     )
     spec, alphabet = split_spec(config), None
     if found.task == "asr":
@@ -67,7 +71,7 @@ def check_manifest(
             _check_study(found.task, rows, checked, config, simulated=site is None)
         except InputError as error:
             problems.append(str(error))
-    return Findings(found, site, checked, alphabet, problems)
+    return Findings(found, site, spec, min_speakers, checked, alphabet, problems)
 
 
 def _config(layers: Sequence[Layer], task: TaskName, catalogue: Catalogue) -> Config:
@@ -86,9 +90,9 @@ def _check_study(
         for row in rows:
             age_of(row)
         if simulated:
-            checks.check_screening(rows[0].manifest, checked)
+            checks.check_screening(rows[0].manifest, checked, config.min_speakers)
     elif simulated:
-        checks.check_recognition(rows, groups.parse(listed(config.group_by)))
+        checks.check_recognition(rows, groups.parse(listed(config.group_by)), split_spec(config))
         checks.check_coordinator(checked)
 
 

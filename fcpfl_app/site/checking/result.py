@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from fcpfl_app.corpus import summary
+from fcpfl_app.corpus import splits, summary
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.site.checking import warnings
@@ -62,7 +62,7 @@ class CheckResult:
         speakers: The number of speakers in the usable rows.
         hours: The length of the usable rows.
         columns: Each column that was read from another name, with that name.
-        assigned: Those of "site" and "split" that the manifest left open.
+        assigned: Those of "site" and "split" that the manifest left open, or `split-by` replaced.
         sites: The usable speech of each site.
         splits: The usable speech of each split.
         labels: The usable speech of each label.
@@ -100,7 +100,8 @@ def summarise(found: Findings) -> CheckResult:
     total = _amount(usable)
     open_columns = {
         "site": not found.site and not given[0].site,
-        "split": any(not row.split and row.site != SERVER for row in given),
+        "split": any(not row.split and row.site != SERVER for row in given)
+        or splits.replaces_column(given, found.spec),
     }
     return CheckResult(
         task=found.manifest.task,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fcpfl_app.corpus import splits
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.site.checking.findings import Findings
@@ -31,6 +32,8 @@ def find(found: Findings) -> list[CheckWarning]:
     every = [*_audio(found), *_text(found), *_speakers(found), *_sites(found)]
     if message := found.manifest.encoding_warning:
         every.append(_warning("encoding", message, found.manifest.rows_beyond_ascii))
+    if splits.replaces_column(found.manifest.rows, found.spec):
+        every.append(CheckWarning("split column", splits.column_warning(found.spec.split_by), ()))
     return every
 
 
@@ -103,7 +106,7 @@ def _sites(found: Findings) -> Iterator[CheckWarning]:
     speakers = defaultdict(set)
     for row in (u.row for u in found.rows.usable):
         speakers[row.site, row.split].add(row.speaker)
-    min_speakers = found.site.min_speakers if found.site else 1
+    min_speakers = found.min_speakers
     for site in sorted({row.site for row in _all_rows(found)} - {SERVER}):
         for split in ("train", "dev", "test"):
             count = len(speakers[site, split])
@@ -112,5 +115,5 @@ def _sites(found: Findings) -> Iterator[CheckWarning]:
                     f"{site} withholds its {split} rows: they have under {min_speakers} speakers."
                 )
                 yield CheckWarning("withheld", message, ())
-            elif not count and split != "dev":
+            elif not count and split != "dev" and found.spec.split_by != splits.LEAVE_ONE_OUT:
                 yield CheckWarning("empty split", f"{site} has no usable {split} rows.", ())

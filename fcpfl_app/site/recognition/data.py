@@ -1,17 +1,24 @@
 """A site's own speech and backbone, opened for one request."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar
 
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.dev_rows import set_aside
 from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.splits import assign
+from fcpfl_app.corpus.summary import prompt_kinds
+from fcpfl_app.metrics.results.recognition import Prompts
 from fcpfl_app.protocol.recognition import RecognitionRequest
 from fcpfl_app.recognition.usable import usable_rows
 from fcpfl_app.site.node import Node
 from fcpfl_app.site.rows import SiteRows
+
+Group = TypeVar("Group", bound=str)
 
 
 class SiteData(SiteRows):
@@ -34,13 +41,18 @@ class SiteData(SiteRows):
         return [utterance for part in self.splits.values() for utterance in part]
 
     def groups(self, grouping: Grouping) -> dict[str, list[int]] | None:
-        """The test utterances' indices by group, or None if the grouping is withheld.
+        """The test utterances' indices by group, or None if the grouping is withheld."""
+        return self._parted(grouping.of) if self.node.allows(grouping) else None
 
-        All or none: one withheld group could be had by taking the rest from the total.
-        """
+    def prompts(self) -> dict[Prompts, list[int]] | None:
+        """Likewise, by whether their text occurs in training."""
+        return self._parted(prompt_kinds(self.trained, self.backbone.scoring_text))
+
+    def _parted(self, group: Callable[[Row], Group]) -> dict[Group, list[int]] | None:
+        """All or none: one withheld group could be had by taking the rest from the total."""
         test, members = self.splits["test"], defaultdict(list)
-        if not self.node.allows(grouping) or self.node.minimum.too_small(test, grouping.of):
+        if self.node.minimum.too_small(test, group):
             return None
         for index, utterance in enumerate(test):
-            members[grouping.of(utterance.row)].append(index)
+            members[group(utterance.row)].append(index)
         return dict(sorted(members.items()))

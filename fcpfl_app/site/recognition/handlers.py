@@ -53,7 +53,7 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
 
 def _describe(request: DescribeDataRequest, data: SiteData) -> DescribeDataReply:
     hardware.pick_device(data.device)  # a missing GPU should show now, and not hours later
-    normalise = data.backbone.scoring_text
+    normalise, known = data.backbone.scoring_text, [*data.trained, *data.splits["test"]]
     return DescribeDataReply(
         **data.described(),
         test_words=sum(len(normalise(u.row.text).split()) for u in data.splits["test"]),
@@ -61,8 +61,8 @@ def _describe(request: DescribeDataRequest, data: SiteData) -> DescribeDataReply
         dev_from_train=data.dev_from_train,
         lacks_language_model=language_model.lacks(request.language_model),
         withheld_groups=[g.column for g in request.groupings if data.groups(g) is None],
-        seen_texts=seen(data.used, lambda row: normalise(row.text)),
-        seen_speakers=seen(data.used, lambda row: row.speaker),
+        seen_texts=seen(known, lambda row: normalise(row.text)),
+        seen_speakers=seen(known, lambda row: row.speaker),
     )
 
 

@@ -8,7 +8,7 @@ from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.corpus.summary import resampling_secret
 from fcpfl_app.features.first_pass import first_pass, first_posteriors
-from fcpfl_app.metrics.counts import tally
+from fcpfl_app.metrics.counts import ErrorCounts, tally
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import ErrorSums, EvaluateReply, EvaluateRequest
 from fcpfl_app.recognition import scoring
@@ -32,7 +32,7 @@ def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateRep
     runner = runner_for(request.spec.model, data)
     specs = [request.decoder, *request.alternatives, *[DecoderSpec()] * request.wants_greedy]
     # A language model that had read the answers would flatter the score.
-    held_out = [u.row.text for u in data.own.usable if u.row.split != "train"]
+    held_out = [u.row.text for u in data.own.usable if u.row.split in ("dev", "test")]
     decoders = DecoderSet([build_decoder(s, data.backbone, held_out=held_out) for s in specs])
     if request.pretrained:
         texts = _pretrained_texts(runner, [u.clip for u in utterances], decoders)
@@ -44,24 +44,29 @@ def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateRep
     scored, *others = (
         scoring.beside_references(utterances, own, data.backbone) for own in decoders.unpack(texts)
     )
-    if request.split == "test":
-        copies.keep_transcripts(data.node.folder_for(request), request.trial, utterances, scored)
     secret = resampling_secret(utterances)
-    groups = {
-        grouping.column: {
-            group: tally([scored[index] for index in indices], secret)
-            for group, indices in members.items()
-        }
-        for grouping in request.groupings
-        if request.split == "test" and (members := data.groups(grouping))
-    }
-    counts = [tally(own, secret) for own in others]
+    total, *counts = (tally(own, secret) for own in (scored, *others))
+    if request.split == "dev":
+        return EvaluateReply(
+            site=request.site,
+            total=total.model_copy(update={"within": None}),  # nothing on dev needs it
+            alternatives=[ErrorSums.total([own]) for own in counts],
+        )
+    copies.keep_transcripts(data.node.folder_for(request), request.trial, utterances, scored)
+
+    def of(indices: Sequence[int]) -> ErrorCounts:
+        return tally([scored[index] for index in indices], secret)
+
     return EvaluateReply(
         site=request.site,
-        total=tally(scored, secret),
-        groups=groups,
+        total=total,
+        groups={
+            grouping.column: {group: of(indices) for group, indices in members.items()}
+            for grouping in request.groupings
+            if (members := data.groups(grouping))
+        },
+        prompts={kind: of(indices) for kind, indices in (data.prompts() or {}).items()},
         greedy=counts[-1] if request.wants_greedy else None,
-        alternatives=[ErrorSums.total([own]) for own in counts[: len(request.alternatives)]],
     )
 
 
