@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import replace
 
 from fcpfl_app.corpus.manifest import SERVER, Row
-from fcpfl_app.corpus.prompts import DEV_SHARE
 from fcpfl_app.corpus.speakers import similar_ids
-from fcpfl_app.corpus.splits import LEAVE_ONE_OUT, SplitSpec, grouped, units
+from fcpfl_app.corpus.splits import DEV_SHARE, LEAVE_ONE_OUT, SplitSpec, grouped, units
 from fcpfl_app.corpus.usable import CheckedRows
 
 _MOST_SPARED = 0.25  # of a site's training rows, when they go as whole speakers

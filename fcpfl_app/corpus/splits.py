@@ -10,12 +10,12 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Count, Natural, Seed, Share, Value
 from fcpfl_app.corpus import prompts
 from fcpfl_app.corpus.manifest import SERVER, Row
-from fcpfl_app.corpus.prompts import DEV_SHARE, TEST_SHARE
 from fcpfl_app.corpus.speakers import similar_ids
 
 LEAVE_ONE_OUT = "leave-one-speaker-out"
 BY_PROMPT = ("prompt", "prompt-and-speaker")
 UNUSED = "unused"  # a row that would give away a test prompt or a test speaker's voice
+_TEST_SHARE, DEV_SHARE = 0.2, 0.1
 _CANDIDATES = 30
 T = TypeVar("T")
 
@@ -110,6 +110,11 @@ def people_at_sites(rows: list[Row], seed: int) -> list[set[str]]:
     return sorted(people, key=lambda ids: seeds.derive(seed, "fold", min(ids)))
 
 
+def split_of(text: str, seed: int) -> str:
+    place = prompts.place_of(text, seed)
+    return "test" if place < _TEST_SHARE else "dev" if place < _TEST_SHARE + DEV_SHARE else "train"
+
+
 def _all_train(rows: list[Row]) -> list[Row]:
     """But for those of the coordinator that the manifest keeps out of training."""
     kept_out = {row.number for row in rows if row.site == SERVER and row.split in ("dev", "test")}
@@ -125,7 +130,7 @@ def _tested_on(rows: list[Row], speakers: set[str]) -> list[Row]:
 
 def _by_prompt(rows: list[Row], spec: SplitSpec) -> list[Row]:
     rows = [
-        replace(row, split=prompts.split_of(row.text, spec.seed)) if row.split == "train" else row
+        replace(row, split=split_of(row.text, spec.seed)) if row.split == "train" else row
         for row in _all_train(rows)
     ]
     return rows if rows[0].site else _assign_sites(rows, spec, "utterance")
@@ -143,7 +148,7 @@ def _by_prompt_and_speaker(rows: list[Row], spec: SplitSpec, min_speakers: int) 
     people = (ids for ids in people_at_sites(rows, spec.seed) if ids & chosen)
 
     def split(row: Row) -> str:
-        prompt = prompts.split_of(row.text, spec.seed)
+        prompt = split_of(row.text, spec.seed)
         agree = row.split != UNUSED and (row.split == "test") == (prompt == "test")
         return prompt if agree else UNUSED
 
@@ -232,7 +237,7 @@ def _assign_splits(
         open_rows = [row for row in open_rows if row.speaker not in shared]
     for pool in grouped(open_rows, lambda r: r.site if by_speaker else (r.site, r.speaker)):
         found = units(pool, spec.split_by, spec.seed, "split")
-        test = max(min_units, round(TEST_SHARE * len(found))) if len(found) >= 2 * min_units else 0
+        test = max(min_units, round(_TEST_SHARE * len(found))) if len(found) >= 2 * min_units else 0
         dev = max(min_units, round(DEV_SHARE * len(found))) if len(found) >= 4 * min_units else 0
         if by_label and test:
             found = _least_divergent(pool, test, spec.seed)

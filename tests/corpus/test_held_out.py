@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import checks
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.corpus.prompts import split_of
-from fcpfl_app.corpus.splits import SplitSpec, assign, at_coordinator, people_at_sites
+from fcpfl_app.corpus.splits import SplitSpec, assign, at_coordinator, people_at_sites, split_of
 
 PROMPTS = [f"say {a}{b}" for a, b in product("abcdef", repeat=2)]
 seeds, few = st.integers(0, 2**32 - 1), settings(max_examples=5)

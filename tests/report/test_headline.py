@@ -144,6 +144,18 @@ def test_screening_keeps_the_two_models_figures_and_verdicts_apart(screened):
     assert "not tested against the commonest label" in exported
 
 
+def test_screening_says_where_no_test_could_be_made(screened, capsys):
+    content, untested = screened.results, {"p": None, "verdict": "no clear difference"}
+    content["exported_comparisons"]["majority"] |= untested
+    for sites in content["site_gains"].values():
+        for entry in sites.values():
+            entry |= untested
+    display.show(parse_results(content))
+    tables, _, text = capsys.readouterr().out.rpartition("\n\n")
+    assert "too little data" in tables and "no clear difference" not in tables
+    assert re.search("too little data to test it against .*the commonest label", text)
+
+
 @pytest.mark.parametrize(
     ("paradigm", "opening"),
     [("personalised", "The exported model was not scored."), ("local", "No model was exported.")],

@@ -129,7 +129,8 @@ def _prompts(results: RecognitionResults) -> Iterator[str]:
         subject = f"On the {count} whose text {'is' if kind == 'seen' else 'is not'} {where}"
         if kind in method.prompt_gains:
             old, test = untrained.prompts[kind], method.prompt_gains[kind]
-            yield f"{subject}, it went {recipe.change(lead, old, score, test, with_unit=True)}"
+            change = recipe.change(lead, old, score, test, with_unit=True)
+            yield f"{subject}, training took it {change}"
         else:
             yield f"{subject}, it made {lead.per_100(score)} errors per 100 {lead.unit}."
     if names := protocol.withheld_prompts:

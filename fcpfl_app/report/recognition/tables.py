@@ -82,7 +82,6 @@ def prompts(results: RecognitionResults) -> Table:
         "Method": lambda r: f"{r['method']}, {r['prompts']}",
         f"{lead.name} (95% interval)": lead.column,
         "Against pretrained": field("against_pretrained"),
-        "Utterances": field("utterances"),
     }
     return Table("prompts", columns, records)
 
