@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -70,12 +70,11 @@ def count(item: Scored) -> tuple[int, int, int, int]:
 def tally(items: Sequence[Scored], secret: bytes) -> ErrorCounts:
     """Two tallies can be compared if they have the same secret and utterances, in one order."""
     takes: dict[str, dict[str, Floats]] = defaultdict(lambda: defaultdict(lambda: np.zeros(4)))
-    said = Counter[tuple[str, str]]()
     for item in items:
-        said[item.speaker, item.reference] += 1
-        name = f"{said[item.speaker, item.reference]} {item.reference}"
-        takes[item.speaker][f"take {item.take}" if item.take else name] += count(item)
-    by_speaker = {speaker: np.sum(list(own.values()), axis=0) for speaker, own in takes.items()}
+        # Named by its place and not its text, which two backbones may spell differently.
+        own = takes[item.speaker]
+        own[f"take {item.take}" if item.take else f"place {len(own)}"] += count(item)
+    by_speaker = {name: np.sum(list(said.values()), axis=0) for name, said in takes.items()}
     within = resample_within(takes, secret)
     return resample(by_speaker, len(items), secret).model_copy(update={"within": within})
 
