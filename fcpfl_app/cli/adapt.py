@@ -1,5 +1,6 @@
 """fcpfl adapt"""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,9 @@ from fcpfl_app.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from fcpfl_app.api.adapting import AdaptationResults
+    from fcpfl_app.metrics.results.adaptation import AdaptationResults, PatientResults
+
+_WIDTH = 80
 
 
 def adapt(
@@ -29,8 +32,14 @@ def adapt(
     settings: Settings = None,
     vocabulary: Vocabulary = None,
     site: Site = None,
+    learn_phrases: Annotated[
+        bool, typer.Option("--learn-phrases", help="Favour one patient's own words and phrases.")
+    ] = False,
+    no_curve: Annotated[
+        bool, typer.Option("--no-curve", help="Do not test whether more recordings would help.")
+    ] = False,
 ) -> None:
-    """Adapt a recogniser to your own patients, on this machine alone."""
+    """Adapt a recogniser to one patient or to several, on this machine alone."""
     from fcpfl_app import api
     from fcpfl_app.speech import hardware
 
@@ -40,11 +49,41 @@ def adapt(
         manifest,
         out=out,
         site=site,
+        learn_phrases=learn_phrases,
+        curve=not no_curve,
         config=config_sources(config, settings, vocabulary),
         progress=print_note,
     )
-    _show(adapted.results)
-    print(f"The adapted model is {out / 'model'}, and the figures are in adaptation.json.")
+    results, which = adapted.results, "adapted model"
+    if results.patient:
+        _show_patient(results, results.patient)
+        which = "model"
+    else:
+        _show(results)
+    print(f"The {which} is {out / 'model'}, and the figures are in adaptation.json.")
+    print("The folder is patient data. Keep it as safe as the recordings.")
+
+
+def _show_patient(results: "AdaptationResults", patient: "PatientResults") -> None:
+    from fcpfl_app.cli.display import print_table
+    from fcpfl_app.report.recognition import recipe
+    from fcpfl_app.report.recognition.lead import LEADS
+
+    lead = LEADS[results.lead_metric]
+    for paragraph in results.summary:
+        print(f"\n{textwrap.fill(paragraph, _WIDTH)}")
+    if patient.curve:
+        print_table(
+            "With less training speech" + ", and no learnt phrases" * bool(patient.phrases),
+            ["minutes", "utterances", f"errors per 100 {lead.unit} ({lead.name})"],
+            [
+                [f"{at.minutes:.1f}", str(at.utterances), f"{100 * getattr(at, lead.key):.0f}"]
+                for at in patient.curve
+            ],
+        )
+    print(f"\nThe model uses {recipe.decoder_name(results.decoder)}.")
+    for caution in recipe.decoder_cautions(results.decoder):
+        print(textwrap.fill(f"Note: {caution}", _WIDTH))
 
 
 def _estimate(value: float | None, bounds: tuple[float, float] | None, sign: str = "") -> str:
@@ -67,7 +106,7 @@ def _show(results: "AdaptationResults") -> None:
     for name, score in (("before", before), ("after", results.after)):
         print(f"  {name:6}  {_estimate(lead.of(score), lead.interval(score))}")
     why = f" (a verdict needs {FEWEST_SPEAKERS} test speakers)" if change.p is None else ""
-    print(f"  change  {_estimate(change.difference, change.ci95, '+')}: {change.verdict}{why}")
+    print(f"  change  {_estimate(change.difference, change.ci95, '+')}: {change.conclusion}{why}")
     print(f"Both scores are from {recipe.decoder_name(results.decoder)}.")
     print(
         f"The model is that of round {results.best_round}.",

@@ -75,7 +75,7 @@ def test_adapters_that_were_never_trained_can_learn(study, corpus, tmp_path):
 def test_mistakes_leave_no_folder(plain, corpus, tmp_path):
     model, out = plain.folder / "model", tmp_path / "new"
     alone = hospital(corpus, tmp_path, ("audio", "speaker", "text"), keep=4)
-    with pytest.raises(InputError, match="no usable test rows"):
+    with pytest.raises(InputError, match="too few usable utterances: 4"):
         run(model, alone, out)
     with pytest.raises(InputError, match="tuning has no effect"):
         run(model, alone, out, "--set", "tuning=full")

@@ -1,0 +1,1 @@
+"""Adapting a recogniser to one patient, from a few recordings."""
