@@ -74,14 +74,14 @@ def _show_patient(results: "AdaptationResults", patient: "PatientResults") -> No
         print(f"\n{textwrap.fill(paragraph, _WIDTH)}")
     if patient.curve:
         print_table(
-            "With less training speech" + ", and no learnt phrases" * bool(patient.phrases),
+            "By the amount of training speech" + ", without learnt phrases" * bool(patient.phrases),
             ["minutes", "utterances", f"errors per 100 {lead.unit} ({lead.name})"],
             [
                 [f"{at.minutes:.1f}", str(at.utterances), f"{100 * getattr(at, lead.key):.0f}"]
                 for at in patient.curve
             ],
         )
-    print(f"\nThe model uses {recipe.decoder_name(results.decoder)}.")
+    print("\n" + textwrap.fill(f"The model uses {recipe.decoder_name(results.decoder)}.", _WIDTH))
     for caution in recipe.decoder_cautions(results.decoder):
         print(textwrap.fill(f"Note: {caution}", _WIDTH))
 

@@ -129,14 +129,28 @@ def test_a_model_that_wins_on_dev_and_loses_on_test_is_not_kept(tiny, patient, t
 
 
 @pytest.mark.usefixtures("short_rounds")
-@pytest.mark.parametrize("kind", ["parakeet", "whisper", "clusters"])
-def test_other_models_are_adapted_too(tiny_models, plain, patient, tmp_path, kind):
-    model = tiny_models.get(kind, plain.folder / "model")
+@pytest.mark.parametrize("kind", ["parakeet", "whisper"])
+def test_other_models_are_adapted_too(tiny_models, patient, tmp_path, kind):
+    model = tiny_models[kind]
     keys = {"rounds": 1, "decoder": "greedy", "batch_seconds": 120, "learning_rate": 1e-3}
     results = adapt(model, patient, out=tmp_path / "new", config=KEYS, curve=False, **keys).results
     assert results.history[1].dev_loss < results.history[0].dev_loss
     assert results.after.errors <= results.before.errors
     assert results.patient.curve == ()
+
+
+@pytest.mark.usefixtures("short_rounds")
+def test_a_greedy_model_takes_up_beam_search_only_for_phrases_that_it_keeps(
+    plain, patient, tmp_path
+):
+    keys = {"rounds": 1, "learning_rate": 1e-3, "learn_phrases": True, "curve": False}
+    adapted = adapt(plain.folder / "model", patient, out=tmp_path / "new", config=KEYS, **keys)
+    results, stored = adapted.results, json.loads((adapted.folder / "adaptation.json").read_text())
+    manifest = write_manifest(tmp_path / "m.csv", marked(patient, stored))
+    assert results.before.cer == evaluate(plain.folder / "model", manifest).cer
+    assert results.after.cer == evaluate(adapted.model, manifest).cer
+    assert results.history[1].dev_loss < results.history[0].dev_loss
+    assert (results.decoder.kind == "beam") == results.patient.phrases.used
 
 
 def test_mistakes_are_explained_and_leave_no_folder(tiny_models, patient, corpus, tmp_path):
@@ -170,3 +184,14 @@ def test_the_words_claim_no_more_than_the_test(done, test, said, unsaid):
     stored = done[0] | {"comparison": done[0]["comparison"] | test}
     certainty = summary.paragraphs(AdaptationResults.model_validate(stored))[1]
     assert (said in certainty, unsaid in certainty) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("outlook", "half", "said"),
+    [("perhaps", 0.6, "fewer errors than"), ("perhaps", 0.5, "as many"), ("no sign", 0.4, "rough")],
+)
+def test_the_advice_agrees_with_the_curve_beside_it(done, outlook, half, said):
+    stored = done[0] | {"after": done[0]["after"] | {"wer": 0.5}}
+    curve = [{"utterances": 1, "minutes": 1, "wer": wer, "cer": 0} for wer in (1, half, 0.5)]
+    stored["patient"] = stored["patient"] | {"curve": curve, "more_recordings": outlook}
+    assert said in " ".join(summary.paragraphs(AdaptationResults.model_validate(stored)))

@@ -6,10 +6,13 @@ from fcpfl_app.metrics.results import Score
 from fcpfl_app.metrics.results.adaptation import AdaptationResults, CurvePoint, PatientResults
 
 _UNITS = {"wer": "words", "cer": "characters"}
+_FEW = 20  # held-back utterances, with which a learning curve is mostly noise
 _OUTLOOKS = {
     "likely": "Very likely. The second half of the training speech brought a clear gain.",
-    "perhaps": "Perhaps. All the training speech did a little better than half of it, but that "
-    "may be chance.",
+    "perhaps": "Perhaps. All the training speech gave fewer errors than half of it, but that may "
+    "be chance.",
+    "tied": "Perhaps. All the training speech gave as many errors as half of it, but left the "
+    "model surer of the right words.",
     "no sign": "These recordings show no sign of it. Half of the training speech did as well as "
     "all of it, though a small gain could be missed.",
 }
@@ -143,7 +146,11 @@ def _outlook(results: AdaptationResults, patient: PatientResults) -> Iterator[st
             "what was said, and try again with about twice as many."
         )
     else:
-        yield _OUTLOOKS[patient.more_recordings]
+        half, whole = (getattr(point, results.lead_metric) for point in patient.curve[-2:])
+        tied = patient.more_recordings == "perhaps" and half == whole
+        yield _OUTLOOKS["tied" if tied else patient.more_recordings]
+        if patient.more_recordings != "likely" and results.before.utterances < _FEW:
+            yield "With so few utterances held back, this is only a rough guide."
 
 
 def _cautions(results: AdaptationResults, patient: PatientResults) -> Iterator[str]:
