@@ -137,7 +137,8 @@ def test_fedlora_is_trained_once_unless_the_others_tune_whole_models(study):
 def test_a_method_added_later_is_as_if_run_alone(study, plain, tmp_path):
     first = study(out=tmp_path, method="fedavg").results["methods"]["fedavg"]
     added = study(out=tmp_path, resume=True, method="fcpfl")
-    assert added.results["methods"]["fedavg"] == first
+    corrected = {"prompt_gains": None}  # by Holm's method, which now counts one more test
+    assert added.results["methods"]["fedavg"] | corrected == first | corrected
     assert {task.body.layout.router.clusters for task in added.grid.tasks(TrainRequest)} == {3}
     assert distance(added.models(), plain.models()) == 0
     assert len(list(tmp_path.glob("checkpoints/warm-up-*"))) == 1
