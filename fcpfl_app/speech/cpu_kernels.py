@@ -12,6 +12,8 @@ _ONEDNN = torch.backends.mkldnn.is_available() and all(
 _PACKED_TYPES = {torch.float32} if _ONEDNN else set()
 if _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported():
     _PACKED_TYPES.add(torch.bfloat16)
+# Without AVX-512, oneDNN is slower than torch's own product on a weight that is not packed.
+_WIDE = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class Frozen:
@@ -33,7 +35,9 @@ class Frozen:
             (rows.dtype, backward and rows.is_cpu),
         )
         if packed and rows.dtype == torch.float32 and not self._packs_fp32:
-            return rows @ self._weight if backward else _onednn(rows, self._weight, self._bias)
+            if backward:
+                return rows @ self._weight
+            return (_onednn if _WIDE else functional.linear)(rows, self._weight, self._bias)
         if key not in self._prepared:
             weight = self._weight.to(rows.dtype)
             if packed:
