@@ -121,14 +121,14 @@ class Checkpoints:
                 f"{self.folder} to train it anew."
             ) from error
 
-    def save(self, state: State, files: Iterable[Weights], keep: int | None = None) -> None:
-        """Every earlier round goes, but for `keep`."""
+    def save(self, state: State, files: Iterable[Weights], keep: Collection[int] = ()) -> None:
+        """Every earlier round goes, but for those in `keep`."""
         with atomic_folder(self.folder / f"round-{state.round}") as folder:
             for number, weights in enumerate(files):
                 write_weights(weights_path(folder, number), weights)
             write_versioned(folder / "state.json", FORMAT, state.model_dump(mode="json"))
         for stale in [*self._rounds()[:-1], *self.folder.glob(".*.part")]:
-            if stale.name != f"round-{keep}":
+            if stale.name not in {f"round-{number}" for number in keep}:
                 shutil.rmtree(stale)
 
     def amend(self, state: State) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.recognition.momentum import Steps
 from fcpfl_app.coordinator.recognition.plans import Plan
 from fcpfl_app.protocol.recognition import RouteReply
 from fcpfl_app.recognition.layout import Layout
@@ -26,5 +27,6 @@ class Setup:
     best_own_rounds: dict[str, int] = field(default_factory=dict)  # which they must keep
     resting: frozenset[str] = frozenset()  # sites that train alone, and have stopped
     rounds_done: int = 0  # Flower always counts from 1, and seeds depend on the true round
+    last_steps: Steps = field(default_factory=dict)  # of that round, for server momentum
     scores_rounds: bool = True
     step: Step = lambda kind, number: nullcontext()  # shows what is going on

@@ -36,6 +36,7 @@ def warm_up(
         method=_WARM_UP,
         recipe=plan.recipe.model_copy(update={"epochs": 1, "proximal": 0.0}),
         site_fraction=1.0,
+        server_momentum=0.0,
         seed=seeds.derive(plan.seed, "warm-up"),
     )
     setup = Setup(

@@ -21,6 +21,7 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.coordinator.cohort_grid import CohortGrid
 from fcpfl_app.coordinator.recognition import scores, shipping
 from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel, arrays_of
+from fcpfl_app.coordinator.recognition.momentum import Momentum
 from fcpfl_app.coordinator.recognition.regrouping import regroup
 from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.privacy import aggregation
@@ -37,7 +38,8 @@ class FcpflStrategy(Strategy):
 
     In each round, a site trains each cluster's model on the utterances that belong to the cluster,
     weighted by their memberships (Eq. 5). The coordinator averages each cluster's updates by the
-    sites' summed memberships (Eq. 6). The sites then score the models on their dev speech.
+    sites' summed memberships (Eq. 6), and adds any `server-momentum`. The sites then score the
+    models on their dev speech.
 
     The arrays hold every cluster's model, under keys such as `cluster-0/lm_head.bias`.
 
@@ -49,6 +51,7 @@ class FcpflStrategy(Strategy):
         self._setup, self._cohort, self._plan = setup, setup.cohort, setup.plan
         self._rounds_done = setup.rounds_done
         self._model = FederatedModel(setup.layout)  # the one that is being trained
+        self._momentum = Momentum(setup.plan.server_momentum, setup.last_steps)
         self._asked: dict[str, list[int]] = {}  # the networks that each site trains in this round
         self._awaited: dict[str, deque[list[int]]] = {}  # those in each message that is unanswered
         self._split: Literal["dev", "test"] = "dev"
@@ -70,7 +73,7 @@ class FcpflStrategy(Strategy):
         evaluate_config: ConfigRecord | None = None,
         evaluate_fn: Callable[[int, ArrayRecord], MetricRecord | None] | None = None,
     ) -> Result:
-        """Run Flower's own loop. A later call carries on with the next rounds' seeds.
+        """Run Flower's own loop. A later call carries on with the next seeds and the momentum.
 
         Args:
             grid: The ServerApp's grid.
@@ -297,15 +300,21 @@ class FcpflStrategy(Strategy):
         """A part is finished as soon as its last update is in, which frees its sums."""
         model, averages = self._model, dict[Part, aggregation.Average]()
         due = Counter(part for site in self._asked for part in self._parts_of(self._asked[site]))
+        self._momentum.begin_round()
+
+        def finish(part: Part) -> None:
+            start, averaged = model.weights(EVERYONE, part), averages.pop(part).result()
+            model.held[EVERYONE, part] = arrays_of(self._momentum.carry(part, start, averaged))
+
         for (_, part), update in updates:
             if part not in averages:
                 averages[part] = aggregation.Average(model.weights(EVERYONE, part))
             averages[part].add(update)
             due[part] -= 1
             if not due[part]:
-                model.held[EVERYONE, part] = arrays_of(averages.pop(part).result())
-        for part, average in averages.items():
-            model.held[EVERYONE, part] = arrays_of(average.result())
+                finish(part)
+        for part in list(averages):
+            finish(part)
 
     def _parts_of(self, networks: list[int]) -> list[Part]:
         every = self._setup.layout.networks

@@ -15,6 +15,7 @@ from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, Round, St
 from fcpfl_app.coordinator.recognition.decoder_choice import DecoderChoice, scoring_key
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel
+from fcpfl_app.coordinator.recognition.momentum import steps_between
 from fcpfl_app.coordinator.recognition.plans import Plan
 from fcpfl_app.coordinator.recognition.preparation import Preparation
 from fcpfl_app.coordinator.recognition.setup import Setup
@@ -108,6 +109,9 @@ class Trial:
 
     def _train(self, state: State) -> State:
         setup = self.setup(state)
+        if self.plan.server_momentum and state.round:
+            before = self.model(self.store.state(state.round - 1) or state)
+            setup.last_steps = steps_between(before, self.model(state))
         strategy, self._mark = FcpflStrategy(setup), self._cohort.meter()
 
         def between_rounds(server_round: int, arrays: ArrayRecord) -> None:
@@ -224,9 +228,8 @@ class Trial:
         by_site, files = model.files(holders) if model.sites else ({}, model.networks())
         state = state.model_copy(update={"files": by_site})
         # The coordinator holds only the start of sites' own parts, which every round has.
-        self.store.save(
-            state, files, None if self.stopping.alone else self.verdict(state).best.round
-        )
+        keep = [] if self.stopping.alone else [self.verdict(state).best.round]
+        self.store.save(state, files, keep + [state.round - 1] * bool(self.plan.server_momentum))
         return state
 
     def _score_pretrained(self) -> State:
