@@ -174,6 +174,7 @@ class TrainRequest(ModelRequest):
     best_own_round: Count | None = None  # whose own parts the site must go on keeping
     seeds: Numbered[Seed]  # for each network to train
     recipe: TrainingSpec
+    fewest_steps: Natural = 0  # the site adds epochs until it has so many
     trains_on_all: bool
     averaging: Literal["membership", "equal"]
 

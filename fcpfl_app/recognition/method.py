@@ -25,6 +25,8 @@ class Method:
     sharing: Literal["cluster", "site", "similar"] = "cluster"
     averaging: Literal["membership", "equal"] = "membership"
     proximal: bool = False
+    warms_up: bool = True  # if not, it starts from the pre-trained model and hears only its site
+    fewest_steps: int = 0  # in a round. A site with little speech takes more epochs to reach them.
     tuning: Literal["lora", "full"] | None = None  # None follows the run's config
 
     @property

@@ -86,6 +86,13 @@ def examples_of(
     ]
 
 
+def lengthened(recipe: TrainingSpec, examples: Sequence[Example], steps: int) -> TrainingSpec:
+    """With enough epochs for so many steps."""
+    batches = by_length([example.seconds for example in examples], recipe.batch_seconds)
+    epochs = math.ceil(steps / len(batches)) if batches else 0
+    return recipe.model_copy(update={"epochs": max(recipe.epochs, epochs)})
+
+
 @dataclass(frozen=True)
 class Trained:
     weights: Weights

@@ -31,9 +31,9 @@ def asked(monkeypatch, tmp_path):
     return invoke
 
 
-def test_compare_takes_the_papers_eleven_with_three_more(asked):
+def test_compare_takes_the_papers_eleven_with_four_more(asked):
     expected = "pretrained finetuned fedavg weighted fedprox fedlora fltac cbfl cpfl-embs"
-    expected += " cpfl-chardiv fcpfl fcpfl-plus local centralised"
+    expected += " cpfl-chardiv fcpfl fcpfl-plus local centralised alone"
     assert set(asked("compare").method_names) == set(expected.split())
     assert asked("compare", "--methods", "fedavg, local").method_names == ("fedavg", "local")
 

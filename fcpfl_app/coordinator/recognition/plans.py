@@ -51,6 +51,8 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         own, inputs.backbone, tuning, config.proximal_mu if method.proximal else 0.0
     )
     averaged = method.joins and not method.needs_single_replies
+    # A warm-up at the sites is federated, so one that trains alone must do without it.
+    does_without = not method.warms_up or (method.sharing == "site" and not inputs.own)
     return Plan(
         replace(method, tuning=tuning),
         spec,
@@ -58,7 +60,6 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         config.site_fraction if method.joins else 1.0,  # a site on its own sits no round out
         inputs.groupings,
         seeds.derive(config.seed, "repeat", repeat),
-        # A warm-up at the sites is federated, so one that trains alone must do without it.
-        config.warmup_epochs if method.sharing == "site" and not inputs.own else 0,
+        config.warmup_epochs if does_without else 0,
         server_momentum(config, inputs.backbone) if averaged else 0.0,
     )

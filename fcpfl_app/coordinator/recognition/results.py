@@ -171,7 +171,9 @@ def _prompts(outcomes: Mapping[str, Outcome], unit: int) -> dict[str, dict[str, 
 def _comparisons(outcomes: Mapping[str, Outcome], main: str, unit: int) -> dict[str, Any]:
     fuzzy = [method.name for method in (FCPFL_PLUS, FCPFL) if method.name in outcomes]
     reference = fuzzy[0] if fuzzy and main not in fuzzy else main
-    alone = next((n for n, o in outcomes.items() if o.method.sharing == "site"), None)
+    apart = [name for name, outcome in outcomes.items() if outcome.method.sharing == "site"]
+    # `local` first, which is what this has always been.
+    alone = max(apart, key=lambda name: outcomes[name].method.warms_up, default=None)
     against = {
         name: _against(outcomes, name, unit) for name in filter(None, [reference, alone, main])
     }

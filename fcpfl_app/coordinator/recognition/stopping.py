@@ -42,6 +42,7 @@ class Stopping:
     auto: bool = False
     metric: Metric = "wer"
     alone: bool = False  # each site has its own model, and goes by its own dev rows
+    start: str = "the warm-up"  # what round 0 is
 
     def judge(self, state: State, present: Collection[str]) -> Verdict:
         """A site that trains alone keeps the rounds going only while it is `present`."""
@@ -71,10 +72,10 @@ class Stopping:
             "no gain": f"{score} has stopped improving",
             "limit": f"max-rounds is {self.most}. To go on, raise it and resume",
         }.get(verdict.stopped or "", f"there is no {score} to go by")
-        kept = f"round {verdict.best.round}" if verdict.best.round else "the warm-up"
+        kept = f"round {verdict.best.round}" if verdict.best.round else self.start
         if self.alone and verdict.own_rounds:
             kept = ", ".join(f"round {n} at {site}" for site, n in verdict.own_rounds.items())
-            kept += ", and the warm-up elsewhere" * (
+            kept += f", and {self.start} elsewhere" * (
                 len(verdict.best.dev) > len(verdict.own_rounds)
             )
         return f"stopped, since {why}. Keeping {kept}."

@@ -263,6 +263,7 @@ class FcpflStrategy(Strategy):
                 best_own_round=setup.best_own_rounds.get(site),
                 seeds={n: seeds.derive(plan.seed, site, number, n) for n in shipment.networks},
                 recipe=recipe,
+                fewest_steps=plan.method.fewest_steps,
                 trains_on_all=plan.method.trains_on_all,
                 averaging=plan.method.averaging,
             )

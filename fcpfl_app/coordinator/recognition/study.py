@@ -201,9 +201,8 @@ class Study:
         if method.training not in ("federated", "pooled"):
             return Stopping(0)
         metric = languages.lead_metric(self._inputs.backbone.language)
-        return Stopping(
-            config.most_rounds, config.rounds == "auto", metric, method.sharing == "site"
-        )
+        auto, start = config.rounds == "auto", "warm-up" if method.warms_up else "pre-trained model"
+        return Stopping(config.most_rounds, auto, metric, method.sharing == "site", f"the {start}")
 
     def _fill_caches(self, plan: Plan) -> None:
         """Fill the sites' caches, so that this cost is not put down to the first method."""

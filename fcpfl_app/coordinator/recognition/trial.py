@@ -269,8 +269,9 @@ class Trial:
     def _scored_warm_up(self, warm: Checkpoints) -> State:
         """The warm-up is scored on dev once, for all the methods that start from it."""
         state, decoder = warm.state() or State(), self._decoding.chosen.decoder
+        name = self.stopping.start
         if (key := scoring_key(self.plan, decoder)) not in state.scores:
-            with self._progress.step((warm.folder, "dev"), "Scoring the warm-up on dev"):
+            with self._progress.step((warm.folder, "dev"), f"Scoring {name} on dev"):
                 found = scores.of_one_model(
                     self._cohort, self.plan, self.title, warm.weights(), "dev", [decoder]
                 )
@@ -278,7 +279,8 @@ class Trial:
             entry = Round.of(0, state.history[0].loss, dev, self._cohort.names)
             state = state.model_copy(update={"scores": state.scores | {key: entry}})
             warm.amend(state)
-        self._progress.say_once(f"Warm-up: {_outcome(state.scores[key], self.stopping.metric)}")
+        outcome = _outcome(state.scores[key], self.stopping.metric)
+        self._progress.say_once(f"{name.removeprefix('the ').capitalize()}: {outcome}")
         return state.model_copy(update={"history": [state.scores[key]], "scores": {}})
 
     def _route(self, layout: Layout, names: list[str]) -> dict[str, RouteReply]:

@@ -42,8 +42,9 @@ def remaining(
             work["site speech"] = max(work.get("site speech", 0), cost)
         warm = preparation.warm_up_store(trial.plan)
         if method.training != "none" and not warm.state():
-            work["own speech"] = own_seconds * lower
-            work[warm.folder] = own_seconds * epoch * config.warmup_epochs
+            if method.warms_up:
+                work["own speech"] = own_seconds * lower
+                work[warm.folder] = own_seconds * epoch * config.warmup_epochs
             for number in range(1, preparation.warm_up_epochs(trial.plan) * (not own_seconds) + 1):
                 work[warm.folder / "at-sites", number] = train * epoch
             work[warm.folder, "dev"] = dev * upper

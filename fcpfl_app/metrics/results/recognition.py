@@ -16,7 +16,7 @@ from fcpfl_app.metrics.results.common import (
     require,
 )
 
-PRETRAINED = "pretrained"
+PRETRAINED, ALONE, LOCAL = "pretrained", "alone", "local"
 Metric = Literal["wer", "cer"]
 Prompts = Literal["seen", "unseen"]
 Question = Literal["new patients", "these patients"]
@@ -196,8 +196,8 @@ class SiteGains(Frozen):
 
     Attributes:
         method: The method that is tested.
-        reference: What it is tested against: `local` if that was run and the method is
-            federated, and otherwise `pretrained`.
+        reference: What it is tested against: `local`, or failing that `alone`, if one was run and
+            the method is federated. Otherwise `pretrained`.
         sites: The method against the reference, on each site's own test speakers.
     """
 
@@ -383,7 +383,8 @@ class RecognitionResults(Results):
         reference: The method that the first table of `comparisons` tests the others against. It
             is FCPFL when that was run, so it can differ from `exported`.
         comparisons: `comparisons[a][b]` is method b against method a. There is a table for
-            `reference`, for `local` if it was run, and, but in older results, for `exported`.
+            `reference`, for `local` or failing that `alone`, and, but in older results, for
+            `exported`.
         site_gains: Whether each site gained, or None if `reference` is `pretrained`.
         protocol: The split and the amounts of data.
         sweep: Every value's results, or None if the run swept nothing.

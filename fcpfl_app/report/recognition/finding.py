@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.common import Conclusion
-from fcpfl_app.metrics.results.recognition import PRETRAINED
+from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED
 from fcpfl_app.report.finding import (
     OPPOSITE,
     SYNTHETIC,
@@ -79,7 +79,7 @@ def _details(results: RecognitionResults, verdicts: Mapping[str, Conclusion]) ->
             "Each hospital trained its own model, which stays at that hospital. The coordinator's "
             "model folder holds no weights."
         )
-    elif results.exported == "local":
+    elif results.exported in (ALONE, LOCAL):
         yield "Each site trained its own model, and was scored with it."
     if len(by_seed := lead.by_seed(results.methods[results.exported])) > 1:
         yield (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.common import Comparison
-from fcpfl_app.metrics.results.recognition import PRETRAINED, Decoding, Score, Stopped
+from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED, Decoding, Score, Stopped
 from fcpfl_app.report.formats import last_name, listed
 from fcpfl_app.report.recognition.lead import Lead, lead_of
 
@@ -77,10 +77,11 @@ def _rounds(results: RecognitionResults) -> Iterator[str]:
         return
     best = method.best_round
     whose = "The first seed's model" if len(method.wer_by_seed) > 1 else "The model"
-    which = f"round {best}" if best else "the warm-up"
+    start = "the pre-trained model" if results.exported == ALONE else "the warm-up"
+    which = f"round {best}" if best else start
     if method.stopped in ("fixed", "no dev"):
         yield f"{whose} is that of {which}."
-    elif results.exported == "local":
+    elif results.exported in (ALONE, LOCAL):
         yield f"Each site kept the round that did best on its dev rows. The latest is {which}."
     else:
         yield f"{whose} is that of {which}, which did best on the dev rows."

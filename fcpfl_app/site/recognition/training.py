@@ -59,9 +59,9 @@ def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -
         weights, mix = layout.for_network(by_cluster, network)
         weights = everyone if request.trains_on_all else weights
         examples = training.examples_of(runner, utterances, weights, recipe.trim_silence, mix)
-        result = training.train(
-            runner.recogniser, layout.join(parts, network), examples, recipe, seed
-        )
+        start = layout.join(parts, network)
+        longer = training.lengthened(recipe, examples, request.fewest_steps)
+        result = training.train(runner.recogniser, start, examples, longer, seed)
         trained |= layout.split(result.weights, network)
         loss, total = loss + result.loss, total + float(weights.sum())
 
