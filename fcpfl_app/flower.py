@@ -30,7 +30,16 @@ from fcpfl_app.corpus.splits import LEAVE_ONE_OUT
 __all__ = ["FcpflStrategy", "PreparedStudy", "prepare"]
 
 # The caller's own loop decides these, or the run config does.
-_NOT_HERE = ("task", "manifest", "methods", "sweep", "repeats", "rounds", "max-rounds")
+_NOT_HERE: tuple[str, ...] = (
+    "task",
+    "manifest",
+    "methods",
+    "sweep",
+    "repeats",
+    "rounds",
+    "max-rounds",
+)
+_NOT_HERE += ("personalise", "site-phrases")
 
 
 class PreparedStudy(Setup):

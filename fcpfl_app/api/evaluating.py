@@ -74,6 +74,7 @@ def evaluate(
     manifest: PathLike,
     *,
     site: str | None = None,
+    patient: str | None = None,
     config: ConfigSources = None,
     progress: ProgressCallback | None = None,
     **keys: object,
@@ -84,6 +85,7 @@ def evaluate(
         model: An exported recogniser's folder, a transformers folder or a Hugging Face name.
         manifest: A table of recordings, with their texts.
         site: Whose model to score, if the method gives each site its own.
+        patient: Whose part scores every row, in a site's own model. Without it, the site's does.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
         **keys: Any of decoder, language_model, vocabulary, language, device and cache_gb. They
@@ -103,7 +105,7 @@ def evaluate(
         if given.encoding_warning:
             report(ProgressEvent("note", f"Warning: {given.encoding_warning}"))
         check_cache()
-        saved = open_model(source, settings, site, report)
+        saved = open_model(source, settings, site, report, patient=patient)
         from fcpfl_app.recognition import evaluation  # it imports torch, so after the quick checks
 
         began = time.monotonic()

@@ -152,6 +152,7 @@ def load(
     *,
     device: str = "auto",
     site: str | None = None,
+    patient: str | None = None,
     config: ConfigSources = None,
     progress: ProgressCallback | None = None,
     **keys: object,
@@ -163,6 +164,7 @@ def load(
             transformers folder, or a Hugging Face name, which is downloaded on first use.
         device: "auto", "cpu" or "cuda".
         site: Whose recogniser to load, if the method gives each site its own.
+        patient: Whose part to use, in a site's own model. Without it, the site's part is used.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
         **keys: For a recogniser, any of decoder, language_model, vocabulary and language. They win
@@ -172,8 +174,8 @@ def load(
         The model. A recogniser can `transcribe`, and a classifier can `predict`.
 
     Raises:
-        InputError: The model is missing or not whole, `site` is needed or unknown, a setting is
-            wrong, or the device is not there.
+        InputError: The model is missing or not whole, `site` is needed or unknown, `patient` is
+            unknown, a setting is wrong, or the device is not there.
         RunError: Loading failed, for example for want of memory.
     """
     with public_call(progress) as report:
@@ -188,10 +190,12 @@ def load(
 
             if site is not None:
                 raise InputError(f"{folder} is one classifier for all sites. Leave site out.")
+            if patient is not None:
+                raise InputError(f"{folder} is one classifier for everyone. Leave patient out.")
             settings = Settings.of(source, config, keys, ("device",), "a classifier")
             return Model(folder, Predictor(folder, settings.config.device), "screening")
         settings = Settings.of(source, config, keys, USING_KEYS, "transcribing")
-        saved = open_model(source, settings, site, report)
+        saved = open_model(source, settings, site, report, patient=patient)
         from fcpfl_app.recognition.transcriber import Transcriber
 
         return Model(saved.folder, Transcriber(saved, settings.config.device), "asr")

@@ -97,22 +97,34 @@ def open_model(
     report: ProgressCallback,
     *,
     to_train: bool = False,
+    patient: str | None = None,
 ) -> SavedModel:
     """With every check that can be made before its weights are loaded."""
     config = settings.config
     if source.exported:
         model = SavedModel.exported(source.exported, site)
+        if patient is not None:
+            model = _for_patient(model, str(patient), report)
         if settings.asked.get("language", "auto") != "auto":
             model = model.speaking(config.language_code)
         model = model.decoding(_stored_decoder(model, settings))
     elif site is not None:
         raise InputError(f"{source.name} is one model for all sites. Leave site out.")
+    elif patient is not None:
+        raise InputError(f"{source.name} is one model for all patients. Leave patient out.")
     else:
         model = _stock(source.name, config, report, to_train)
     if settings.asked.get("decoder") == "beam" and not isinstance(model.backbone, CtcBackbone):
         report(ProgressEvent("note", "Whisper decodes in its own way, without a beam search."))
     memory.check(model.backbone, model.card.model.tuning if to_train else "none", config.device)
     return model
+
+
+def _for_patient(model: SavedModel, patient: str, report: ProgressCallback) -> SavedModel:
+    if not (own := model.for_patient(patient)):
+        note = "had too few rows for a part of their own, or it did not help"
+        report(ProgressEvent("note", f"{patient} {note}. The site's model is used."))
+    return own or model
 
 
 def _stock(name: str, config: Config, report: ProgressCallback, to_train: bool) -> SavedModel:

@@ -66,6 +66,14 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(part)
 
 
+def link_or_copy(source: str, target: str) -> None:
+    """For a large file that is never changed in place."""
+    try:
+        os.link(source, target)
+    except OSError:  # not every file system has links
+        shutil.copyfile(source, target)
+
+
 def write_versioned(path: Path, version: int, content: dict[str, Any]) -> None:
     document = {"format": version, **content}
     write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")

@@ -55,4 +55,5 @@ def card_of(folder: Path, kind: type[C], task: str) -> C:
         raise InputError(f"{folder / _CARD} is damaged. Restore it from a copy.") from error
 
 
-MODEL = "model"
+MODEL, OWN_MODEL = "model", "own-model"  # the second is a site's, and stays there
+NOTICE = "PATIENT-DATA.txt"

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple, get_args
 
 Owner = Literal["shared", "cluster", "site", "patient"]
 OWNERS: tuple[Owner, ...] = get_args(Owner)
+Level = Literal["site", "patient"]  # how far a model is personalised
+OwnKind = Literal[Level, "phrases"]  # what personalising can add
 
 
 class Part(NamedTuple):

@@ -49,6 +49,7 @@ def _show_recognition(results: RecognitionResults) -> None:
     before, after = results.methods["pretrained"], results.methods[name]
     labels = ["SYNTHETIC speech"] * results.synthetic + recipe.decoder_labels(results.decoder)
     speech, shown = "".join(f", {label}" for label in labels), lead.with_interval
+    helped = f". {label}" if (label := recipe.site_phrases(results)) else ""
     heard = "seen speakers" if results.protocol.seen_speaker_share else "unseen speakers"
     pairs = [(site, entry, after.sites[site]) for site, entry in before.sites.items()]
     print_table(
@@ -67,13 +68,15 @@ def _show_recognition(results: RecognitionResults) -> None:
             for method, entry in results.methods.items()
         ]
         print_table(
-            f"All methods{speech}", ["method", f"test {lead.name}", f"against {basis}"], rows
+            f"All methods{speech}{helped}",
+            ["method", f"test {lead.name}", f"against {basis}"],
+            rows,
         )
     if (table := tables.prompts(results)).records:
-        print_table(f"Seen and unseen prompts{speech}", table.columns, table.cells)
+        print_table(f"Seen and unseen prompts{speech}{helped}", table.columns, table.cells)
     if both := [[n, shown(m.greedy), shown(m)] for n, m in results.methods.items() if m.greedy]:
         header = ["method", f"greedy {lead.name}", "with the decoder"]
-        print_table(f"Without and with the decoder{speech}", header, both)
+        print_table(f"Without and with the decoder{speech}{helped}", header, both)
     if results.sweep:
         table = sweep_tables.scores(results.sweep, lead)
         synthetic = ", SYNTHETIC speech" * results.synthetic

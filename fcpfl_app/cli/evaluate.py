@@ -8,6 +8,7 @@ import typer
 
 from fcpfl_app.cli.options import (
     ConfigFile,
+    Patient,
     Recogniser,
     Settings,
     Site,
@@ -32,6 +33,7 @@ def evaluate(
     settings: Settings = None,
     vocabulary: Vocabulary = None,
     site: Site = None,
+    patient: Patient = None,
 ) -> None:
     """Score a recogniser on the test rows, or on all rows if none is marked as test."""
     from fcpfl_app import api
@@ -43,7 +45,9 @@ def evaluate(
 
     hardware.tune_memory()
     with progress.shown() as show:
-        found = api.evaluate(model, manifest, site=site, config=sources, progress=show)
+        found = api.evaluate(
+            model, manifest, site=site, patient=patient, config=sources, progress=show
+        )
     if as_json:
         print(json.dumps({"format": FORMAT, **found.model_dump(mode="json")}))
     else:

@@ -40,6 +40,9 @@ Recogniser = Annotated[
 Site = Annotated[
     str | None, typer.Option(metavar="NAME", help="Whose model, if each site has its own.")
 ]
+Patient = Annotated[
+    str | None, typer.Option(metavar="ID", help="Whose part to use, in a site's own model.")
+]
 Vocabulary = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Words or phrases to favour, one on each line.")
 ]

@@ -11,6 +11,7 @@ import typer
 from fcpfl_app.cli.options import (
     ConfigFile,
     Device,
+    Patient,
     Recogniser,
     Settings,
     Site,
@@ -31,6 +32,7 @@ def transcribe(
     ] = False,
     device: Device = "auto",
     site: Site = None,
+    patient: Patient = None,
     config: ConfigFile = None,
     settings: Settings = None,
     vocabulary: Vocabulary = None,
@@ -46,7 +48,9 @@ def transcribe(
     from fcpfl_app.speech import hardware  # it imports torch, so after the quick checks
 
     hardware.tune_memory()
-    recogniser = api.load(model, device=device, site=site, config=sources, progress=print_note)
+    recogniser = api.load(
+        model, device=device, site=site, patient=patient, config=sources, progress=print_note
+    )
     synthetic = recogniser.synthetic
     if synthetic:
         print("This model was trained on synthetic speech.", file=sys.stderr)

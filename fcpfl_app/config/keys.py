@@ -89,6 +89,8 @@ class Config(BaseModel):
     augmentation: Text
     trim_silence: Switch
     proximal_mu: Annotated[float, Field(ge=0, description="a number, 0 or more")]
+    personalise: Literal["none", "site", "patient"]
+    site_phrases: Switch
     features: Text
     clusters: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     max_clusters: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]

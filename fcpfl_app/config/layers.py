@@ -153,6 +153,8 @@ def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
     _check_keys({key: text})
     if key in ("manifest", "out", "resume", "sweep", "methods", "task", "site-manifest"):
         raise InputError(f"{key} says what to run, so it cannot be swept. Make a run for each.")
+    if key in ("personalise", "site-phrases"):
+        raise InputError(f"{key} cannot be swept. Set it, and resume the run to try another value.")
     if key == "language":
         raise InputError("language decides which words are scored, so it cannot be swept.")
     words = (*ELEVEN, "auto") if (key, text) == ("features", "each") else listed(text)
@@ -174,7 +176,9 @@ def points(config: Config, catalogue: Catalogue) -> list[tuple[Any, Config]]:
         own = {key: value, "sweep": "", "out": str(Path(config.out) / "points" / str(number))}
         if key == "method":
             own["methods"] = ""
+            if value in catalogue and not catalogue[value].takes_own_parts:
+                own |= {"personalise": "none", "site-phrases": False}
         if (key, value) == ("decoder", "greedy"):  # the files are for the other value
-            own |= {name: defaults()[name] for name in FILE_KEYS}
+            own |= {name: defaults()[name] for name in (*FILE_KEYS, "site-phrases")}
         found.append((value, resolve([config.values(), own], catalogue)))
     return found

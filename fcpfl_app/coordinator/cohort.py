@@ -15,10 +15,14 @@ from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.waves import in_waves, site_of
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.messages import POOLED, Envelope, Failure, FailureCode, Reply, Request
-from fcpfl_app.protocol.recognition import EvaluateRequest, TrainRequest
+from fcpfl_app.protocol.recognition import EvaluateRequest, PersonaliseRequest, TrainRequest
 
 _LIFETIME_SECONDS = 14 * 24 * 3600  # Flower's 12 hours are less than a long round on a CPU
-_TYPES: dict[type, str] = {TrainRequest: MessageType.TRAIN, EvaluateRequest: MessageType.EVALUATE}
+_TYPES: dict[type, str] = {
+    TrainRequest: MessageType.TRAIN,
+    PersonaliseRequest: MessageType.TRAIN,
+    EvaluateRequest: MessageType.EVALUATE,
+}
 _FAILURES: dict[FailureCode, str] = {
     "input": "its manifest, audio or node config cannot be used",
     "policy": "its policy does not allow this task or manifest",

@@ -15,6 +15,7 @@ REQUESTS: tuple[type[GreetingRequest] | type[Request], ...] = (
     recognition.RouteRequest,
     recognition.TrainRequest,
     recognition.EvaluateRequest,
+    recognition.PersonaliseRequest,
     recognition.DeliverModelRequest,
     screening.DescribeRecordingsRequest,
     screening.ExtractFeaturesRequest,

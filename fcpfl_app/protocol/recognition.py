@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fcpfl_app.base.parts import SHARED, Part
+from fcpfl_app.base.parts import SHARED, Level, OwnKind, Part
 from fcpfl_app.base.values import (
     Count,
     Items,
@@ -245,6 +245,7 @@ class EvaluateRequest(WholeModelRequest):
     split: Literal["dev", "test"]
     groupings: Items[Grouping]
     pretrained: bool = False  # the backbone as it comes, for which no part is sent
+    personalised: bool = False  # the model that the site made for this trial. Nor is one then.
     decoder: DecoderSpec = DecoderSpec()
     alternatives: list[DecoderSpec] = Field(default=[], max_length=MAX_ALTERNATIVES)
 
@@ -259,6 +260,38 @@ class EvaluateRequest(WholeModelRequest):
         return self.split == "test" and self.decoder.kind != "greedy"
 
 
+class PersonaliseReply(Reply):
+    wire_name = "Personalised"
+    discloses = (
+        "Summed errors, words and characters on dev, and whether the site kept a part of its own, "
+        "a part for any patient, and its own phrases. No part, phrase or patient's id leaves"
+    )
+
+    complete: bool = True  # False while more of the model is to come
+    kept: list[OwnKind] = Field(default=[], max_length=3)
+    dev: ErrorSums = ErrorSums()
+
+
+class PersonaliseRequest(WholeModelRequest):
+    """Asks the site to add its own parts to a model, and to keep them."""
+
+    wire_name = "Personalise"
+    reply = PersonaliseReply
+
+    level: Level
+    phrases: bool  # whether the decoder may learn those of the training rows
+    recipe: TrainingSpec
+    most_rounds: Count
+    seed: Seed
+    decoder: DecoderSpec
+
+    @model_validator(mode="after")
+    def _phrases_can_count(self) -> Self:
+        if self.phrases and self.decoder.kind != "beam":
+            raise ValueError("phrases need beam search")
+        return self
+
+
 class DeliverModelRequest(WholeModelRequest):
     """Gives the site its copy of the results and of the model."""
 
@@ -267,4 +300,5 @@ class DeliverModelRequest(WholeModelRequest):
     method: Text
     synthetic: bool
     decoder: DecoderSpec
+    personalised: bool = False  # whether the site also makes a folder of its personalised model
     results: ResultsText  # empty but in the last message

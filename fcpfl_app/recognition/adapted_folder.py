@@ -6,7 +6,7 @@ from typing import Any
 
 from fcpfl_app import __version__
 from fcpfl_app.base.files import write_atomically, write_versioned
-from fcpfl_app.base.model_folder import MODEL
+from fcpfl_app.base.model_folder import MODEL, NOTICE
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.summary import amount
@@ -17,7 +17,6 @@ from fcpfl_app.recognition.saved import SavedModel
 from fcpfl_app.speech.spec import AdaptationSpec
 
 RESULTS, FORMAT = "adaptation.json", 1
-NOTICE = "PATIENT-DATA.txt"
 _NOTICE = """\
 This folder is patient data.
 

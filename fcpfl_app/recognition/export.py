@@ -1,10 +1,17 @@
 """The exported model: a folder that needs nothing else."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import atomic_folder, content_hash, write_atomically, write_versioned
+from fcpfl_app.base.files import (
+    atomic_folder,
+    content_hash,
+    link_or_copy,
+    write_atomically,
+    write_versioned,
+)
 from fcpfl_app.base.model_folder import RECOGNISER_FORMAT, card_of, weights_path
 from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
@@ -64,10 +71,14 @@ class Card(Value):
         return Layout(router=router, owners=("cluster",)) if router.blocks else Layout()
 
 
-def export(folder: Path, card: Card, backbone: Backbone, files: Iterable[Weights]) -> None:
+def export(folder: Path, card: Card, backbone: Backbone | Path, files: Iterable[Weights]) -> None:
+    """A path is another exported model, whose copy of the backbone is shared to save space."""
     with atomic_folder(folder) as new:
         if card.slots:
-            copy_backbone(backbone, new / "backbone")
+            if isinstance(backbone, Path):
+                shutil.copytree(backbone / "backbone", new / "backbone", copy_function=link_or_copy)
+            else:
+                copy_backbone(backbone, new / "backbone")
             if digest := card.decoder.own_digest:
                 write_atomically(new / _LANGUAGE_MODEL, language_models.content(digest))
         for number, weights in enumerate(files):

@@ -5,7 +5,7 @@ clusters' has a network for each cluster. Any other has one network, in which cl
 small adapters that are mixed by membership.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -49,6 +49,20 @@ class Layout(Value):
         """The reverse of `join`."""
         base, others = adapters.unstack(weights)
         return dict(zip(self.networks[network], [base, *others], strict=True))
+
+    @property
+    def of_one_mix(self) -> "Layout":
+        """That of the network which `mixed` gives."""
+        return Layout(owners=self.owners) if self.mixes_adapters else Layout()
+
+    def mixed(self, networks: Sequence[Weights], mix: Floats) -> Weights:
+        """One network for a fixed mix of the clusters. Whole networks are averaged by it."""
+        if self.mixes_adapters:
+            return adapters.merged(networks[0], mix)
+        return {
+            name: np.average([each[name] for each in networks], 0, mix).astype(np.float32)
+            for name in networks[0]
+        }
 
     def training_weights(self, memberships: Floats) -> Floats:
         """Eq. 5, by cluster. Adapters are trained in the shares in which they will be used."""

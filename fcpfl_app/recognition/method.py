@@ -49,6 +49,11 @@ class Method:
         return self.feature == "chardiv"
 
     @property
+    def takes_own_parts(self) -> bool:
+        """Whether `personalise` applies to it, as it does to all that train at the sites."""
+        return self.training == "federated"
+
+    @property
     def joins(self) -> bool:
         """Whether sites learn from one another without pooling their speech."""
         return self.training == "federated" and self.sharing != "site"

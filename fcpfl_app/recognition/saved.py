@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fcpfl_app.base.values import Weights
 from fcpfl_app.corpus import languages
-from fcpfl_app.recognition import export
+from fcpfl_app.recognition import export, own_model
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.recognition.method import PRETRAINED
 from fcpfl_app.speech import families
@@ -40,6 +40,16 @@ class SavedModel:
     def stock(cls, backbone: Backbone, spec: ModelSpec, decoder: DecoderSpec) -> Self:
         card = export.Card.of(PRETRAINED.name, False, spec, Layout(), decoder=decoder)
         return cls(backbone.folder, card, backbone.speaking(spec.language), None)
+
+    def for_patient(self, patient: str) -> Self | None:
+        """With that patient's part. None if the site's model serves them."""
+        if (weights := own_model.patient_part(self.folder, patient)) is None:
+            return None
+        old = self.card
+        card = export.Card.of(
+            old.method, old.synthetic, old.model, old.layout.of_one_mix, decoder=old.decoder
+        )
+        return replace(self, card=card, trained=[weights])
 
     def speaking(self, language: str | None) -> Self:
         backbone = self.backbone.speaking(language)

@@ -62,6 +62,7 @@ def summary(results: RecognitionResults | ScreeningResults) -> list[str]:
     lead, notes = lead_of(results), ", ".join([speech, *decoder_labels(results.decoder)])
     scores = [
         f"{name}: test {lead.name} {lead.of(method):.3f}{notes}"
+        + ", with each site's own phrase list" * method.site_phrases
         for name, method in results.methods.items()
     ]
     return [*scores, recognition.describe(results).text]

@@ -29,6 +29,16 @@ def unstack(weights: Weights) -> tuple[Weights, list[Weights]]:
     )
 
 
+def merged(weights: Weights, mix: Floats) -> Weights:
+    """With one cluster adapter, which at a share of 1 computes what all of them do at `mix`."""
+    found = dict(weights)
+    for name, value in weights.items():
+        if name.endswith((_DOWN, _UP)):
+            scaled = value * mix[:, None, None] if name.endswith(_UP) else value
+            found[name] = scaled.reshape(1, -1, value.shape[2]).astype(np.float32)
+    return found
+
+
 def shape_of(weights: Weights) -> tuple[int, int] | None:
     """The number of cluster adapters and their rank, if there are any."""
     found = next((v.shape for k, v in weights.items() if k.endswith(_DOWN) and v.ndim == 3), None)

@@ -74,5 +74,7 @@ def test_mistakes_are_named(prepared, corpus, tmp_path):
         study.export(ArrayRecord(cut), tmp_path / "model")
     with pytest.raises(InputError, match="local averages no sites' updates"):
         prepare(grid, context, out=tmp_path, method="local")
+    with pytest.raises(InputError, match="does not take personalise"):
+        prepare(grid, context, out=tmp_path, personalise="site")
     with pytest.raises(InputError, match="does not take rounds"):
         prepare(grid, context, out=tmp_path, rounds=3)

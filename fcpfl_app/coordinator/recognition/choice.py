@@ -113,6 +113,8 @@ def _of_settings(model: stock.Stock, config: Config, catalogue: Catalogue) -> _O
     configs = [point for _, point in points(config, catalogue)]
     if not model.ctc and any(point.decoder_files for point in configs):
         return _Obstacle("takes no language-model or vocabulary", "leave those keys out")
+    if not model.ctc and any(point.site_phrases for point in configs):
+        return _Obstacle("takes no site-phrases", "leave that key out")
     names = [name for point in configs for name in point.method_names]
     if not model.ctc and (needy := [name for name in names if catalogue[name].needs_posteriors]):
         clause = f"gives no probability for each frame, which {needy[0]} needs"

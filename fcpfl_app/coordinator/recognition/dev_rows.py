@@ -21,6 +21,8 @@ def with_dev_rows(inputs: Inputs, config: Config, sweep: Sequence[Config] = ()) 
     path = Path(config.out) / _FILE
     if path.exists():
         needed = bool(read_versioned(path, _FORMAT)["dev_from_train"])
+    elif config.personalise != "none" or any(point.personalise != "none" for point in sweep):
+        needed = True
     elif sweep:
         needed = any(
             point.rounds == "auto" or (point.decoder == "beam" and point.language_model != "none")

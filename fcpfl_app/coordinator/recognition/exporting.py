@@ -1,5 +1,6 @@
 """A trial's model, written to the run folder and sent to each site."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from fcpfl_app.coordinator.recognition.model import FederatedModel, arrays_of
 from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.protocol.messages import Acknowledgement, Envelope, simulated_folder
 from fcpfl_app.protocol.recognition import DeliverModelRequest
-from fcpfl_app.recognition import export
+from fcpfl_app.recognition import export, own_model
 from fcpfl_app.recognition.own_parts import OwnParts
 from fcpfl_app.speech.backbone import Backbone
 
@@ -20,6 +21,7 @@ class Exporter:
     synthetic: bool
     backbone: Backbone
     run: Path
+    personalised: Collection[str] = ()  # the sites that have added their own parts
 
     def export(self, model: FederatedModel, folder: Path) -> None:
         setup = self.setup
@@ -34,6 +36,9 @@ class Exporter:
             self.method, self.synthetic, spec, setup.layout, by_site, setup.decoder
         )
         export.export(folder, card, self.backbone, files)
+        if setup.cohort.simulated:  # a real site does this itself, when the model is delivered
+            for site in self.personalised:
+                own_model.write(simulated_folder(self.run, site), setup.trial, folder)
 
     def _with_own_parts(self, model: FederatedModel) -> FederatedModel:
         """Simulated sites keep theirs in the run folder, which is the researcher's own."""
@@ -59,6 +64,7 @@ class Exporter:
                     method=self.method,
                     synthetic=self.synthetic,
                     decoder=setup.decoder,
+                    personalised=shipment.site in self.personalised,
                     results=results if shipment.last else "",
                 ),
                 shipment.parts,

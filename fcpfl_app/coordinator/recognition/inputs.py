@@ -52,6 +52,7 @@ def manifest_rows(
     config: Config, catalogue: Catalogue, *, simulated: bool, fold: int = 0
 ) -> list[Row]:
     """With the checks that need no backbone, so that a mistake here costs no download."""
+    _check_personalising(config, catalogue)
     groupings = groups.parse(listed(config.group_by))
     spec = split_spec(config).model_copy(update={"fold": fold})
     if simulated:
@@ -67,6 +68,24 @@ def manifest_rows(
     if pooled := [name for name in config.method_names if catalogue[name].training == "pooled"]:
         raise InputError(f"{pooled[0]} pools the sites' speech, so it runs only in simulation.")
     return rows
+
+
+def _check_personalising(config: Config, catalogue: Catalogue) -> None:
+    if config.site_phrases and config.personalise == "none":
+        raise InputError(
+            'site-phrases is one of a site\'s own parts, so set personalise to "site" or "patient".'
+        )
+    if config.site_phrases and config.decoder == "greedy":
+        raise InputError(
+            'site-phrases has no effect when decoder is "greedy", so set decoder to "beam" or '
+            "leave it out."
+        )
+    names = config.method_names
+    if config.personalise != "none" and not any(catalogue[n].takes_own_parts for n in names):
+        raise InputError(
+            f"personalise has no effect on {', '.join(names)}. Add a federated method or alone, "
+            "or leave it out."
+        )
 
 
 def load(config: Config, catalogue: Catalogue, *, simulated: bool, fold: int = 0) -> Inputs:
@@ -88,6 +107,11 @@ def load(config: Config, catalogue: Catalogue, *, simulated: bool, fold: int = 0
                 f"{method.name} needs a probability for each frame, which {config.backbone} does "
                 "not give, so choose a CTC backbone or name the methods without it."
             )
+    if config.site_phrases and not isinstance(backbone, CtcBackbone):
+        raise InputError(
+            "site-phrases has no effect on Whisper, which decodes in its own way, so choose a CTC "
+            "backbone or leave it out."
+        )
     decoder = decoder_spec(config, backbone)
     checked = usable_rows(rows, cache, backbone).or_refuse()
     checks.check_coordinator(checked)

@@ -32,6 +32,7 @@ class Outcome:
     trained_as: str  # another method's name, if the two come to the same thing
     states: Sequence[State]  # one per seed
     verdicts: Sequence[Verdict]  # likewise
+    personalised: Mapping[str, Any] | None = None  # if the sites added their own parts
 
     @property
     def sites(self) -> dict[str, list[ErrorCounts]]:
@@ -172,6 +173,7 @@ def _comparisons(outcomes: Mapping[str, Outcome], main: str, unit: int) -> dict[
     fuzzy = [method.name for method in (FCPFL_PLUS, FCPFL) if method.name in outcomes]
     reference = fuzzy[0] if fuzzy and main not in fuzzy else main
     apart = [name for name, outcome in outcomes.items() if outcome.method.sharing == "site"]
+    apart = [name for name in apart if not outcomes[name].personalised]
     # `local` first, which is what this has always been.
     alone = max(apart, key=lambda name: outcomes[name].method.warms_up, default=None)
     against = {
@@ -219,6 +221,8 @@ def _method(outcome: Outcome) -> dict[str, Any]:
         "bytes_down": sum(state.bytes_down for state in states) // len(states),
         "history": _history(states),
     }
+    if outcome.personalised:
+        entry["personalised"] = dict(outcome.personalised)
     if outcome.trained_as != outcome.method.name:
         entry["same_as"] = outcome.trained_as
     if states[0].clustering.router.blocks:

@@ -1,6 +1,6 @@
 """A study: the chosen methods on one federation, from the first checks to the exported model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,12 +9,13 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.nodes import NodeDirectory
-from fcpfl_app.coordinator.recognition import dev_rows, inputs, results, workload
+from fcpfl_app.coordinator.recognition import dev_rows, inputs, personalisation, results, workload
 from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, State
 from fcpfl_app.coordinator.recognition.decoder_choice import DecoderChoice
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.exporting import Exporter
 from fcpfl_app.coordinator.recognition.model import FederatedModel
+from fcpfl_app.coordinator.recognition.personalisation import Personalisation
 from fcpfl_app.coordinator.recognition.plans import Plan, plan_for
 from fcpfl_app.coordinator.recognition.preparation import Preparation
 from fcpfl_app.coordinator.recognition.setup import Setup
@@ -30,6 +31,15 @@ _NO_DEV = (
     "Warning: no site has dev rows, or enough training rows to set some aside. So automatic "
     "rounds stop after one, and a decoder keeps its default weights."
 )
+_NO_DEV_FOR_PARTS = (
+    "Warning: own parts are chosen on dev rows, and no site has any. So personalise changes "
+    "nothing. A new run sets dev rows aside, if a site has enough training rows."
+)
+_NO_KNOWN_PATIENT = (
+    "Warning: no test speaker has training rows, so no patient's part is tested. To test such "
+    'parts, set split-by = "utterance" or "prompt".'
+)
+Scored = Trial | Personalisation
 
 
 class Study:
@@ -62,6 +72,12 @@ class Study:
             self._prefix = f"fold {fold + 1} "
         self._main = config.main_method(catalogue)
         self._trials = self._plan_trials()
+        self._personalisations = {
+            trial: Personalisation(trial, config.personalise, config, self._cohort, self._progress)
+            for repeats in self._trials.values()
+            for trial in repeats
+            if config.personalise != "none" and trial.plan.method.takes_own_parts
+        }
         self._filled: set[str] = set()
         self._features: list[str] = []
         self._untrained_on: list[Literal["dev", "test"]] = []  # where it is still to be scored
@@ -85,11 +101,17 @@ class Study:
         self._enrolment.enrol(announce)
         if announce and self._inputs.dev_from_train and not self._enrolment.has_dev:
             self._progress.say(_NO_DEV)
+        if announce and self._personalisations and not self._enrolment.has_dev:
+            self._progress.say(_NO_DEV_FOR_PARTS)
+        heard = any(site.seen_speakers for site in data.values())
+        if announce and config.personalise == "patient" and not heard:
+            self._progress.say(_NO_KNOWN_PATIENT)
         warm_at_sites = not own and config.warmup_epochs
         if any(t.rounds or (warm_at_sites and t.plan.method.training != "none") for t in trials):
             self._enrolment.check_training_rows()
         seconds, layers = amount(own).seconds, self._inputs.backbone.layers
-        work = workload.remaining(trials, self._preparation, config, data, seconds, layers)
+        due = [each.label for each in self._personalisations.values() if not each.finished()]
+        work = workload.remaining(trials, self._preparation, config, data, seconds, layers, due)
         if self._decoding.is_open:
             self._untrained_on.append("dev")
             work["decoder"] = sum(site.splits["dev"].seconds for site in data.values())
@@ -129,21 +151,28 @@ class Study:
         """The results. `more_like_it` is how many such studies follow, for the time left."""
         distinct = list(dict.fromkeys(t for repeats in self._trials.values() for t in repeats))
         self._begin(distinct, more_like_it, announce)
-        states: dict[Trial, State] = {}
+        states: dict[Scored, State] = {}
         # The pre-trained model goes last, so that the warm-up starts the estimate of time left.
         for trial in sorted(distinct, key=lambda trial: trial.plan.method.training == "none"):
             states[trial] = trial.run(self._fill_caches)
-        states = self._on_common_sites(states)
-        self.outcomes = {
-            name: results.Outcome(
+        for trial, own in self._personalisations.items():
+            states[own] = own.run(states[trial])
+        self.outcomes = {o.method.name: o for o in self._outcomes(self._on_common_sites(states))}
+        return self.assemble(self.outcomes)
+
+    def _outcomes(self, states: Mapping[Scored, State]) -> Iterator[results.Outcome]:
+        for name, repeats in self._trials.items():
+            outcome = results.Outcome(
                 self._catalogue[name],
                 repeats[0].plan.method.name,
                 [states[trial] for trial in repeats],
                 [trial.verdict(states[trial]) for trial in repeats],
             )
-            for name, repeats in self._trials.items()
-        }
-        return self.assemble(self.outcomes)
+            yield outcome
+            if repeats[0] in self._personalisations:
+                own = [self._personalisations[trial] for trial in repeats]
+                scored = [states[each] for each in own]
+                yield personalisation.outcome(outcome, own, scored, self._config.site_phrases)
 
     def assemble(self, outcomes: Mapping[str, results.Outcome]) -> dict[str, Any]:
         found = results.assemble(
@@ -157,7 +186,7 @@ class Study:
         )
         return found | {"synthetic": self._enrolment.synthetic}
 
-    def _on_common_sites(self, states: dict[Trial, State]) -> dict[Trial, State]:
+    def _on_common_sites(self, states: dict[Scored, State]) -> dict[Scored, State]:
         """Methods are compared on the same speakers, so a site that missed one is in none."""
         tests = {trial: state.test or {} for trial, state in states.items()}
         common = [s for s in self._cohort.names if all(s in test for test in tests.values())]
@@ -226,7 +255,9 @@ class Study:
 
     def _exporter(self, setup: Setup) -> Exporter:
         synthetic, backbone = self._enrolment.synthetic, self._inputs.backbone
-        return Exporter(setup, self._main, synthetic, backbone, self._progress.folder)
+        own = self._personalisations.get(self._trials[self._main][0])
+        sites = list(own.replies) if own else []
+        return Exporter(setup, self._main, synthetic, backbone, self._progress.folder, sites)
 
     def _exported(self) -> tuple[Exporter, FederatedModel]:
         """The main method's model, from its first seed."""

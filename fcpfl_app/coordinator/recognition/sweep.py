@@ -70,6 +70,7 @@ def run(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> tuple[Stu
             if name != PRETRAINED.name or name == found["exported"]
         }
         helped = Decoding.model_validate(found["decoder"]).phrase_list
+        helped = helped or found["config"]["site-phrases"]
         entries.append({"value": value, "methods": methods, "phrase_list": helped})
         finished.append(_Point(value, study, found))
     if not finished:

@@ -10,6 +10,7 @@ from fcpfl_app.protocol.recognition import DescribeDataReply
 
 # Rough costs, relative to a pass through all the transformer's layers.
 _CONVOLUTIONS, _TRAINING, _TRIMMED, _FUZZY = 1.0, 2.4, 0.85, 4 / 3
+_OWN_ROUNDS = 4  # a guess at how many an own part takes
 _SPLITS: tuple[Split, ...] = ("train", "dev", "test")
 
 
@@ -20,7 +21,9 @@ def remaining(
     data: Mapping[str, DescribeDataReply],
     own_seconds: float,
     layers: int,
+    to_personalise: Sequence[str],
 ) -> dict[Hashable, float]:
+    """`to_personalise` holds the labels of the personalised methods that are still to be made."""
     train, dev, test = (sum(c.splits[s].seconds for c in data.values()) for s in _SPLITS)
     upper = 1 - config.frozen_layers / layers
     lower = _CONVOLUTIONS + 1 - upper
@@ -58,6 +61,9 @@ def remaining(
             heard = train * config.site_fraction * epochs * spread * copies
             work[trial.label, "train", number] = heard * epoch
             work[trial.label, "dev", number] = dev * upper * spread
+    fits = (1 + (config.personalise == "patient")) * min(config.max_rounds, _OWN_ROUNDS)
+    for label in to_personalise:
+        work[label], work[label, "test"] = fits * (train * epoch + 2 * dev * upper), test * upper
     return work
 
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from fcpfl_app.base.parts import Level, OwnKind
 from fcpfl_app.metrics.results.common import (
     Comparison,
     ConfigValue,
@@ -134,6 +135,24 @@ class ClusteringResults(Frozen):
     selection: Mapping[str, FeatureEvidence]
 
 
+class Personalised(Frozen):
+    """What the sites added to a method's model. The parts themselves never left them.
+
+    Attributes:
+        method: The method that they were added to.
+        level: "site" for a part for each site, and "patient" for its patients' parts too.
+        site_phrases: Whether each site's decoder could learn the phrases of its training rows.
+            If so, every figure of this method counts as having used a phrase list.
+        kept: For each site and the first seed, what did no harm on dev and so was used: its
+            "site" part, a part for any "patient", and its "phrases".
+    """
+
+    method: str
+    level: Level
+    site_phrases: bool
+    kept: Mapping[str, tuple[OwnKind, ...]]
+
+
 class MethodResults(Score):
     """One method: its `Score` over all sites, and these additions.
 
@@ -165,6 +184,8 @@ class MethodResults(Score):
             kind without utterances is absent. Empty in older results, and if every site withheld
             them. A real site knows only its own training rows.
         prompt_gains: The paired test of each of those against that of `pretrained`.
+        personalised: For `NAME+site` and `NAME+patient`, what the sites added. Otherwise None.
+            Such a method's rounds are NAME's, and its time and traffic include NAME's.
     """
 
     wer: float
@@ -189,6 +210,12 @@ class MethodResults(Score):
     stopped: Stopped | None = None
     prompts: Mapping[Prompts, Score] = {}
     prompt_gains: Mapping[Prompts, Comparison] = {}
+    personalised: Personalised | None = None
+
+    @property
+    def site_phrases(self) -> bool:
+        """Whether the sites' own phrase lists may have helped its figures."""
+        return self.personalised is not None and self.personalised.site_phrases
 
 
 class SiteGains(Frozen):

@@ -25,6 +25,7 @@ def describe(results: RecognitionResults) -> Finding:
         _headline(results, verdicts),
         paragraphs(
             list(_details(results, verdicts)),
+            list(recipe.own_parts(results)),
             list(_questions(results)),
             list(_prompts(results)),
             list(recipe.gains(results)),
@@ -67,10 +68,14 @@ def _details(results: RecognitionResults, verdicts: Mapping[str, Conclusion]) ->
     lead = lead_of(results)
     if results.exported != PRETRAINED and PRETRAINED not in verdicts:
         yield "That difference was not tested, so it may be chance. Resume the run to test it."
-    if len(results.methods) > 2 or results.exported == PRETRAINED:
+    if (
+        sum(not method.personalised for method in results.methods.values()) > 2
+        or results.exported == PRETRAINED
+    ):
         yield f"{results.exported} is the exported method."
+    others = (name for name in verdicts if not results.methods[name].personalised)
     yield from verdict_sentences(
-        {name: verdict for name, verdict in verdicts.items() if name != PRETRAINED},
+        {name: verdicts[name] for name in others if name != PRETRAINED},
         better="It made clearly fewer errors than {}.",
         worse="It made clearly more errors than {}.",
     )
@@ -145,6 +150,11 @@ def _cautions(results: RecognitionResults) -> Iterator[str]:
     if results.synthetic:
         yield SYNTHETIC
     yield from recipe.decoder_cautions(results.decoder)
+    if recipe.site_phrases(results):
+        yield (
+            "A site's own phrases help only where the same things are said again. For other "
+            "sentences, go by the scores on unseen prompts."
+        )
     if protocol.seen_speaker_share:
         yield "Test speakers were also heard in training, so expect more errors on new people."
     if protocol.seen_text_share > 0.2:

@@ -1,6 +1,6 @@
 """How a model came about, in sentences: its backbone, its decoder and its rounds."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.common import Comparison
@@ -46,6 +46,37 @@ def phrase_list(decoder: Decoding | None) -> str:
     """The same as a sentence, for a table or a chart. Empty if there was none."""
     labels = decoder_labels(decoder)
     return f"These figures used a phrase list: the decoder worked {listed(labels)}." * bool(labels)
+
+
+def site_phrases(results: RecognitionResults, among: Collection[object] | None = None) -> str:
+    """Likewise for the methods, or those `among` some, that had the sites' own phrases."""
+    shown = results.methods if among is None else among
+    names = [name for name, m in results.methods.items() if m.site_phrases and name in shown]
+    text = f"The figures of {listed(names)} used a phrase list: each site's own training phrases."
+    return text * bool(names)
+
+
+def own_parts(results: RecognitionResults) -> Iterator[str]:
+    """What personalising did for the exported method."""
+    lead, base = lead_of(results), results.exported
+    for name, method in results.methods.items():
+        if not (own := method.personalised) or own.method != base:
+            continue
+        test = results.comparisons[base][name]
+        yield (
+            f"With each {own.level}'s own part{' and a phrase list' * own.site_phrases} ({name}), "
+            f"the model went {change(lead, results.methods[base], method, test, with_unit=True)}"
+        )
+        yield "Those parts stay at each site, and are not in the exported model."
+        if idle := [site for site, kept in own.kept.items() if not kept]:
+            yield f"Nothing helped on the dev rows of {listed(idle)}, so nothing was added there."
+        if own.level == "patient" and not any("patient" in kept for kept in own.kept.values()):
+            yield (
+                "No patient got a part of their own. That takes enough training and dev rows of "
+                "the same patient, and a gain on those dev rows."
+            )
+    if label := site_phrases(results):
+        yield label
 
 
 def decoder_cautions(decoder: Decoding | None) -> Iterator[str]:

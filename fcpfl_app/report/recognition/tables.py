@@ -34,10 +34,16 @@ def every_table(results: RecognitionResults) -> Iterator[Table]:
 
 def _labelled(table: Table, results: RecognitionResults) -> Table:
     """A table gets copied without its page, so each says itself whether a phrase list helped."""
-    label = recipe.phrase_list(results.decoder)
+    general = recipe.phrase_list(results.decoder)
+    names = [(record.get("method"), record.get("reference")) for record in table.records]
+    own = recipe.site_phrases(results, {name for pair in names for name in pair})
+    label = f"{general} {own}".strip()
     if label and table.name in ("decoders", "gains"):
         label += " Greedy decoding uses none."
-    records = [{**record, "phrase_list": bool(label)} for record in table.records]
+    records = [
+        {**record, "phrase_list": bool(general or recipe.site_phrases(results, pair))}
+        for record, pair in zip(table.records, names, strict=True)
+    ]
     return replace(table, records=records, label=label)
 
 
@@ -247,7 +253,7 @@ def _cost(results: RecognitionResults) -> Table:
         {"method": name, "seconds": m.seconds}
         | ({"mb_up": m.bytes_up / 1e6, "mb_down": m.bytes_down / 1e6} if m.federated else {})
         for name, m in results.methods.items()
-        if m.history and not m.same_as
+        if (m.history or m.personalised) and not m.same_as
     ]
     columns = {
         "Method": field("method"),

@@ -40,6 +40,11 @@ class SiteData(SiteRows):
     def _hashed(self) -> list[Utterance]:
         return [utterance for part in self.splits.values() for utterance in part]
 
+    @property
+    def held_out_texts(self) -> list[str]:
+        """A language model that had read these answers would flatter the score."""
+        return [u.row.text for u in self.own.usable if u.row.split in ("dev", "test")]
+
     def groups(self, grouping: Grouping) -> dict[str, list[int]] | None:
         """The test utterances' indices by group, or None if the grouping is withheld."""
         return self._parted(grouping.of) if self.node.allows(grouping) else None

@@ -14,18 +14,20 @@ from fcpfl_app.protocol.recognition import (
     DescribeDataReply,
     DescribeDataRequest,
     EvaluateRequest,
+    PersonaliseRequest,
     PrepareRequest,
     RecognitionRequest,
     RouteRequest,
     TrainRequest,
 )
-from fcpfl_app.recognition import export
+from fcpfl_app.recognition import export, own_model
 from fcpfl_app.site import copies
 from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import Node
 from fcpfl_app.site.recognition import language_model, models, training
 from fcpfl_app.site.recognition.data import SiteData
 from fcpfl_app.site.recognition.loaded import runner_for
+from fcpfl_app.site.recognition.personalising import personalise
 from fcpfl_app.site.recognition.scoring import score
 from fcpfl_app.speech import hardware
 
@@ -44,6 +46,8 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
             return training.train(request, data, runner_for(spec, data), parts)
         case EvaluateRequest():
             return Draft(score(request, data, parts))
+        case PersonaliseRequest():
+            return Draft(personalise(request, data, parts))
         case DeliverModelRequest():
             _keep_copy(request, data, parts)
         case _:
@@ -90,3 +94,5 @@ def _keep_copy(request: DeliverModelRequest, data: SiteData, parts: Parts) -> No
         export.export(folder / MODEL, card, data.backbone, files)
         shutil.rmtree(incoming)
         copies.keep_results(folder, request.results)
+        if request.personalised:
+            own_model.write(folder, request.trial, folder / MODEL)

@@ -6,11 +6,16 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import ModelRequest, WholeModelRequest
 from fcpfl_app.recognition.own_parts import OwnParts
+from fcpfl_app.recognition.personal_store import PersonalStore
 from fcpfl_app.site.recognition.data import SiteData
 
 
 def own_store(request: ModelRequest, data: SiteData) -> OwnParts:
     return OwnParts(data.node.folder_for(request), request.trial)
+
+
+def personal_store(request: ModelRequest, data: SiteData) -> PersonalStore:
+    return PersonalStore(data.node.folder_for(request), request.trial)
 
 
 def with_own(request: ModelRequest, data: SiteData, parts: Parts) -> Parts:

@@ -11,7 +11,7 @@ from fcpfl_app.features.first_pass import first_pass, first_posteriors
 from fcpfl_app.metrics.counts import ErrorCounts, tally
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import ErrorSums, EvaluateReply, EvaluateRequest
-from fcpfl_app.recognition import scoring
+from fcpfl_app.recognition import personalisation, scoring
 from fcpfl_app.recognition.decoder_set import DecoderSet
 from fcpfl_app.recognition.fusion import Transcription
 from fcpfl_app.site import copies
@@ -30,11 +30,16 @@ def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateRep
     if not (utterances := data.splits[request.split]):
         return EvaluateReply(site=request.site, complete=request.last)
     runner = runner_for(request.spec.model, data)
-    specs = [request.decoder, *request.alternatives, *[DecoderSpec()] * request.wants_greedy]
-    # A language model that had read the answers would flatter the score.
-    held_out = [u.row.text for u in data.own.usable if u.row.split in ("dev", "test")]
+    store, held_out = models.personal_store(request, data), data.held_out_texts
+    index = store.index() if request.personalised else None
+    first = index.decoder if index else request.decoder
+    specs = [first, *request.alternatives, *[DecoderSpec()] * request.wants_greedy]
     decoders = DecoderSet([build_decoder(s, data.backbone, held_out=held_out) for s in specs])
-    if request.pretrained:
+    if index:
+        texts = personalisation.transcribe(
+            store, index, runner, request.layout, utterances, decoders
+        )
+    elif request.pretrained:
         texts = _pretrained_texts(runner, [u.clip for u in utterances], decoders)
     else:
         transcription = _transcribe(request, data, runner, parts, decoders)
@@ -52,10 +57,11 @@ def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateRep
             total=total.model_copy(update={"within": None}),  # nothing on dev needs it
             alternatives=[ErrorSums.total([own]) for own in counts],
         )
-    copies.keep_transcripts(data.node.folder_for(request), request.trial, utterances, scored)
+    label = f"{request.trial}.{index.level}" if index else request.trial
+    copies.keep_transcripts(data.node.folder_for(request), label, utterances, scored)
 
     def of(indices: Sequence[int]) -> ErrorCounts:
-        return tally([scored[index] for index in indices], secret)
+        return tally([scored[at] for at in indices], secret)
 
     return EvaluateReply(
         site=request.site,

@@ -1,0 +1,61 @@
+"""A site's personalised model, as a folder that `transcribe` takes. It stays at the site."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.files import atomic_folder, read_versioned, write_versioned
+from fcpfl_app.base.model_folder import OWN_MODEL
+from fcpfl_app.base.parts import Part
+from fcpfl_app.base.values import Natural, Value, Weights
+from fcpfl_app.base.weights import read_weights, write_weights
+from fcpfl_app.recognition import export
+from fcpfl_app.recognition.personal_store import SITE, PersonalStore, write_notice
+
+_PATIENTS, _FORMAT = "patients.json", 1
+
+
+class _Patients(Value):
+    patients: dict[str, Natural | None]
+
+
+def _path(folder: Path, number: int) -> Path:
+    return folder / f"{Part('patient', number)}.safetensors"
+
+
+def write(site_folder: Path, trial: str, exported: Path) -> None:
+    """`exported` is the folder of the model that the parts were added to."""
+    store, base = PersonalStore(site_folder, trial), export.read_card(exported)
+    index = store.index()
+    name = f"{base.method}+{index.level}"
+    card = export.Card.of(name, base.synthetic, base.model, base.layout, decoder=index.decoder)
+    with atomic_folder(site_folder / OWN_MODEL) as new:
+        export.export(new, card, exported, store.networks(SITE))
+        write_notice(new)
+        if index.level == "patient":
+            write_versioned(new / _PATIENTS, _FORMAT, {"patients": index.patients})
+        for number in index.patients.values():
+            if number is not None:
+                write_weights(_path(new, number), *store.networks(Part("patient", number)))
+
+
+def patient_part(folder: Path, patient: str) -> Weights | None:
+    """None for a patient whom the model knows, and serves with the site's part."""
+    if not (path := folder / _PATIENTS).exists():
+        raise InputError(
+            f"{folder} has no parts for single patients. Leave --patient out, or give a site's "
+            f'{OWN_MODEL} folder from a run with personalise = "patient".'
+        )
+    try:
+        known = _Patients.model_validate(read_versioned(path, _FORMAT)).patients
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged. Restore it from a copy.") from error
+    # No nearest id is offered: that of P12 would be another person's.
+    if patient not in known:
+        raise InputError(
+            f"{folder} was not trained on a patient {patient!r}. Give an id that {path} lists, "
+            "or leave --patient out for a new patient, who then gets the site's model."
+        )
+    number = known[patient]
+    return None if number is None else read_weights(_path(folder, number))
