@@ -9,7 +9,7 @@ from rich.text import Text
 
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
 from fcpfl_app.report import recognition, screening
-from fcpfl_app.report.recognition import recipe, sweep_tables, tables
+from fcpfl_app.report.recognition import joining, recipe, sweep_tables, tables
 from fcpfl_app.report.recognition.lead import lead_of
 from fcpfl_app.report.screening import tables as screening_tables
 
@@ -71,6 +71,17 @@ def _show_recognition(results: RecognitionResults) -> None:
             f"All methods{speech}{helped}",
             ["method", f"test {lead.name}", f"against {basis}"],
             rows,
+        )
+    if gains := results.joining:
+        names = ("pretrained", gains.reference, gains.method)
+        print_table(
+            f"Did each hospital gain by joining? Test {lead.name}{speech}{helped}",
+            ["site", "untrained", *names[1:], "Is the difference clear?"],
+            [
+                [site, *(f"{lead.of(results.methods[n].sites[site]):.3f}" for n in names)]
+                + [joining.answer(lead, test)]
+                for site, test in gains.sites.items()
+            ],
         )
     if (table := tables.prompts(results)).records:
         print_table(f"Seen and unseen prompts{speech}{helped}", table.columns, table.cells)

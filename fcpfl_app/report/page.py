@@ -9,6 +9,7 @@ from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
 from fcpfl_app.report import recognition, screening, shared_tables
 from fcpfl_app.report.formats import listed, percent
 from fcpfl_app.report.recognition import charts as recognition_charts
+from fcpfl_app.report.recognition import joining
 from fcpfl_app.report.recognition.cluster_tables import profiled
 from fcpfl_app.report.recognition.lead import lead_of
 from fcpfl_app.report.recognition.recipe import (
@@ -31,7 +32,7 @@ _TEMPLATES.filters.update(
     listed=listed, percent=percent, profiled=profiled, decoder_name=decoder_name
 )
 _TEMPLATES.globals.update(
-    lead_of=lead_of, phrase_list=phrase_list, built_in_licence=BUILT_IN_LICENCE
+    joining=joining, lead_of=lead_of, phrase_list=phrase_list, built_in_licence=BUILT_IN_LICENCE
 )
 
 

@@ -14,6 +14,7 @@ from fcpfl_app.report.formats import NOTHING, percent, points
 Record = Mapping[str, Any]  # one row, as the CSV file has it
 Column = Callable[[Record], str]
 _OF_A_TEST = ("ci95", "p", "p_adjusted", "conclusion")
+_PHONE_LETTERS = 38  # that fit across a phone, with one for each gap between columns
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Table:
     @property
     def cells(self) -> list[list[str]]:
         return [[show(record) for show in self.columns.values()] for record in self.records]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is too wide for a phone even when wrapped. Its rows are then stacked."""
+        columns = zip(self.columns, *self.cells, strict=True)
+        words = (" ".join(column).split() for column in columns)
+        return sum(1 + max(map(len, own), default=0) for own in words) > _PHONE_LETTERS
 
     def csv(self) -> str:
         flat = [_flatten(record) for record in self.records]

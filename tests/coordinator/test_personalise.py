@@ -192,6 +192,8 @@ def test_a_blend_and_alone_take_own_parts_and_a_mix_is_exact(study, patients, tm
     found = study(write_manifest(tmp_path / "m.csv", rows), **keys, min_sites=1)
     methods = found.results["methods"]
     assert {name for name in methods if "+" in name} == {"fcpfl-plus+patient", "alone+patient"}
+    joining = found.results["joining"]
+    assert (joining["method"], joining["reference"]) == ("fcpfl-plus+patient", "alone+patient")
     for name in ("fcpfl-plus", "alone"):
         assert methods[f"{name}+patient"]["dev_wer"] <= methods[name]["dev_wer"]
     own = load(own_model(found, "north"), patient="secretlow")

@@ -75,6 +75,26 @@ def test_the_page_shows_the_results_and_names_stay_text(compared, visit):
         assert page.locator(f"#{name} tbody tr").count() == len(table(compared, name)) > 0
 
 
+def clipped(page):
+    """The tables that would have to be scrolled, or whose text runs out of its cell."""
+    script = "all => all.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.innerText)"
+    return page.locator(".scroll, th, td, p, h1, h2, h3").evaluate_all(script)
+
+
+def test_the_page_opens_with_each_hospitals_table(compared, visit):
+    page, methods = visit(compared.folder, 390), compared.results["methods"]
+    assert page.locator("h2").first.inner_text() == "Did each hospital gain by joining?"
+    for number, site in enumerate(sorted(NAMES.values())):
+        assert page.locator("h3").nth(number).inner_text() == site
+        *scores, answer = page.locator("table").nth(number).locator("td").all_inner_texts()
+        rates = [methods[name]["sites"][site]["wer"] for name in ("pretrained", "alone", "fcpfl")]
+        assert [cell.split()[0] for cell in scores] == [f"{100 * rate:.1f}" for rate in rates]
+        assert answer.startswith("There is too little data")  # with two speakers
+        gap = compared.results["joining"]["sites"][site]["difference"]
+        assert gap == pytest.approx(rates[2] - rates[1])
+    assert clipped(page) == []
+
+
 def test_the_page_fits_a_phone_and_a_sheet_of_paper(compared, visit):
     for width, media in ((360, "screen"), (700, "print")):
         page = visit(compared.folder, width)
@@ -87,6 +107,7 @@ def test_a_screening_report_has_table_3_and_keeps_names_as_text(screen, voices, 
     run = screen(write_manifest(tmp_path / "m.csv", rows), models="mlp")
     page = visit(run.folder, 360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert clipped(page) == []
     assert page.locator("b, i, script").count() == 0
     shown = page.locator("#macro-f1 tbody tr td:nth-child(4)").all_inner_texts()
     overall = [*run.results["overall"], *run.results["baselines_overall"].values()]
@@ -122,7 +143,8 @@ def test_report_rebuilds_the_same_page_from_results_alone(compared, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_kind_of_sweep_gets_its_figure(study, visit, keys, words):
-    page = visit(study(rounds=1, **keys).folder)
+    page = visit(study(rounds=1, **keys).folder, 390)
+    assert clipped(page) == []
     assert words in page.locator("figure svg").first.text_content()
     assert page.locator("#stability").count() == 1
 

@@ -19,6 +19,7 @@ from fcpfl_app.metrics import intervals
 from fcpfl_app.metrics.comparisons import family
 from fcpfl_app.metrics.counts import ErrorCounts, pool
 from fcpfl_app.metrics.intervals import describe
+from fcpfl_app.metrics.results.recognition import ALONE
 from fcpfl_app.protocol.recognition import DescribeDataReply
 from fcpfl_app.recognition.method import FCPFL, FCPFL_PLUS, PRETRAINED, Method
 
@@ -106,6 +107,7 @@ def assemble(
         "kept_at_sites": main if stays else None,
         "methods": methods,
         **_comparisons(outcomes, main, unit),
+        "joining": _joining(outcomes, main, config.personalise, unit),
         "language": language,
         "lead_metric": metric,
         "decoder": _decoder(chosen),
@@ -182,10 +184,27 @@ def _comparisons(outcomes: Mapping[str, Outcome], main: str, unit: int) -> dict[
     gains = None
     if reference != PRETRAINED.name:
         basis = alone if alone and outcomes[reference].method.joins else PRETRAINED.name
-        ours, theirs = outcomes[reference].sites, outcomes[basis].sites
-        sites = family({site: (ours[site], theirs[site]) for site in ours}, unit)
-        gains = {"method": reference, "reference": basis, "sites": sites}
+        gains = _site_gains(outcomes, reference, basis, unit)
     return {"reference": reference, "comparisons": against, "site_gains": gains}
+
+
+def _site_gains(
+    outcomes: Mapping[str, Outcome], method: str, reference: str, unit: int
+) -> dict[str, Any]:
+    ours, theirs = outcomes[method].sites, outcomes[reference].sites
+    sites = family({site: (ours[site], theirs[site]) for site in ours}, unit)
+    return {"method": method, "reference": reference, "sites": sites}
+
+
+def _joining(
+    outcomes: Mapping[str, Outcome], main: str, personalise: str, unit: int
+) -> dict[str, Any] | None:
+    """The joined method is never picked by its test score, which would favour joining."""
+    joined = next((name for name in (main, *outcomes) if outcomes[name].method.joins), None)
+    if joined is None or ALONE not in outcomes:
+        return None
+    own = "" if personalise == "none" else f"+{personalise}"
+    return _site_gains(outcomes, joined + own, ALONE + own, unit)
 
 
 def _against(outcomes: Mapping[str, Outcome], reference: str, unit: int) -> dict[str, Any]:

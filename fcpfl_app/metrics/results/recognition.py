@@ -223,8 +223,8 @@ class SiteGains(Frozen):
 
     Attributes:
         method: The method that is tested.
-        reference: What it is tested against: `local`, or failing that `alone`, if one was run and
-            the method is federated. Otherwise `pretrained`.
+        reference: What it is tested against. In `site_gains` that is `local`, or failing that
+            `alone`, if one was run and the method is federated, and otherwise `pretrained`.
         sites: The method against the reference, on each site's own test speakers.
     """
 
@@ -413,6 +413,8 @@ class RecognitionResults(Results):
             `reference`, for `local` or failing that `alone`, and, but in older results, for
             `exported`.
         site_gains: Whether each site gained, or None if `reference` is `pretrained`.
+        joining: The exported method, or else the first federated one, against `alone` at each
+            site, both with any personalisation. None unless both were run.
         protocol: The split and the amounts of data.
         sweep: Every value's results, or None if the run swept nothing.
         backbone: The pre-trained model, and why it was taken. None in older results.
@@ -440,16 +442,18 @@ class RecognitionResults(Results):
     lead_metric: Metric = "wer"
     decoder: Decoding | None = None
     lead_question: Question = "new patients"
+    joining: SiteGains | None = None
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
         compared = [name for key, table in self.comparisons.items() for name in (key, *table)]
-        gains = [self.site_gains.method, self.site_gains.reference] if self.site_gains else []
+        by_site = [table for table in (self.site_gains, self.joining) if table]
+        gains = [name for table in by_site for name in (table.method, table.reference)]
         require([PRETRAINED, self.exported, *compared, *gains], self.methods, "methods")
         require([self.reference], self.comparisons, "comparisons")
         require(["backbone", "repeats"], self.config, "config")
         first = self.methods[PRETRAINED]
-        sites = [*first.sites, *(self.site_gains.sites if self.site_gains else [])]
+        sites = [*first.sites, *(site for table in by_site for site in table.sites)]
         for name, method in self.methods.items():
             require(sites, method.sites, f"methods.{name}.sites")
             for column, groups in first.groups.items():

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fcpfl_app.metrics.results.recognition import PRETRAINED, RecognitionResults, SiteGains
+from fcpfl_app.metrics.results.recognition import ALONE, PRETRAINED, RecognitionResults, SiteGains
 from fcpfl_app.report.formats import percent
-from fcpfl_app.report.recognition import cluster_tables, recipe, sweep_tables
+from fcpfl_app.report.recognition import cluster_tables, joining, recipe, sweep_tables
 from fcpfl_app.report.recognition.lead import LEADS, lead_of
 from fcpfl_app.report.table import Column, Record, Table, as_record, field
 
@@ -14,14 +14,16 @@ def every_table(results: RecognitionResults) -> Iterator[Table]:
     """The tables that these results allow. The template places each by its name."""
     if results.sweep:
         yield from sweep_tables.every_table(results.sweep, lead_of(results))
+    gains = results.site_gains
     scores = [
+        *joining.every_table(results),
         _methods(results),
         _questions(results),
         prompts(results),
         decoders(results),
         _gains(results),
         *(_against(results, name) for name in results.comparisons),
-        *([_site_gains(results, results.site_gains)] if results.site_gains else []),
+        *([_site_gains(results, gains)] if gains and gains.reference != ALONE else []),
         _sites(results),
         _groups(results),
         _rounds(results),
