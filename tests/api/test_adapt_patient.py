@@ -1,6 +1,7 @@
 """Adapting to one patient, who sings the tones too high."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,6 +71,15 @@ def test_the_curve_runs_from_no_speech_to_all(patient, done):
     assert curve[0]["wer"] == stored["before"]["wer"]
     assert curve[-1]["wer"] == stored["patient"]["phrases"]["without"]["wer"]
     assert "Would more recordings help?" in printed
+
+
+@pytest.mark.usefixtures("short_rounds")
+def test_less_speech_may_train_for_longer_than_all_of_it_did(tiny, patient, tmp_path, monkeypatch):
+    fit, said = fitting.Fitter.fit, []
+    monkeypatch.setattr(fitting.Fitter, "fit", lambda *given: replace(fit(*given), round=1))
+    keys = {"max_rounds": 2, "decoder": "greedy", "progress": said.append}
+    adapt(tiny, patient, out=tmp_path / "new", config=KEYS, **keys)
+    assert "  Round 2: training on 7 utterances" in map(str, said)
 
 
 def test_phrases_come_from_training_rows_and_repeated_texts_are_scored_apart(patient, done):

@@ -77,9 +77,7 @@ def adapt(
 
         points, outlook = [_point([], before)], "unknown"
         if fit.round and extras.curve:
-            # No smaller set gets more rounds than the whole one needed, which bounds the cost.
-            limit = replace(rounds, most=fit.round)
-            more, outlook = _curve(fitter, split, (fit, on_test[0]), limit, say)
+            more, outlook = _curve(fitter, split, (fit, on_test[0]), rounds, say)
             points += more
 
         final, used = phrased if use_phrases else model, vars(split)
@@ -145,7 +143,8 @@ def _curve(
 ) -> tuple[list[dict[str, Any]], str]:
     """The score with less speech and with all of it, and whether more would help.
 
-    Each smaller set chooses its round as the whole one did, or the choice would pass for a gain.
+    Each smaller set stops and chooses its round by the whole one's rule. Otherwise longer training,
+    or a wider choice, would pass for a gain from more speech.
     """
     points = []
     for part in held_back.smaller_sets(split.train, fitter.spec.seed):
