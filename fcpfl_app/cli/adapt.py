@@ -100,14 +100,19 @@ def _show(results: "AdaptationResults") -> None:
     before, change, usage = results.before, results.comparison, results.clusters
     speech = ", SYNTHETIC speech" if results.synthetic else ""
     print(
-        f"Test {lead.name} with 95% intervals (unseen speakers: {before.speakers}, "
-        f"words: {before.words}{speech})"
+        f"Test {lead.name} with 95% intervals for new patients "
+        f"(unseen speakers: {before.speakers}, words: {before.words}{speech})"
     )
     for name, score in (("before", before), ("after", results.after)):
         print(f"  {name:6}  {_estimate(lead.of(score), lead.interval(score))}")
     why = f" (a verdict needs {FEWEST_SPEAKERS} test speakers)" if change.p is None else ""
     print(f"  change  {_estimate(change.difference, change.ci95, '+')}: {change.conclusion}{why}")
-    print(f"Both scores are from {recipe.decoder_name(results.decoder)}.")
+    for kind, part in results.prompts.items():
+        print(
+            f"On prompts {kind} in the train rows (utterances: {part.before.utterances}), it went "
+            f"from {lead.of(part.before):.3f} to {lead.of(part.after):.3f}."
+        )
+    print(f"All scores are from {recipe.decoder_name(results.decoder)}.")
     print(
         f"The model is that of round {results.best_round}.",
         recipe.why_stopped(results.stopped, lead),

@@ -17,7 +17,7 @@ from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import resampling_secret
 from fcpfl_app.corpus.usable import CheckedRows
 from fcpfl_app.metrics.comparisons import family
-from fcpfl_app.metrics.counts import ErrorCounts, tally
+from fcpfl_app.metrics.counts import ErrorCounts, Scored, tally
 from fcpfl_app.metrics.intervals import UNITS, describe
 from fcpfl_app.recognition import adapted_folder, evaluation, local_rounds
 from fcpfl_app.recognition.local_rounds import Networks, Rounds, Say
@@ -51,33 +51,36 @@ def adapt(
     recogniser, before = model.load(spec.device)
     runner = Runner(recogniser, cache)
 
-    def score(networks: Networks, utterances: Sequence[Utterance]) -> ErrorCounts:
-        (scored,) = evaluation.transcribe_all(runner, layout, networks, utterances, [decoder])
-        return tally(scored, resampling_secret(utterances))
+    def transcribe(networks: Networks, utterances: Sequence[Utterance]) -> list[Scored]:
+        return evaluation.transcribe_all(runner, layout, networks, utterances, [decoder])[0]
+
+    def on_dev(networks: Networks) -> ErrorCounts:
+        return tally(transcribe(networks, dev), resampling_secret(dev))
+
+    def compare(old: Sequence[Scored], now: Sequence[Scored]) -> dict[str, Any]:
+        first, second = ([tally(items, resampling_secret(test))] for items in (old, now))
+        comparison = family({"after": (second, first)}, UNITS[model.lead_metric])["after"]
+        return {"before": describe(first), "after": describe(second), "comparison": comparison}
 
     with atomic_folder(out) as new:  # entered first, so that an unwritable place costs no training
         say(f"Routing {len(train)} train utterances")
         weights = local_rounds.routed(runner, layout, train)
         local_rounds.check_routed(weights, train)
         say(f"Scoring {len(test)} test utterances before adapting")
-        old = score(before, test)
+        old = transcribe(before, test)
         each_round = local_rounds.each_round(runner, layout, before, train, weights, spec, say)
         if dev:
-            after, course = _best_on_dev(
-                each_round, rounds, lambda networks: score(networks, dev), model.lead_metric, say
-            )
+            after, course = _best_on_dev(each_round, rounds, on_dev, model.lead_metric, say)
         else:
             last = 1 if rounds.patience else rounds.most
             after = next(islice(each_round, last - 1, None))
             course = {"best_round": last, "stopped": "no dev" if rounds.patience else "fixed"}
         say("Scoring after adapting")
-        now = score(after, test)
+        heard = {model.backbone.scoring_text(u.row.text) for u in train}
         used = {"train": train, "dev": dev, "test": test}
         results = {
             **adapted_folder.common_results(model, checked, used, weights, spec),
-            "before": describe([old]),
-            "after": describe([now]),
-            "comparison": family({"after": ([now], [old])}, UNITS[model.lead_metric])["after"],
+            **adapted_folder.changes(old, transcribe(after, test), heard, compare),
             "history": [],
             **course,
         }

@@ -1,6 +1,6 @@
 """What adapting leaves on disk: the model, its figures, and a notice that both are patient data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.summary import amount
 from fcpfl_app.corpus.usable import CheckedRows
+from fcpfl_app.metrics.counts import Scored
 from fcpfl_app.recognition import export
 from fcpfl_app.recognition.routing import usage_of
 from fcpfl_app.recognition.saved import SavedModel
@@ -56,6 +57,24 @@ def common_results(
         "recipe": {**spec.training.model_dump(exclude={"proximal"}), "seed": spec.seed},
         "versions": {"fcpfl": __version__},
     }
+
+
+def changes(
+    before: Sequence[Scored],
+    after: Sequence[Scored],
+    trained_texts: set[str],
+    compare: Callable[[Sequence[Scored], Sequence[Scored]], dict[str, Any]],
+) -> dict[str, Any]:
+    """What `compare` makes of all the test rows, and of the seen and unseen prompts apart."""
+    prompts = {}
+    for kind, seen in (("seen", True), ("unseen", False)):
+        old, now = (
+            [item for item in items if (item.reference in trained_texts) == seen]
+            for items in (before, after)
+        )
+        if any(item.reference for item in old):
+            prompts[kind] = compare(old, now)
+    return compare(before, after) | {"prompts": prompts}
 
 
 def write(

@@ -88,7 +88,7 @@ def test_phrases_come_from_training_rows_and_repeated_texts_are_scored_apart(pat
     train, test = ([r["text"] for r in rows if r["split"] == name] for name in ("train", "test"))
     listed = json.loads((folder / "model/model.json").read_text())["decoder"]["vocabulary"]
     assert {entry.upper() for entry in listed} == {*train, "BEAD"}
-    seen, unseen = (stored["patient"][f"{name}_prompts"]["before"] for name in ("seen", "unseen"))
+    seen, unseen = (stored["prompts"][name]["before"] for name in ("seen", "unseen"))
     assert seen["utterances"] == sum(text in train for text in test) == 5 - unseen["utterances"]
     assert "with the patient's own phrases" in printed
     assert "Some held-back texts were also trained on" in printed

@@ -48,6 +48,21 @@ def test_the_figures_are_those_of_transcribing_with_each_model(plain, corpus, tm
         run(plain.folder / "model", manifest, out)
 
 
+def test_seen_and_unseen_prompts_are_scored_apart(tiny, corpus, tmp_path):
+    rows = rows_of(hospital(corpus, tmp_path))
+    train, test = ([row for row in rows if row["split"] == name] for name in ("train", "test"))
+    train[0]["text"] = test[0]["text"]
+    manifest = write_manifest(tmp_path / "m.csv", train + test)
+    results, printed = run(tiny, manifest, tmp_path / "new", "--set", "decoder=greedy")
+    seen, unseen = (results["prompts"][kind] for kind in ("seen", "unseen"))
+    texts = {row["text"] for row in train}
+    assert seen["before"]["utterances"] == sum(row["text"] in texts for row in test)
+    for name in ("before", "after"):
+        assert seen[name]["errors"] + unseen[name]["errors"] == results[name]["errors"]
+    assert f"from {unseen['before']['wer']:.3f} to {unseen['after']['wer']:.3f}" in printed
+    assert "intervals for new patients" in printed
+
+
 def test_a_missing_split_keeps_speakers_apart_and_repeats(plain, corpus, tmp_path):
     manifest = hospital(corpus, tmp_path, ("audio", "speaker", "text"))
     first, second = (run(plain.folder / "model", manifest, tmp_path / n)[0] for n in "ab")

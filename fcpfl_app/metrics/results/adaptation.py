@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from fcpfl_app.metrics.results.common import Comparison, DataAmount, Frozen
-from fcpfl_app.metrics.results.recognition import Decoding, Metric, Score, Stopped
+from fcpfl_app.metrics.results.recognition import Decoding, Metric, Prompts, Score, Stopped
 
 
 class DevScore(Frozen):
@@ -47,7 +47,7 @@ class Change(Frozen):
     Attributes:
         before: The starting model's.
         after: The saved model's.
-        comparison: The paired test of `after` against `before`, for this patient.
+        comparison: The paired test of `after` against `before`.
     """
 
     before: Score
@@ -93,8 +93,6 @@ class PatientResults(Frozen):
         rejected: The adapted model's score, if it did better on the dev rows but worse on test.
         test_rows_chose: Whether the test rows also chose the model, which flatters `after`.
         adapted_before: Whether the starting model came from `adapt`, and so may know the test rows.
-        seen_prompts: The scores on test rows whose text was trained on, or None if there are none.
-        unseen_prompts: The scores on the other test rows, or None likewise.
         phrases: What the decoder learnt, or None if that was not asked for.
         curve: The score against the amount of speech, from none to all. It is empty if it was not
             asked for, or if training did not help.
@@ -105,8 +103,6 @@ class PatientResults(Frozen):
     rejected: Score | None
     test_rows_chose: bool
     adapted_before: bool
-    seen_prompts: Change | None
-    unseen_prompts: Change | None
     phrases: LearntPhrases | None
     curve: tuple[CurvePoint, ...]
     more_recordings: Literal["likely", "perhaps", "no sign", "unknown"]
@@ -122,6 +118,8 @@ class AdaptationResults(Frozen):
         after: The saved model's score on the same rows.
         comparison: The paired test of `after` against `before`, in `lead_metric`. For one
             patient it equals its `within`, the test for that patient.
+        prompts: Those three for the test rows whose text is "seen" in the train rows, and for the
+            "unseen". A kind without words is absent. What the starting model knew is not known.
         language: The code of the language that was scored, or None for the model's own letters.
         lead_metric: "cer" for a language that is written without spaces, and otherwise "wer".
         decoder: The saved model's decoder. `before` has the same, but for learnt phrases.
@@ -140,6 +138,7 @@ class AdaptationResults(Frozen):
     before: Score
     after: Score
     comparison: Comparison
+    prompts: Mapping[Prompts, Change]
     language: str | None
     lead_metric: Metric
     decoder: Decoding

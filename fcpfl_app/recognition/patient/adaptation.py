@@ -13,6 +13,7 @@ from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import amount
 from fcpfl_app.corpus.usable import CheckedRows
+from fcpfl_app.metrics.counts import Scored
 from fcpfl_app.metrics.results.adaptation import AdaptationResults
 from fcpfl_app.recognition import adapted_folder, local_rounds
 from fcpfl_app.recognition.local_rounds import Rounds, Say
@@ -80,12 +81,15 @@ def adapt(
             more, outlook = _curve(fitter, split, (fit, on_test[0]), rounds, say)
             points += more
 
+        def compare(old: Sequence[Scored], now: Sequence[Scored]) -> dict[str, Any]:
+            return replace(after, items=now).beside(replace(before, items=old))
+
         final, used = phrased if use_phrases else model, vars(split)
         heard = {model.backbone.scoring_text(u.row.text) for u in train}
         phrases = {"entries": learnt, "used": use_phrases, "without": on_test[0].score}
         results = {
             **adapted_folder.common_results(final, checked, used, weights, fit.spec),
-            **after.beside(before),
+            **adapted_folder.changes(before.items, after.items, heard, compare),
             "best_round": fit.round,
             "stopped": fit.stopped,
             "history": fit.history,
@@ -94,7 +98,6 @@ def adapt(
                 "rejected": rejected.score if rejected else None,
                 "test_rows_chose": not split.dev,
                 "adapted_before": adapted_folder.is_adapted(model),
-                **_by_prompt(before, after, heard),
                 "phrases": phrases if extras.for_phrases else None,
                 "curve": points if len(points) > 1 else [],
                 "more_recordings": outlook,
@@ -120,16 +123,6 @@ def _split(
             raise InputError(f"{part[0].row.where} has no words to score. Write what was said.")
     in_order = sorted((*split.train, *split.dev, *split.test), key=lambda u: u.row.number)
     return replace(checked, usable=in_order), split
-
-
-def _by_prompt(before: Transcripts, after: Transcripts, heard: set[str]) -> dict[str, Any]:
-    """The scores on texts that were trained on, and on the others."""
-    texts = {item.reference for item in before.items}
-    parts = {"seen_prompts": texts & heard, "unseen_prompts": texts - heard}
-    return {
-        name: after.only(own).beside(before.only(own)) if any(own) else None
-        for name, own in parts.items()
-    }
 
 
 def _point(train: Sequence[Utterance], found: Transcripts) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Scores on one patient's speech, whose intervals are over that patient's utterances."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,9 +35,6 @@ class Transcripts:
     @property
     def score(self) -> dict[str, Any]:
         return describe([self.counts])
-
-    def only(self, texts: Container[str]) -> Self:
-        return replace(self, items=[item for item in self.items if item.reference in texts])
 
     def beside(self, before: Self) -> dict[str, Any]:
         """One speaker allows no test over speakers, so the test within that speaker leads."""

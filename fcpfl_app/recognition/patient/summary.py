@@ -99,11 +99,11 @@ def _certainty(results: AdaptationResults, patient: PatientResults) -> Iterator[
 
 
 def _prompts(results: AdaptationResults, patient: PatientResults) -> Iterator[str]:
-    seen, unseen = patient.seen_prompts, patient.unseen_prompts
+    seen, unseen = results.prompts.get("seen"), results.prompts.get("unseen")
     if patient.unchanged:
         return
     if not seen:
-        yield "None of the held-back texts was trained on."
+        yield "None of the held-back texts is among those of the training rows."
     elif not unseen:
         yield (
             "Every held-back text was also trained on, in another recording. So these figures "
