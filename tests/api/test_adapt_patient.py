@@ -205,3 +205,11 @@ def test_the_advice_agrees_with_the_curve_beside_it(done, outlook, half, said):
     curve = [{"utterances": 1, "minutes": 1, "wer": wer, "cer": 0} for wer in (1, half, 0.5)]
     stored["patient"] = stored["patient"] | {"curve": curve, "more_recordings": outlook}
     assert said in " ".join(summary.paragraphs(AdaptationResults.model_validate(stored)))
+
+
+@pytest.mark.parametrize(("verdict", "said"), [("no clear difference", True), ("better", False)])
+def test_a_small_gain_is_called_optimistic_since_test_rows_can_reject(done, verdict, said):
+    stored = done[0] | {"comparison": done[0]["comparison"] | {"verdict": verdict}}
+    stored["patient"] = stored["patient"] | {"test_rows_chose": False}
+    certainty = summary.paragraphs(AdaptationResults.model_validate(stored))[1]
+    assert ("would not have been kept" in certainty) == said

@@ -91,7 +91,7 @@ class PatientResults(Frozen):
     Attributes:
         unchanged: Whether the saved model is the starting one, because adapting did not help.
         rejected: The adapted model's score, if it did better on the dev rows but worse on test.
-        test_rows_chose: Whether the test rows also chose the model, which flatters `after`.
+        test_rows_chose: Whether the test rows also served as dev rows, which flatters `after`.
         adapted_before: Whether the starting model came from `adapt`, and so may know the test rows.
         phrases: What the decoder learnt, or None if that was not asked for.
         curve: The score against the amount of speech, from none to all. It is empty if it was not
@@ -115,7 +115,8 @@ class AdaptationResults(Frozen):
         method: The method that made the model.
         synthetic: Whether any of the speech behind the adapted model is synthetic.
         before: The original model's score on the test rows.
-        after: The saved model's score on the same rows.
+        after: The saved model's score on the same rows. For one patient it is never worse than
+            `before`, so a mean over patients flatters unless it takes each `patient.rejected`.
         comparison: The paired test of `after` against `before`, in `lead_metric`. For one
             patient it equals its `within`, the test for that patient.
         prompts: Those three for the test rows whose text is "seen" in the train rows, and for the

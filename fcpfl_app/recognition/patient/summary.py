@@ -96,6 +96,11 @@ def _certainty(results: AdaptationResults, patient: PatientResults) -> Iterator[
             "The same utterances also chose which model to keep, so the gain is somewhat "
             "optimistic. For a fair figure, score new recordings with `fcpfl evaluate`."
         )
+    elif change.conclusion != "better":  # a clear gain was never near being rejected
+        yield (
+            "A model that did worse on these utterances would not have been kept, so a small gain "
+            "is somewhat optimistic."
+        )
 
 
 def _prompts(results: AdaptationResults, patient: PatientResults) -> Iterator[str]:
