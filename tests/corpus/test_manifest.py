@@ -100,7 +100,7 @@ def test_a_table_that_names_nobody_may_be_one_patients(tmp_path, content):
     (path := tmp_path / "m.csv").write_text(content)
     rows = read(path, "asr", speaker_optional=True).rows
     assert [(row.speaker, row.text) for row in rows] == [("patient", "b"), ("patient", "d")]
-    with pytest.raises(InputError, match="speaker"):
+    with pytest.raises(InputError, match=r"speaker is empty|`adapt` and `evaluate` do without it"):
         read(path, "asr")
 
 

@@ -109,6 +109,8 @@ def _absent(
     cure = f"Rename {near[0]!r} to {column!r}." if near else "Add it."
     if not near and column == "text" and "label" in found:
         cure = "Add it, or use `fcpfl screen` to learn the labels."
+    if column == "speaker" and "text" in required and not near:
+        cure = "Add it. If all rows are one patient's, `adapt` and `evaluate` do without it."
     return InputError(
         f"{table.path} has no {column!r} column. {cure} The header must name "
         f"{', '.join(required)}; row {table.header_row} has {header[:12]}."
