@@ -78,9 +78,7 @@ class Config(BaseModel):
     rounds: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     max_rounds: Count
     local_epochs: Count
-    server_momentum: Annotated[
-        Auto | Share, Field(description='"auto" or a number from 0 to below 1')
-    ]
+    server_momentum: Share
     site_fraction: Fraction
     learning_rate: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
     batch_seconds: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]

@@ -35,7 +35,7 @@ PRESETS: dict[str, Layer] = {
     },
 }
 # What "auto" is under the paper's preset. A number from an earlier layer stays, as it always has.
-PAPER_AUTO: Layer = {"batch-seconds": 8.0, "layer-drop": 0.1, "server-momentum": 0.0}
+PAPER_AUTO: Layer = {"batch-seconds": 8.0, "layer-drop": 0.1}
 DEMO: Layer = {"backbone": WAV2VEC2, "rounds": 1}  # small and quick
 SCREENING_PRESETS: dict[str, Layer] = {
     "none": {},

@@ -22,24 +22,18 @@ class _Auto(NamedTuple):
     batch_seconds: float
     layer_drop: float
     augmentation: tuple[Augmentation, ...]
-    server_momentum: float = 0.0
 
 
 _WAV2VEC2 = _Auto({"lora": 1e-3, "full": 3e-5}, 8.0, 0.1, ())
 # By transformers' model type. The wav2vec2 family has several.
 _OTHER_FAMILIES = {
-    "parakeet_ctc": _Auto({"lora": 1e-3, "full": 3e-5}, 8.0, 0.0, ("masks", "speed", "noise"), 0.9),
+    "parakeet_ctc": _Auto({"lora": 1e-3, "full": 3e-5}, 8.0, 0.0, ("masks", "speed", "noise")),
     "whisper": _Auto({"lora": 5e-4, "full": 1e-5}, 60.0, 0.0, ()),
 }
 
 
 def _auto(backbone: Backbone) -> _Auto:
     return _OTHER_FAMILIES.get(backbone.config["model_type"], _WAV2VEC2)
-
-
-def server_momentum(config: Config, backbone: Backbone) -> float:
-    wanted = config.server_momentum
-    return _auto(backbone).server_momentum if wanted == "auto" else wanted
 
 
 def split_spec(config: Config) -> splits.SplitSpec:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fcpfl_app.base import seeds
 from fcpfl_app.config.keys import Config
-from fcpfl_app.config.specs import server_momentum, split_spec, training_spec
+from fcpfl_app.config.specs import split_spec, training_spec
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.splits import SplitSpec
@@ -60,5 +60,5 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         seeds.derive(config.seed, "repeat", repeat),
         # A warm-up at the sites is federated, so one that trains alone must do without it.
         config.warmup_epochs if method.sharing == "site" and not inputs.own else 0,
-        server_momentum(config, inputs.backbone) if averaged else 0.0,
+        config.server_momentum if averaged else 0.0,
     )
