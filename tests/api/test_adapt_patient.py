@@ -1,6 +1,7 @@
 """Adapting to one patient, who sings the tones too high."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,13 +73,22 @@ def test_the_curve_runs_from_no_speech_to_all(patient, done):
     assert "Would more recordings help?" in printed
 
 
+@pytest.mark.usefixtures("short_rounds")
+def test_less_speech_may_train_for_longer_than_all_of_it_did(tiny, patient, tmp_path, monkeypatch):
+    fit, said = fitting.Fitter.fit, []
+    monkeypatch.setattr(fitting.Fitter, "fit", lambda *given: replace(fit(*given), round=1))
+    keys = {"max_rounds": 2, "decoder": "greedy", "progress": said.append}
+    adapt(tiny, patient, out=tmp_path / "new", config=KEYS, **keys)
+    assert "  Round 2: training on 7 utterances" in map(str, said)
+
+
 def test_phrases_come_from_training_rows_and_repeated_texts_are_scored_apart(patient, done):
     stored, printed = done
     rows, folder = marked(patient, stored), patient.parent / "adapted"
     train, test = ([r["text"] for r in rows if r["split"] == name] for name in ("train", "test"))
     listed = json.loads((folder / "model/model.json").read_text())["decoder"]["vocabulary"]
     assert {entry.upper() for entry in listed} == {*train, "BEAD"}
-    seen, unseen = (stored["patient"][f"{name}_prompts"]["before"] for name in ("seen", "unseen"))
+    seen, unseen = (stored["prompts"][name]["before"] for name in ("seen", "unseen"))
     assert seen["utterances"] == sum(text in train for text in test) == 5 - unseen["utterances"]
     assert "with the patient's own phrases" in printed
     assert "Some held-back texts were also trained on" in printed
@@ -195,3 +205,11 @@ def test_the_advice_agrees_with_the_curve_beside_it(done, outlook, half, said):
     curve = [{"utterances": 1, "minutes": 1, "wer": wer, "cer": 0} for wer in (1, half, 0.5)]
     stored["patient"] = stored["patient"] | {"curve": curve, "more_recordings": outlook}
     assert said in " ".join(summary.paragraphs(AdaptationResults.model_validate(stored)))
+
+
+@pytest.mark.parametrize(("verdict", "said"), [("no clear difference", True), ("better", False)])
+def test_a_small_gain_is_called_optimistic_since_test_rows_can_reject(done, verdict, said):
+    stored = done[0] | {"comparison": done[0]["comparison"] | {"verdict": verdict}}
+    stored["patient"] = stored["patient"] | {"test_rows_chose": False}
+    certainty = summary.paragraphs(AdaptationResults.model_validate(stored))[1]
+    assert ("would not have been kept" in certainty) == said

@@ -13,6 +13,7 @@ from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import amount
 from fcpfl_app.corpus.usable import CheckedRows
+from fcpfl_app.metrics.counts import Scored
 from fcpfl_app.metrics.results.adaptation import AdaptationResults
 from fcpfl_app.recognition import adapted_folder, local_rounds
 from fcpfl_app.recognition.local_rounds import Rounds, Say
@@ -77,17 +78,18 @@ def adapt(
 
         points, outlook = [_point([], before)], "unknown"
         if fit.round and extras.curve:
-            # No smaller set gets more rounds than the whole one needed, which bounds the cost.
-            limit = replace(rounds, most=fit.round)
-            more, outlook = _curve(fitter, split, (fit, on_test[0]), limit, say)
+            more, outlook = _curve(fitter, split, (fit, on_test[0]), rounds, say)
             points += more
+
+        def compare(old: Sequence[Scored], now: Sequence[Scored]) -> dict[str, Any]:
+            return replace(after, items=now).beside(replace(before, items=old))
 
         final, used = phrased if use_phrases else model, vars(split)
         heard = {model.backbone.scoring_text(u.row.text) for u in train}
         phrases = {"entries": learnt, "used": use_phrases, "without": on_test[0].score}
         results = {
             **adapted_folder.common_results(final, checked, used, weights, fit.spec),
-            **after.beside(before),
+            **adapted_folder.changes(before.items, after.items, heard, compare),
             "best_round": fit.round,
             "stopped": fit.stopped,
             "history": fit.history,
@@ -96,7 +98,6 @@ def adapt(
                 "rejected": rejected.score if rejected else None,
                 "test_rows_chose": not split.dev,
                 "adapted_before": adapted_folder.is_adapted(model),
-                **_by_prompt(before, after, heard),
                 "phrases": phrases if extras.for_phrases else None,
                 "curve": points if len(points) > 1 else [],
                 "more_recordings": outlook,
@@ -124,16 +125,6 @@ def _split(
     return replace(checked, usable=in_order), split
 
 
-def _by_prompt(before: Transcripts, after: Transcripts, heard: set[str]) -> dict[str, Any]:
-    """The scores on texts that were trained on, and on the others."""
-    texts = {item.reference for item in before.items}
-    parts = {"seen_prompts": texts & heard, "unseen_prompts": texts - heard}
-    return {
-        name: after.only(own).beside(before.only(own)) if any(own) else None
-        for name, own in parts.items()
-    }
-
-
 def _point(train: Sequence[Utterance], found: Transcripts) -> dict[str, Any]:
     score = found.score
     minutes = amount(train).seconds / 60
@@ -145,7 +136,8 @@ def _curve(
 ) -> tuple[list[dict[str, Any]], str]:
     """The score with less speech and with all of it, and whether more would help.
 
-    Each smaller set chooses its round as the whole one did, or the choice would pass for a gain.
+    Each smaller set stops and chooses its round by the whole one's rule. Otherwise longer training,
+    or a wider choice, would pass for a gain from more speech.
     """
     points = []
     for part in held_back.smaller_sets(split.train, fitter.spec.seed):

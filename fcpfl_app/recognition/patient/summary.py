@@ -96,14 +96,19 @@ def _certainty(results: AdaptationResults, patient: PatientResults) -> Iterator[
             "The same utterances also chose which model to keep, so the gain is somewhat "
             "optimistic. For a fair figure, score new recordings with `fcpfl evaluate`."
         )
+    elif change.conclusion != "better":  # a clear gain was never near being rejected
+        yield (
+            "A model that did worse on these utterances would not have been kept, so a small gain "
+            "is somewhat optimistic."
+        )
 
 
 def _prompts(results: AdaptationResults, patient: PatientResults) -> Iterator[str]:
-    seen, unseen = patient.seen_prompts, patient.unseen_prompts
+    seen, unseen = results.prompts.get("seen"), results.prompts.get("unseen")
     if patient.unchanged:
         return
     if not seen:
-        yield "None of the held-back texts was trained on."
+        yield "None of the held-back texts is among those of the training rows."
     elif not unseen:
         yield (
             "Every held-back text was also trained on, in another recording. So these figures "
