@@ -53,7 +53,8 @@ def test_the_loss_and_its_gradient_are_those_of_peft(backbone, processor):
         k: random.normal(0, 0.1, v.shape).astype("f") for k, v in recogniser.weights().items()
     }
     recogniser.load(weights)
-    config = peft.LoraConfig(r=4, lora_alpha=4, target_modules=list(recogniser.adapted))
+    layers = ["q_proj", "k_proj", "v_proj", "o_proj", "linear1", "linear2"]
+    config = peft.LoraConfig(r=4, lora_alpha=4, target_modules=layers)
     model = peft.inject_adapter_in_model(config, plain(backbone)).eval()
     model.config.ctc_loss_reduction = "sum"
     theirs = {name: model.get_parameter(f"{name}.default.weight") for name in weights}

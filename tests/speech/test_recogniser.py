@@ -127,8 +127,8 @@ def test_a_model_with_no_ctc_head_is_refused(tiny, tmp_path):
 
 
 def test_another_architecture_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "whisper"}))
-    with pytest.raises(InputError, match="is a whisper model"):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
+    with pytest.raises(InputError, match="is a bert model"):
         families.find(str(tmp_path))
 
 
@@ -151,8 +151,9 @@ def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
 
     def download(name, allow_patterns, **options):
         assert constants.HF_HUB_DISABLE_TELEMETRY
-        for path in tiny.glob(allow_patterns[0]):
-            shutil.copy(path, tmp_path)
+        for pattern in allow_patterns:
+            for path in tiny.glob(pattern):
+                shutil.copy(path, tmp_path)
         return str(tmp_path)
 
     cached = str(tmp_path / "config.json")
