@@ -214,6 +214,17 @@ def test_a_blend_and_alone_take_own_parts_and_a_mix_is_exact(study, patients, tm
     assert actual == pytest.approx(expected, abs=1e-5) and actual != pytest.approx(other, abs=1e-5)
 
 
+def test_the_hospitals_tables_say_when_phrases_helped_both_sides(study, patients, copy):
+    keys = KEYS | {"personalise": "site", "site_phrases": True, "methods": "alone"}
+    found = study(patients, copy, resume=True, **keys)
+    page = (copy / "report.html").read_text()
+    assert page.count("Alone and joined used a phrase list") == len(SITES)
+    with (copy / "tables/joining-1.csv").open(encoding="utf-8-sig") as file:
+        rows = [(row["method"], row["phrase_list"]) for row in csv.DictReader(file)]
+    assert rows[:3] == [("pretrained", "False"), ("alone+site", "True"), ("fcpfl+site", "True")]
+    assert list(found.results["joining"]["sites"]) == list(SITES)
+
+
 @pytest.mark.parametrize(
     ("keys", "words"),
     [

@@ -58,7 +58,7 @@ class RoundScore(Frozen):
     """One round of training, averaged over seeds.
 
     Attributes:
-        round: The round's number. Round 0 is the warm-up.
+        round: The round's number. Round 0 is the warm-up, or the start of `alone`.
         loss: The mean training loss, or None if there is none for this round.
         dev_wer: The WER on the dev split, or None if it was not scored.
         dev_cer: The CER on the dev split, or None if it was not recorded.

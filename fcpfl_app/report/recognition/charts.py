@@ -77,7 +77,7 @@ def _by_round(
             ring = {"marker": "o", "markersize": 13, "mfc": "none", "color": style["color"]}
             axes.plot(best, 100 * curve[best], gid=f"kept-round-{best}", clip_on=False, **ring)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Round (0 is the warm-up)", ylabel=f"Dev {lead.name} (%)")
+    axes.set(xlabel="Round (0 is the start)", ylabel=f"Dev {lead.name} (%)")
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=3, fontsize=9)
     return figure

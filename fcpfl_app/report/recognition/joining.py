@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from fcpfl_app.metrics.results import Comparison, RecognitionResults
 from fcpfl_app.metrics.results.recognition import ALONE, PRETRAINED, SiteGains
-from fcpfl_app.report.formats import listed
+from fcpfl_app.report.formats import listed, percent
 from fcpfl_app.report.recognition.lead import Lead, lead_of
 from fcpfl_app.report.table import Record, Table, as_record, field
 
 _QUESTION = "Is the difference clear?"
+_PHRASES = "Alone and joined used a phrase list: the hospital's own training phrases."
 _OTHERWISE = {
     "better": "joining was clearly better",
     "worse": "joining was clearly worse",
@@ -40,7 +41,7 @@ def _table(results: RecognitionResults, joining: SiteGains, site: str, name: str
         return lead.column(record).replace("%", "")
 
     columns = {"Recogniser": field("row"), f"Errors per 100 {lead.unit} (likely range)": figure}
-    return Table(name, columns, records)
+    return Table(name, columns, records, label=_PHRASES * results.methods[joining.method].site_phrases)
 
 
 def answer(lead: Lead, test: Comparison) -> str:
@@ -65,9 +66,14 @@ def notes(results: RecognitionResults) -> Iterator[str]:
     """What limits the answer."""
     if not (joining := results.joining):
         return
-    for row, name in (("alone", joining.reference), ("joined", joining.method)):
-        if results.methods[name].stopped == "limit":
-            yield f"The {row} model trained up to the limit on rounds, so it might still improve."
+    rows = {"alone": joining.reference, "joined": joining.method}
+    if cut := [row for row, name in rows.items() if results.methods[name].stopped == "limit"]:
+        yield f"Training reached its limit on rounds, so {listed(cut)} might still improve."
+    if share := results.protocol.seen_text_share:
+        yield (
+            f"{percent(share)} of the test texts also occur in training. Those are easier, and a "
+            "gain on them may not carry over to new sentences."
+        )
     if names := [site for site in results.protocol.sites if site not in joining.sites]:
         yield f"There is no table for {listed(names)}, for lack of a test score."
 

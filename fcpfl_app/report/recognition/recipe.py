@@ -151,7 +151,7 @@ def gains(results: RecognitionResults) -> Iterator[str]:
     )
     if results.exported != PRETRAINED:
         yield (
-            "Training alone, with greedy decoding, took it "
+            "Training by itself, with greedy decoding, took it "
             + change(lead, untrained.greedy, trained.greedy, trained.greedy_training_gain)
         )
         yield (

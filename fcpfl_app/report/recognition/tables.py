@@ -38,7 +38,8 @@ def _labelled(table: Table, results: RecognitionResults) -> Table:
     """A table gets copied without its page, so each says itself whether a phrase list helped."""
     general = recipe.phrase_list(results.decoder)
     names = [(record.get("method"), record.get("reference")) for record in table.records]
-    own = recipe.site_phrases(results, {name for pair in names for name in pair})
+    # A table whose rows do not show the methods' names brings its own words for it.
+    own = table.label or recipe.site_phrases(results, {name for pair in names for name in pair})
     label = f"{general} {own}".strip()
     if label and table.name in ("decoders", "gains"):
         label += " Greedy decoding uses none."
