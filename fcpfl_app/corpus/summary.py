@@ -52,7 +52,7 @@ def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:
 
 
 def resampling_secret(utterances: Sequence[Utterance]) -> bytes:
-    """Only a holder of the recordings can know it, so only they can undo a resampling."""
+    """Only a holder of the recordings can know it, so only they can compute the draws' weights."""
     return bytes.fromhex(fingerprint(utterances, "resampling"))
 
 

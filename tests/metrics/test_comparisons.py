@@ -106,7 +106,14 @@ def test_the_draws_show_the_spread_and_not_the_speakers():
     assert stats.normaltest(first.draws[0]).pvalue > 0.01
 
 
-def test_only_the_secret_gives_a_speakers_errors_back():
+def test_two_scores_that_differ_for_one_speaker_show_that_speakers_errors():
+    """A limit that docs/explanation/security.md states."""
+    first, second = (tallied([10, 40, 60, last], [100] * 4, b"the site's")[0] for last in (90, 85))
+    weights = np.subtract(first.draws[0], second.draws[0]) / (first.errors - second.errors)
+    assert np.dot(first.draws[0], weights) / np.dot(weights, weights) == pytest.approx(90, abs=8)
+
+
+def test_one_score_gives_a_speakers_errors_back_only_with_the_secret():
     errors = [10, 40, 60, 70]
     sent = tallied(errors, [100] * 4, b"the site's")[0].draws[0]
 
