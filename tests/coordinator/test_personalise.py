@@ -172,6 +172,18 @@ def test_a_sites_phrases_are_its_training_rows_and_are_labelled(study, patients,
     assert line.endswith("phrase list")
 
 
+def test_a_run_from_before_dev_rows_were_set_aside_keeps_its_splits(study, corpus, tmp_path):
+    rows = [r for r in rows_of(corpus) if (r["site"], r["split"]) != ("south", "dev")]
+    manifest = write_manifest(tmp_path / "m.csv", [r for r in rows if r["site"] != "west"])
+    keys = {"method": "weighted", "rounds": 1, "max_rounds": 1, "warmup_epochs": 0}
+    folder = (old := study(manifest, **keys)).folder
+    before = old.results["protocol"]["sites"]
+    (folder / "checkpoints/splits.json").unlink()  # release 96ebc13 wrote none
+    found = study(manifest, folder, resume=True, personalise="site", **keys).results
+    assert found["protocol"]["sites"] == before
+    assert found["methods"]["weighted+site"]["personalised"]["kept"]["south"] == []
+
+
 @pytest.mark.parametrize("part", [Part("patient"), SHARED], ids=str)
 def test_the_gate_lets_no_weights_go_with_the_reply(study, patients, copy, monkeypatch, part):
     def leaking(node, request, parts):

@@ -21,7 +21,9 @@ def with_dev_rows(inputs: Inputs, config: Config, sweep: Sequence[Config] = ()) 
     path = Path(config.out) / _FILE
     if path.exists():
         needed = bool(read_versioned(path, _FORMAT)["dev_from_train"])
-    elif config.personalise != "none" or any(point.personalise != "none" for point in sweep):
+    elif any(path.parent.glob("**/round-*")):
+        needed = False  # an earlier release began it, and trained on all the training rows
+    elif any(each.personalise != "none" for each in (config, *sweep)):
         needed = True
     elif sweep:
         needed = any(
