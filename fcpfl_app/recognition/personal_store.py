@@ -97,8 +97,10 @@ class PersonalStore:
         try:
             yield
         except (InputError, ValidationError, KeyError) as error:
+            # The cause may be a newer release's format, for which deleting is the wrong cure.
+            cause = error if isinstance(error, InputError) else "Restore them from a copy."
             raise OwnPartsError(
-                f"The site's own parts in {self._folder} are lost or damaged. Restore them from a "
-                "copy. Or delete that folder, and the method's personalised.json in the run's "
+                f"The site's own parts in {self._folder} cannot be used. {cause} To train them "
+                "anew instead, delete that folder and the method's personalised.json in the run's "
                 "checkpoints, and resume."
             ) from error

@@ -147,7 +147,10 @@ def test_resuming_and_a_repeated_request_train_nothing_again(run, study, patient
         assert len({str(r.results["methods"]["fcpfl+patient"][key]) for r in (run, again)}) == 1
 
     shutil.rmtree(copy / "sites/north/personalised/fcpfl/site-0")
-    with pytest.raises(InputError, match=r"own parts .* are lost or damaged"):
+    with pytest.raises(InputError, match=r"own parts .* cannot be used.* Restore it"):
+        study(patients, copy, resume=True, **KEYS)
+    (copy / "sites/north/personalised/fcpfl/index.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match=r"own parts .* cannot be used.* Upgrade fcpfl"):
         study(patients, copy, resume=True, **KEYS)
 
 
