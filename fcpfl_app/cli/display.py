@@ -75,14 +75,20 @@ def _show_recognition(results: RecognitionResults) -> None:
     if gains := results.joining:
         names = ("pretrained", gains.reference, gains.method)
         print_table(
-            f"Did each hospital gain by joining? Test {lead.name}{speech}{helped}",
+            f"Did each hospital gain by joining? Test {lead.name}, with answers for "
+            f"{lead.question}{speech}{helped}",
             ["site", "untrained", *names[1:], "Is the difference clear?"],
             [
-                [site, *(f"{lead.of(results.methods[n].sites[site]):.3f}" for n in names)]
-                + [joining.answer(lead, test)]
+                [
+                    site,
+                    *(f"{lead.of(results.methods[n].sites[site]):.3f}" for n in names),
+                    joining.answer(lead, test),
+                ]
                 for site, test in gains.sites.items()
             ],
         )
+        for note in joining.notes(results):
+            print(note)
     if (table := tables.prompts(results)).records:
         print_table(f"Seen and unseen prompts{speech}{helped}", table.columns, table.cells)
     if both := [[n, shown(m.greedy), shown(m)] for n, m in results.methods.items() if m.greedy]:

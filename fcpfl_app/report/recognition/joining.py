@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fcpfl_app.metrics.results import Comparison, RecognitionResults
 from fcpfl_app.metrics.results.recognition import ALONE, PRETRAINED, SiteGains
 from fcpfl_app.report.formats import listed, percent
+from fcpfl_app.report.recognition import recipe
 from fcpfl_app.report.recognition.lead import Lead, lead_of
 from fcpfl_app.report.table import Record, Table, as_record, field
 
@@ -41,7 +42,7 @@ def _table(results: RecognitionResults, joining: SiteGains, site: str, name: str
         return lead.column(record).replace("%", "")
 
     columns = {"Recogniser": field("row"), f"Errors per 100 {lead.unit} (likely range)": figure}
-    return Table(name, columns, records, label=_PHRASES * results.methods[joining.method].site_phrases)
+    return Table(name, columns, records, _PHRASES * results.methods[joining.method].site_phrases)
 
 
 def answer(lead: Lead, test: Comparison) -> str:
@@ -69,19 +70,45 @@ def notes(results: RecognitionResults) -> Iterator[str]:
     rows = {"alone": joining.reference, "joined": joining.method}
     if cut := [row for row, name in rows.items() if results.methods[name].stopped == "limit"]:
         yield f"Training reached its limit on rounds, so {listed(cut)} might still improve."
-    if share := results.protocol.seen_text_share:
+    protocol, joined = results.protocol, results.methods[joining.method]
+    idle = [s for s in joining.sites if not protocol.sites[s].splits["train"].utterances]
+    if idle and not protocol.folds:  # whose training speech is given for the first fold only
         yield (
-            f"{percent(share)} of the test texts also occur in training. Those are easier, and a "
-            "gain on them may not carry over to new sentences."
+            f"The study used no training recordings of {listed(idle)}, so alone was not trained "
+            "there. A hospital that trains on recordings of its own may do better."
         )
-    if names := [site for site in results.protocol.sites if site not in joining.sites]:
+    if joined.best_round == 0 and protocol.coordinator.utterances:
+        yield (
+            f"Joined{' of the first seed' * (len(joined.wer_by_seed) > 1)} kept the model from "
+            "before the hospitals trained together, since no round improved on it. So the other "
+            "hospitals' recordings added nothing to it."
+        )
+    yield from recipe.untested_patients(results, joined)
+    yield from _repeated_texts(results)
+    if names := [site for site in protocol.sites if site not in joining.sites]:
         yield f"There is no table for {listed(names)}, for lack of a test score."
+
+
+def _repeated_texts(results: RecognitionResults) -> Iterator[str]:
+    protocol = results.protocol
+    if share := protocol.seen_text_share:
+        where = "" if protocol.simulated else " at their own hospital"
+        yield (
+            f"{percent(share)} of the test texts also occur in training{where}. Those are easier, "
+            "and a gain on them may not carry over to new sentences."
+        )
+    if not protocol.simulated and protocol.split_by not in ("prompt", "prompt-and-speaker"):
+        yield (
+            "Hospitals cannot compare their texts. So joined may have learnt a hospital's test "
+            "sentences from other people's recordings of them, which alone never heard."
+        )
 
 
 def how_to_ask(results: RecognitionResults) -> str:
     """For a run that cannot say whether joining paid."""
-    method = "weighted" if ALONE in results.methods else ALONE
+    lacks = [ALONE] * (ALONE not in results.methods)
+    lacks += ["weighted"] * (not any(method.federated for method in results.methods.values()))
     return (
-        "To learn whether each hospital gained by joining, have the method "
-        f"{method} added to this run (fcpfl compare, with --resume --methods {method})."
+        f"To learn whether each hospital gained by joining, have {listed(lacks)} added to this "
+        f"run's methods (fcpfl compare, with --resume --methods {','.join(lacks)})."
     )

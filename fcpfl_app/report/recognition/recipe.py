@@ -4,7 +4,16 @@ from collections.abc import Collection, Iterator
 
 from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.common import Comparison
-from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED, Decoding, Score, Stopped
+from fcpfl_app.metrics.results.recognition import (
+    ALONE,
+    LOCAL,
+    PRETRAINED,
+    Decoding,
+    MethodResults,
+    Personalised,
+    Score,
+    Stopped,
+)
 from fcpfl_app.report.formats import last_name, listed
 from fcpfl_app.report.recognition.lead import Lead, lead_of
 
@@ -63,20 +72,45 @@ def own_parts(results: RecognitionResults) -> Iterator[str]:
         if not (own := method.personalised) or own.method != base:
             continue
         test = results.comparisons[base][name]
+        whose = "the sites' own" if own.level == "site" else "the sites' and the patients' own"
         yield (
-            f"With each {own.level}'s own part{' and a phrase list' * own.site_phrases} ({name}), "
+            f"With {whose} parts{' and a phrase list' * own.site_phrases} ({name}), "
             f"the model went {change(lead, results.methods[base], method, test, with_unit=True)}"
         )
         yield "Those parts stay at each site, and are not in the exported model."
-        if idle := [site for site, kept in own.kept.items() if not kept]:
-            yield f"Nothing helped on the dev rows of {listed(idle)}, so nothing was added there."
-        if own.level == "patient" and not any("patient" in kept for kept in own.kept.values()):
-            yield (
-                "No patient got a part of their own. That takes enough training and dev rows of "
-                "the same patient, and a gain on those dev rows."
-            )
+        if lacking := list(_not_added(results, own)):
+            if results.protocol.folds or len(method.wer_by_seed) > 1:
+                which = "fold" if results.protocol.folds else "seed"
+                yield f"What the sites added is recorded for the first {which} only."
+            yield from lacking
+        yield from untested_patients(results, method)
     if label := site_phrases(results):
         yield label
+
+
+def _not_added(results: RecognitionResults, own: Personalised) -> Iterator[str]:
+    sites = results.protocol.sites  # without one that was away when the run was resumed
+    idle = [site for site, kept in own.kept.items() if site in sites and not kept]
+    untried = [s for s in idle if not all(sites[s].splits[n].utterances for n in ("train", "dev"))]
+    if untried:
+        yield f"Nothing was added at {listed(untried)}, for lack of training rows or dev rows."
+    if tried := [site for site in idle if site not in untried]:
+        yield f"Nothing helped on the dev rows of {listed(tried)}, so nothing was added there."
+    if own.level == "patient" and not any("patient" in kept for kept in own.kept.values()):
+        yield (
+            "No patient got a part of their own. That takes enough training and dev rows of "
+            "the same patient, and a gain on those dev rows."
+        )
+
+
+def untested_patients(results: RecognitionResults, method: MethodResults) -> Iterator[str]:
+    """Or a site's gain would pass for that of fitting to each patient."""
+    own = method.personalised
+    if own and own.level == "patient" and not results.protocol.seen_speaker_share:
+        yield (
+            "None of the tested patients gave training recordings, so these figures show nothing "
+            "about fitting a model to one patient."
+        )
 
 
 def decoder_cautions(decoder: Decoding | None) -> Iterator[str]:
