@@ -15,6 +15,7 @@ from fcpfl_app.coordinator.recognition import inputs
 from fcpfl_app.coordinator.recognition.plans import Plan, plan_for
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.features.extraction import extract
+from fcpfl_app.features.names import TIMBRE
 from fcpfl_app.recognition.routing import feature_catalogue
 from fcpfl_app.speech import hardware
 from fcpfl_app.speech.runner import Runner
@@ -62,6 +63,7 @@ def fitted_router(
         fuzzifier=None,
         threshold=None,
         seed=0,
+        blended_on=(TIMBRE,),
     )
     clips = [utterance.clip for utterance in utterances]
     catalogue = feature_catalogue(runner.recogniser.backbone)

@@ -31,6 +31,7 @@ from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults, load
 
 Results = TypeVar("Results", RecognitionResults, ScreeningResults)
 _SWEEP_METHODS = {"clusters": "fcpfl,cpfl", "features": "fcpfl,cpfl", "proximal-mu": "fedprox"}
+_SWEEP_METHODS |= {"plus-features": "fcpfl-plus"}
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,8 @@ def sweep(
         out: A new folder for the run.
         over: The key and its values, as in {"clusters": [2, 3]} or "clusters=2,3".
         methods: The methods to train at each value. The default is "fcpfl", with "cpfl" beside it
-            over clusters or features, and "fedprox" over proximal_mu.
+            over clusters or features, "fedprox" over proximal_mu, and "fcpfl-plus" over
+            plus_features.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         resume: Carry on from the last checkpoint in `out`, with that run's config.
         superlink: To run on real sites, the federation's folder or a Flower connection's name.

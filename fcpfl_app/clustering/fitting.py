@@ -17,8 +17,6 @@ from fcpfl_app.clustering.search import Schedule, search
 # A fuzzy router, or the feature on which a hard router clusters.
 Kind = Literal["fuzzy", "blended", "selected", "embedding", "chardiv"]
 
-# Unless features are named. It needs no pass through the backbone, so a blend transcribes in one.
-_BLENDED_ON = ("mfcc",)
 ROUGH, FINAL = Schedule(3, 7), Schedule(5, 10)
 _RAW = Schedule(8, 16)  # alongside the others
 # One each for the moments, for Eq. 8, and for the threshold and profiles.
@@ -34,6 +32,7 @@ class Settings(Value):
     fuzzifier: float | None
     threshold: float | None
     seed: int
+    blended_on: tuple[str, ...]  # a blend's features, unless `features` names some
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def features_needed(
 
 
 def _candidates(settings: Settings, kind: Kind, catalogue: FeatureCatalogue) -> tuple[str, ...]:
-    return settings.features or (_BLENDED_ON if kind == "blended" else catalogue.candidates)
+    return settings.features or (settings.blended_on if kind == "blended" else catalogue.candidates)
 
 
 def fit(

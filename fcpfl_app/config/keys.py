@@ -90,6 +90,7 @@ class Config(BaseModel):
     personalise: Literal["none", "site", "patient"]
     site_phrases: Switch
     features: Text
+    plus_features: Text
     clusters: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     max_clusters: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
     fuzzifier: Annotated[
@@ -139,6 +140,10 @@ class Config(BaseModel):
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         return None if self.features == "auto" else listed(self.features.replace("+", ","))
+
+    @property
+    def plus_feature_names(self) -> tuple[str, ...]:
+        return listed(self.plus_features.replace("+", ","))
 
     @property
     def augmentation_names(self) -> "tuple[Augmentation, ...] | None":

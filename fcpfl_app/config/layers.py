@@ -19,9 +19,16 @@ from fcpfl_app.config.keys import (
     applies,
     listed,
 )
-from fcpfl_app.config.presets import FORMAT_1, PAPER_AUTO, PRESETS, SCREENING_PRESETS, Layer
+from fcpfl_app.config.presets import (
+    FORMAT_1,
+    FORMAT_2,
+    PAPER_AUTO,
+    PRESETS,
+    SCREENING_PRESETS,
+    Layer,
+)
 from fcpfl_app.corpus import languages, textfile
-from fcpfl_app.features.names import ELEVEN
+from fcpfl_app.features.names import ELEVEN, TIMBRE
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.speech.stock import WAV2VEC2
 
@@ -84,9 +91,10 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
     if config.sweep:
         parse_sweep(config.sweep)
     _check_folds(config)
-    if config.feature_names is not None:
-        for name in config.feature_names or ("",):
-            check_choice("feature", name, ELEVEN)
+    for names in (config.feature_names, config.plus_feature_names):
+        if names is not None:
+            for name in names or ("",):
+                check_choice("feature", name, (*ELEVEN, TIMBRE))
     return config
 
 
@@ -122,6 +130,8 @@ def read_layer(path: Path) -> dict[str, Any]:
         raise InputError(
             f'{path} is not TOML ({error}). Write lines such as tuning = "full".'
         ) from error
+    if layer.get("format") == FORMAT:
+        layer = {**FORMAT_2, **layer}
     if (found := layer.pop("format", FORMAT)) not in (1, FORMAT):
         raise InputError(f"{path} has format {found!r}, not {FORMAT}. Upgrade fcpfl to read it.")
     _check_keys(layer, f"{path}: ")

@@ -7,6 +7,8 @@ from fcpfl_app.screening.names import FEATURE_SETS
 from fcpfl_app.speech.stock import WAV2VEC2
 
 Layer = Mapping[str, Any]
+# Keys that a stored config of format 2 may lack, with the behaviour from before each one.
+FORMAT_2: Layer = {"plus-features": "mfcc"}
 # The defaults that a config of format 1 was written under, where today's differ.
 FORMAT_1: Layer = {
     "backbone": WAV2VEC2,
@@ -16,6 +18,7 @@ FORMAT_1: Layer = {
     "batch-seconds": 8.0,
     "layer-drop": 0.1,
     "augmentation": "none",
+    **FORMAT_2,
 }
 PRESETS: dict[str, Layer] = {
     "none": {},

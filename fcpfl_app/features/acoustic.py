@@ -1,4 +1,4 @@
-"""The eight features that come from the waveform alone. NaN marks one that is undefined."""
+"""The features that come from the waveform alone. NaN marks one that is undefined."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +17,7 @@ _BELOW_PEAK_DB, _ABOVE_FLOOR_DB, _NEAREST_PEAK_DB = 30.0, 6.0, 15.0
 _SHORTEST_LAG, _LONGEST_LAG = RATE // 600, RATE // 60  # from children to low male voices
 _LAGS = _LONGEST_LAG - _SHORTEST_LAG + 1
 _APERIODICITY, _HOARSE = 0.25, 0.45
+_TIMBRE_RANGE_DB = 60  # further down, a quiet recording has only its rounding noise
 
 
 def measure(wave: Floats, with_pitch: bool = True) -> Features:
@@ -107,7 +108,24 @@ def pitch(frames: Floats, aperiodicity: float = _APERIODICITY) -> Floats:
     return np.where(dips.any(axis=1), RATE / lag, np.nan)
 
 
+def timbre(wave: Floats) -> Floats:
+    """The mean MFCCs without the first, which is the level. No gain changes them."""
+    # At full scale, so that the fixed floors below lie as deep under every recording.
+    frames = _frames(wave / (np.abs(wave - wave.mean()).max() or 1))[:, :WINDOW]
+    power = _mel_power(frames[_speech(_level(frames))])
+    floor = power.max() / 10 ** (_TIMBRE_RANGE_DB / 10)
+    return np.asarray(_cepstra(np.maximum(power, floor))[:, 1:].mean(axis=0))
+
+
 def mfcc(frames: Floats) -> Floats:
+    return _cepstra(_mel_power(frames))
+
+
+def _mel_power(frames: Floats) -> Floats:
     power = np.abs(fft.rfft(frames * np.hanning(WINDOW + 1)[:-1])) ** 2
-    decibels = 10 * np.log10(np.maximum(power @ mel_filters(WINDOW), 1e-10))
+    return np.asarray(power @ mel_filters(WINDOW))
+
+
+def _cepstra(mel_power: Floats) -> Floats:
+    decibels = 10 * np.log10(np.maximum(mel_power, 1e-10))
     return np.asarray(fft.dct(decibels, norm="ortho")[:, :13])

@@ -9,7 +9,7 @@ from fcpfl_app.base.values import Features
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.features import acoustic
 from fcpfl_app.features.first_pass import first_pass
-from fcpfl_app.features.names import ACOUSTIC
+from fcpfl_app.features.names import ACOUSTIC, TIMBRE
 from fcpfl_app.speech.clip_cache import ClipCache
 from fcpfl_app.speech.runner import Runner
 
@@ -26,7 +26,10 @@ def extract(
         with_pitch = bool(runner.cache.disk or acoustic.PITCHED & set(names))  # an entry is whole
         for values, clip in zip(found, clips, strict=True):
             values.update(runner.cache.once(clip, "acoustic", partial(_acoustic, clip, with_pitch)))
-    if any(name not in ACOUSTIC for name in names):
+    if TIMBRE in names:
+        for values, clip in zip(found, clips, strict=True):
+            values.update(runner.cache.once(clip, TIMBRE, partial(_timbre, clip)))
+    if set(names) - {*ACOUSTIC, TIMBRE}:
         for values, first in zip(found, first_pass(runner, clips, reached), strict=True):
             values.update(first.features)
     return {name: np.array([values[name] for values in found], np.float64) for name in names}
@@ -34,6 +37,10 @@ def extract(
 
 def _acoustic(clip: Clip, with_pitch: bool) -> Features:
     return acoustic.measure(clip.read(), with_pitch)
+
+
+def _timbre(clip: Clip) -> Features:
+    return {TIMBRE: acoustic.timbre(clip.read())}
 
 
 def speech_span(cache: ClipCache, clip: Clip) -> tuple[float, float]:

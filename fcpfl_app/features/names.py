@@ -17,3 +17,4 @@ RECOGNISED = {
 }
 UNITS = ACOUSTIC | RECOGNISED
 ELEVEN = tuple(UNITS)
+TIMBRE = "timbre"  # not one of the paper's, so the selection never takes it

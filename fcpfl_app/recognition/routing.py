@@ -8,13 +8,14 @@ from fcpfl_app.clustering.fitting import FeatureCatalogue
 from fcpfl_app.clustering.router import Router
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.features.extraction import extract
-from fcpfl_app.features.names import ACOUSTIC, ELEVEN
+from fcpfl_app.features.names import ACOUSTIC, ELEVEN, TIMBRE
 from fcpfl_app.speech.backbone import Backbone, CtcBackbone
 from fcpfl_app.speech.runner import Runner
 
 
 def feature_catalogue(backbone: Backbone) -> FeatureCatalogue:
-    widths = dict.fromkeys(ELEVEN, 1) | {"mfcc": 13, "embedding": backbone.embedding_width}
+    widths = dict.fromkeys(ELEVEN, 1) | {"mfcc": 13, TIMBRE: 12}
+    widths["embedding"] = backbone.embedding_width
     if isinstance(backbone, CtcBackbone):
         widths["chardiv"] = backbone.symbols
     return FeatureCatalogue(widths, ELEVEN, tuple(ACOUSTIC))

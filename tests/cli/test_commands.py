@@ -61,6 +61,7 @@ def test_a_simulation_gives_each_worker_a_gpu_unasked(monkeypatch, gpus, workers
 def test_sweeps_choose_the_methods_that_their_key_is_about(asked):
     assert asked("sweep", "--over", "clusters=2,3").method_names == ("fcpfl", "cpfl")
     assert asked("sweep", "--over", "proximal-mu=0,1").method_names == ("fedprox",)
+    assert asked("sweep", "--over", "plus-features=mfcc,timbre").method_names == ("fcpfl-plus",)
     each = points(asked("sweep", "--over", "features=each"), METHODS)
     assert [len(config.feature_names or ()) for _, config in each] == [1] * 11 + [0]
 

@@ -50,7 +50,8 @@ class Parties:
 
     def fit(self, kinds=("fuzzy",), **changes):
         automatic = dict.fromkeys(["features", "clusters", "fuzzifier", "threshold"])
-        settings = fitting.Settings(**{**automatic, "max_clusters": 4, "seed": 0, **changes})
+        given = {"max_clusters": 4, "seed": 0, "blended_on": ("mfcc",)}
+        settings = fitting.Settings(**automatic | given | changes)
         return fitting.fit(self, settings, kinds, CATALOGUE)
 
 

@@ -61,7 +61,9 @@ def test_no_start_is_an_utterance():
             starts.extend(given["0.centres"])
         return parties(question, given)
 
-    settings = fitting.Settings(**NAMED, max_clusters=4, fuzzifier=None, threshold=None, seed=0)
+    settings = fitting.Settings(
+        **NAMED, max_clusters=4, fuzzifier=None, threshold=None, seed=0, blended_on=()
+    )
     router = fitting.fit(ask, settings, ["fuzzy"], CATALOGUE)["fuzzy"].router
     points = np.hstack([block.place(FEATURES[block.name]) for block in router.blocks])
     assert np.linalg.norm(points[:, None] - starts, axis=2).min() > 1e-4

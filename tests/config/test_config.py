@@ -70,6 +70,26 @@ def test_a_stored_config_of_format_1_keeps_the_defaults_of_its_time(tmp_path):
     assert resolve([read_layer(path)], METHODS) == configured("lora-rank=4")
 
 
+@pytest.mark.parametrize(
+    ("text", "feature"),
+    [
+        ("format = 1", "mfcc"),
+        ("format = 2", "mfcc"),
+        ('format = 2\nplus-features = "timbre"', "timbre"),
+        ("seed = 1", "timbre"),
+    ],
+)
+def test_a_config_from_before_timbre_keeps_its_routing(tmp_path, text, feature):
+    (path := tmp_path / "config.toml").write_text(text)
+    assert resolve([read_layer(path)], METHODS).plus_feature_names == (feature,)
+
+
+def test_a_saved_screening_config_gives_the_same_keys(tmp_path):
+    config = configured("task=screening")
+    (path := tmp_path / "config.toml").write_text(config.to_toml())
+    assert resolve([read_layer(path)], METHODS).values() == config.values()
+
+
 def test_a_saved_config_gives_the_same_run(tmp_path):
     config = configured("preset=paper", "clusters=2", "group-by=a\\b")
     (tmp_path / "config.toml").write_text(config.to_toml())

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import soundfile
 
+from fcpfl_app import load
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.coordinator.recognition.regrouping import group_alike
@@ -47,7 +49,7 @@ def test_fcpfl_with_one_hot_memberships_is_hard_clustering(study):
 def test_fcpfl_plus_trains_one_model_on_each_utterance_once(study):
     run = study(method="fcpfl-plus", features="auto")
     clustering, sent = run.results["methods"]["fcpfl-plus"]["clustering"], updates(run)
-    assert (clustering["features"], clustering["clusters"]) == (["mfcc"], 3)
+    assert (clustering["features"], clustering["clusters"]) == (["timbre"], 3)
     assert [sent[site].body.weight for site in ("north", "south", "west")] == [12, 6, 9]
     (model,), shares = run.models(), np.array([clustering["site_weights"][s] for s in sent])
     assert shares.sum(axis=1) == pytest.approx([envelope.body.weight for envelope in sent.values()])
@@ -66,6 +68,17 @@ def test_fcpfl_plus_trains_one_model_on_each_utterance_once(study):
             expected = np.average(stack, 0, shares.sum(axis=1))
         assert value == pytest.approx(np.array(expected), abs=1e-6)
     assert all(v.any(axis=(1, 2)).all() for k, v in model.items() if k.endswith("cluster_B"))
+
+
+@pytest.mark.parametrize(("keys", "alike"), [({}, True), ({"plus_features": "mfcc"}, False)])
+def test_fcpfl_plus_routes_a_quieter_recording_alike(study, corpus, keys, alike):
+    run = study(method="fcpfl-plus", features="auto", rounds=1, warmup_epochs=0, **keys)
+    model, gaps = load(run.folder / "model"), []
+    for row in rows_of(corpus)[::10]:
+        wave, rate = soundfile.read(row["audio"], dtype="float32")
+        loud, quiet = (model.transcribe(wave * gain, rate).memberships for gain in (1, 0.25))
+        gaps.append(np.abs(np.subtract(loud, quiet)).max())
+    assert (max(gaps) < 1e-4) == alike
 
 
 def test_local_is_a_federation_of_one(study, corpus, tmp_path):

@@ -77,9 +77,20 @@ def test_pitch_agrees_with_pyin_on_real_speech(real_data):
 
 @given(st.integers(1, 3000), st.sampled_from([0, 1e-6, 1]))
 def test_any_clip_gives_every_feature(samples, level):
-    found = acoustic.measure(np.random.default_rng(samples).normal(0, level, samples).astype("f"))
+    wave = np.random.default_rng(samples).normal(0, level, samples).astype("f")
+    found = acoustic.measure(wave)
+    assert np.isfinite(acoustic.timbre(wave)).sum() == 12
     assert found.keys() == ACOUSTIC.keys()
     assert all(np.isfinite(values).all() for name, values in found.items() if name != "f0-std")
+
+
+@pytest.mark.parametrize("decibels", [-60, -12, 6])
+def test_no_gain_changes_timbre(decibels):
+    wave = np.concatenate([tone(200, 0.5), silence(0.3), tone(330, 0.4)])
+    wave = (wave + np.random.default_rng(0).normal(0, 1e-4, len(wave))).astype("f")
+    scaled = wave * np.float32(10 ** (decibels / 20))
+    assert acoustic.timbre(scaled) == pytest.approx(acoustic.timbre(wave), abs=1e-3)
+    assert acoustic.timbre(tone(900, 0.5)) != pytest.approx(acoustic.timbre(wave), abs=1)
 
 
 def test_leaving_pitch_out_changes_no_other_feature():

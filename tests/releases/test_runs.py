@@ -116,6 +116,12 @@ def test_a_method_can_be_added_to_a_finished_run_and_starts_from_its_warm_up(rel
 
 
 @every_release
+def test_a_stored_run_goes_on_routing_fcpfl_plus_by_its_own_features(release, study):
+    results, _ = resume(study, release, release.root / "runs/compare", methods="fcpfl-plus")
+    assert results["methods"]["fcpfl-plus"]["clustering"]["features"] == ["mfcc"]
+
+
+@every_release
 def test_the_command_reads_a_stopped_runs_config_and_refuses_to_change_it(release):
     root = release.root
     settings = ["--set", f"backbone={root / 'backbone'}", "--set", "lora-rank=5"]

@@ -148,6 +148,7 @@ class Preparation:
             if config.membership_threshold == "auto"
             else config.membership_threshold,
             seed=seeds.derive(plan.seed, "clusters"),
+            blended_on=config.plus_feature_names,
         )
         catalogue, cohort = feature_catalogue(self._inputs.backbone), self._enrolment.cohort
         fit = partial(fitting.fit, settings=settings, kinds=kinds, catalogue=catalogue)
