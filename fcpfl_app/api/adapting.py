@@ -10,6 +10,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.model_folder import MODEL
 from fcpfl_app.base.writable import check_cache, check_new, check_writable
 from fcpfl_app.config.specs import adaptation_spec, decoder_spec
+from fcpfl_app.corpus import row_languages
 from fcpfl_app.corpus.manifest import read
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.metrics.results.adaptation import AdaptationResults
@@ -100,6 +101,8 @@ def adapt(
         if given.encoding_warning:
             say(f"Warning: {given.encoding_warning}")
         saved = open_model(source, settings, site, report, to_train=True)
+        if warning := row_languages.warning(given.rows, saved.backbone.language):
+            say(f"Warning: {warning}")
         for_phrases = _beam_search(saved, settings) if learn_phrases else None
         spec = adaptation_spec(settings.config, saved.backbone, saved.card.model.tuning)
         # They import torch, so after the quick checks.

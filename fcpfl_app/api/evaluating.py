@@ -7,6 +7,7 @@ from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
 from fcpfl_app.api.boundary import public_call
 from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
 from fcpfl_app.base.writable import check_cache
+from fcpfl_app.corpus import row_languages
 from fcpfl_app.corpus.manifest import read
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.metrics.results import Comparison, Score
@@ -104,6 +105,8 @@ def evaluate(
             report(ProgressEvent("note", f"Warning: {given.encoding_warning}"))
         check_cache()
         saved = open_model(source, settings, site, report)
+        if warning := row_languages.warning(given.rows, saved.backbone.language):
+            report(ProgressEvent("note", f"Warning: {warning}"))
         from fcpfl_app.recognition import evaluation  # it imports torch, so after the quick checks
 
         began = time.monotonic()

@@ -23,6 +23,14 @@ def standard(code: str) -> str:
 
 
 @cache
+def named(cell: str) -> str | None:
+    """The usual form of a code that a file gives, or None if it names no one language."""
+    if not langcodes.tag_is_valid(cell) or base(cell) in (UNNAMED, "mul", "mis", "zxx"):
+        return None
+    return standard(cell)
+
+
+@cache
 def base(code: str) -> str:
     """Without its region or script."""
     return standard(code).split("-")[0]

@@ -7,13 +7,14 @@ from functools import lru_cache
 
 import regex
 
-from fcpfl_app.corpus import languages, numerals
+from fcpfl_app.corpus import languages, marks
+from fcpfl_app.corpus.spoken import english, other_languages, without_language
 
 _APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u02bc`\u00b4\u2032", "'"))
 # Unicode does not take these for a letter with an accent.
 _PLAIN = {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i"}
 _ENGLISH_LETTERS = frozenset(string.ascii_uppercase + "'")
-_DOTTED_CAPITAL_I = ("tr", "az")
+_DOTTED_CAPITAL_I = ("tr", "az", "crh", "gag")
 # Characters that have no shape, and the Arabic stroke that only stretches a word.
 _UNSEEN = regex.compile(r"[\p{Cf}\p{Variation_Selector}\u0640]")
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}']*")
@@ -43,7 +44,7 @@ def plain_words(text: str, language: str) -> str:
     usual = unicodedata.normalize("NFKC", seen)
     # NFKC splits the Thai and Lao vowel "am", which is written and counted as one character.
     usual = usual.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
-    spelled = numerals.spelled_in(usual, language)
+    spelled = other_languages.spelled(marks.unbracketed(usual), language)
     if languages.base(language) in _DOTTED_CAPITAL_I:
         spelled = spelled.replace("I", "\u0131")
     lower = unicodedata.normalize("NFC", spelled.replace("\u0130", "i").lower())
@@ -54,12 +55,15 @@ def normalise(text: str, letters: frozenset[str], language: str | None = None) -
     """Spell `text` in a model's `letters`, with punctuation as word breaks.
 
     A letter or digit that the model cannot write stays. With no `language`, this is also the
-    text that is scored, and numerals are spelt only if the letters are English.
+    text that is scored: marks count as words, and numerals are spelt only if the letters are
+    English.
     """
     composed = unicodedata.normalize("NFC", text.translate(_APOSTROPHES))
-    if are_english(letters) if language is None else languages.base(language) == languages.ENGLISH:
-        composed = numerals.spelled(composed)
-    elif language is not None:
+    if language is None:
+        composed = without_language.spelled(composed) if are_english(letters) else composed
+    elif languages.base(language) == languages.ENGLISH:
+        composed = english.spelled(marks.unbracketed(_UNSEEN.sub("", composed)))
+    else:
         composed = plain_words(composed, language)
         if languages.base(language) in _DOTTED_CAPITAL_I and "\u0130" in letters:
             composed = composed if "i" in letters else composed.replace("i", "\u0130")

@@ -20,6 +20,7 @@ Reason = Literal[
     "silent",
     "duplicate",
     "in two splits",
+    "unintelligible",
     "no text",
     "outside the alphabet",
     "too short for its text",

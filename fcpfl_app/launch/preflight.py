@@ -12,6 +12,7 @@ from fcpfl_app.config.specs import own_decoder
 from fcpfl_app.coordinator import downloads
 from fcpfl_app.coordinator.recognition import choice, inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
+from fcpfl_app.corpus import row_languages
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.screening.names import needs_backbone
 from fcpfl_app.speech import hub, memory
@@ -46,13 +47,18 @@ def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.
             return Ready(config, 0, len(cards))
         chosen = choice.choose(config, catalogue, machine, partial(downloads.download, say=say), {})
         config = config.model_copy(update={"backbone": chosen.name})
-    sites = 0
+    sites, warnings = 0, set()
     for _, point in points(config, catalogue):
         name, tuning = point.backbone, choice.own_tuning(point, catalogue)
         if name in STOCK and hub.needs_download(name):
             machine.check(name, STOCK[name].weight_bytes, tuning)
         machine.check(name, memory.weight_bytes(downloads.download(name, say)), tuning)
-        sites = max(sites, len(inputs.load(point, catalogue, simulated=simulated).site_names))
+        loaded = inputs.load(point, catalogue, simulated=simulated)
+        sites = max(sites, len(loaded.site_names))
+        rows = (utterance.row for utterance in loaded.utterances)
+        warnings.add(row_languages.warning(rows, loaded.backbone.language))
+    for warning in sorted(filter(None, warnings)):
+        say(f"Warning: {warning}")
     return Ready(config, sites, len(cards), chosen)
 
 

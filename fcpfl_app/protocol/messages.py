@@ -18,7 +18,7 @@ from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.summary import Amount
 from fcpfl_app.corpus.usable import Reason
 
-VERSION = 4  # raise it when a message changes. The release without the number spoke version 1.
+VERSION = 5  # raise it when a message changes. The release without the number spoke version 1.
 POOLED = ""  # in place of a site's name: all simulated sites' rows together
 Split = Literal["train", "dev", "test"]
 ResultsText = Annotated[str, Field(max_length=100_000_000)]

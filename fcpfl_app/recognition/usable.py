@@ -1,10 +1,12 @@
 """Which rows recognition can use."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from fcpfl_app.base.cache import Cache
+from fcpfl_app.corpus import marks
 from fcpfl_app.corpus.audio import MAX_UTTERANCE_SECONDS
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
@@ -47,6 +49,9 @@ def _too_short(utterance: Utterance) -> Exclusion:
 
 def _unsayable(backbone: Backbone, utterance: Utterance) -> Exclusion | None:
     """The same for every backbone: no one says fifty letters a second."""
+    if marks.hide_words(utterance.row.text, backbone.language):
+        detail = "A mark in its text stands for words that are not written. Write them, or cut "
+        return Exclusion(utterance.row, "unintelligible", f"{detail}the row to the part before it.")
     text = backbone.scoring_text(utterance.row.text)
     if utterance.row.split == "train" and not text:
         return _no_text(utterance.row)
@@ -60,11 +65,19 @@ def _without_language(backbone: Backbone, utterance: Utterance) -> Exclusion | N
     return None if fits else _too_short(utterance)
 
 
+def _unmarked(row: Row, language: str) -> Row:
+    """A mark that hides words stays, for `_unsayable` to find."""
+    if marks.hide_words(row.text, language):
+        return row
+    words = marks.without(row.text, language)
+    return row if words == row.text else replace(row, text=words)
+
+
 def usable_rows(rows: Iterable[Row], cache: Cache | None, backbone: Backbone) -> CheckedRows:
     """Given a language, the dev and test rows are the same for every backbone."""
     if backbone.language is None:
         return check_rows(rows, cache, MAX_UTTERANCE_SECONDS, partial(_without_language, backbone))
-    rows = list(rows)
+    rows = [_unmarked(row, backbone.language) for row in rows]
     common = check_rows(rows, cache, MAX_UTTERANCE_SECONDS, partial(_unsayable, backbone))
     # Only now, or the backbone would decide which copy of a duplicate stays.
     obstacles = [obstacle(backbone, utterance) for utterance in common.usable]

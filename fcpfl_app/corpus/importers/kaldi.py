@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus import textfile
+from fcpfl_app.corpus import marks, textfile
 from fcpfl_app.corpus.audio.source import AudioError
-from fcpfl_app.corpus.importers import tags
 from fcpfl_app.corpus.importers.result import ImportResult
 from fcpfl_app.corpus.manifest import paths
 from fcpfl_app.corpus.manifest.cells import number
@@ -38,9 +37,9 @@ def gather(source: Path, audio: Path | None) -> ImportResult:
         elif recording not in files:
             detail = "It is never run. Convert the audio, and put the file's path in wav.scp."
             imported.leave(scp[recording].where, "command or archive", detail)
-        elif tags.unintelligible(typed):
+        elif marks.hide_words(typed):
             imported.leave(texts[utterance].where, "unintelligible")
-        elif not tags.without(typed):
+        elif not marks.without(typed):
             imported.leave(line.where, "no text", f"The text file has no words for {utterance}.")
         elif not (speaker := speakers[utterance].value if utterance in speakers else ""):
             imported.leave(line.where, "no speaker", f"Add {utterance} to utt2spk.")
@@ -51,7 +50,7 @@ def gather(source: Path, audio: Path | None) -> ImportResult:
                 file,
                 [(start, end if end != -1 else _length(imported, file))] if segments else [],
                 speaker=speaker,
-                text=tags.without(typed),
+                text=marks.without(typed),
                 sex=sexes[speaker].value.upper() if speaker in sexes else "",
                 age=ages[speaker].value if speaker in ages else "",
             )

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus import textfile
+from fcpfl_app.corpus import marks, textfile
 from fcpfl_app.corpus.importers import finding
 from fcpfl_app.corpus.importers.result import ImportResult
 
@@ -55,11 +55,14 @@ def _prompt(path: Path) -> tuple[str, str]:
     # The prompts are ASCII, so any other byte is as stray as a control character.
     raw = re.sub(rb"[^\t\n\r -~]", b"", textfile.read_bytes(path))
     prompt = " ".join(raw.decode().split())
+    # Square brackets hold what the speaker was told to do, and are not always closed.
     words = " ".join(re.sub(r"\[[^\]]*\]?", " ", prompt).split())
     if re.search(r"\.jpe?g\b", prompt, re.IGNORECASE):
         return "", "picture description"
     if re.search(r"\bxxx\b", words, re.IGNORECASE):
         return "", "marked xxx"
-    if not any(map(str.isalnum, words)):
+    if words and marks.hide_words(prompt):
+        return "", "unintelligible"
+    if not (words := marks.without(words)):
         return "", "instruction" if "[" in prompt else "blank prompt"
     return words, ""

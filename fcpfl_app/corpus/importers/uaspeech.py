@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus import textfile
+from fcpfl_app.corpus import marks, textfile
 from fcpfl_app.corpus.importers import finding
 from fcpfl_app.corpus.importers.result import ImportResult
 
@@ -31,6 +31,9 @@ def gather(source: Path, audio: Path | None) -> ImportResult:
         if len(found) != 1:
             detail = f"The MLF files give {sorted(found) or 'nothing'} for {take}."
             imported.leave(file, "conflicting words" if found else "no text", detail)
+            continue
+        if marks.hide_words(min(found)):
+            imported.leave(file, "unintelligible")
             continue
         imported.keep(
             file,
@@ -68,7 +71,8 @@ def _entries(path: Path) -> Iterator[tuple[str, str]]:
     for line in [*map(str.strip, textfile.read_lines(path)), "."]:
         label = re.fullmatch(r'"(?:.*[/\\])?(.*)\.(?:lab|rec)"', line)
         if label or line == ".":
-            yield stem, " ".join(words)
+            text = " ".join(words)
+            yield stem, text if marks.hide_words(text) else marks.without(text)
             stem, words = label[1] if label else "", []
         elif line:
             timed = re.match(r"\d+\s+\d+\s+(\S+)", line)

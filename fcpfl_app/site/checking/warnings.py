@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fcpfl_app.corpus import splits
+from fcpfl_app.corpus import marks, row_languages, splits
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.site.checking.findings import Findings
@@ -78,11 +78,29 @@ def _text(found: Findings) -> Iterator[CheckWarning]:
             f"{alphabet.normalise(rows[0].text[:60])!r}. If they were said otherwise, write words."
         )
         yield _warning("digits", message, rows)
-    if rows := [row for row in used if re.search(r"\[.*\]|<.*>|\{.*\}", row.text)]:
-        message = "Text in brackets counts as spoken. Remove tags such as [noise]."
-        yield _warning("brackets", message, rows)
+    yield from _marks(found, used, alphabet.language)
+    if doubt := row_languages.warning(used, alphabet.language):
+        yield _warning("another language", doubt, row_languages.others(used, alphabet.language))
     if rows := [row for row in used if not alphabet.normalise(row.text)]:
         yield _warning("no text", "With no text, every word heard counts as an error.", rows)
+
+
+def _marks(found: Findings, used: list[Row], language: str | None) -> Iterator[CheckWarning]:
+    if language is None:
+        if rows := [r for r in used if marks.doubtful(r.text) or marks.has_any(r.text)]:
+            message = "Without a language, marks such as [noise] count as spoken. Set language."
+            yield _warning("brackets", message, rows)
+        return
+    if rows := [row for row in used if marks.doubtful(row.text)]:
+        message = "Words in round or unclosed brackets count as spoken. Write a comment [so]."
+        yield _warning("brackets", message, rows)
+    typed = {row.number: row.text for row in found.manifest.rows}
+    if rows := [row for row in used if marks.has_any(typed[row.number], language)]:
+        message = (
+            f"Transcribers' marks are dropped, so {typed[rows[0].number][:60]!r} becomes "
+            f"{rows[0].text[:60]!r}. If their words were said, remove the brackets."
+        )
+        yield _warning("marks", message, rows)
 
 
 def _speakers(found: Findings) -> Iterator[CheckWarning]:

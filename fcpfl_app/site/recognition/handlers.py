@@ -1,10 +1,12 @@
 """What a site does for each recognition request. No handler knows which method is running."""
 
+import logging
 import shutil
 from collections import deque
 
 from fcpfl_app.base.model_folder import MODEL, weights_path
 from fcpfl_app.base.weights import read_weights, write_weights
+from fcpfl_app.corpus import row_languages
 from fcpfl_app.corpus.summary import seen
 from fcpfl_app.features.extraction import extract
 from fcpfl_app.features.first_pass import first_posteriors
@@ -28,6 +30,8 @@ from fcpfl_app.site.recognition.data import SiteData
 from fcpfl_app.site.recognition.loaded import runner_for
 from fcpfl_app.site.recognition.scoring import score
 from fcpfl_app.speech import hardware
+
+log = logging.getLogger("flwr")
 
 
 def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
@@ -53,6 +57,8 @@ def handle(node: Node, request: RecognitionRequest, parts: Parts) -> Draft:
 
 def _describe(request: DescribeDataRequest, data: SiteData) -> DescribeDataReply:
     hardware.pick_device(data.device)  # a missing GPU should show now, and not hours later
+    if warning := row_languages.warning((u.row for u in data.own.usable), data.backbone.language):
+        log.warning("%s", warning)  # in the site's own log
     normalise, known = data.backbone.scoring_text, [*data.trained, *data.splits["test"]]
     return DescribeDataReply(
         **data.described(),

@@ -1,10 +1,11 @@
-"""Digits and their signs as words."""
+"""English digits as words, for `language = "none"`.
+
+Stored runs and models were trained and scored on exactly this text, so it must never change.
+"""
 
 import re
 
-from num2words import CONVERTER_CLASSES, num2words
-
-from fcpfl_app.corpus import languages
+from num2words import num2words
 
 _NUMERAL = re.compile(
     r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?!\d)"
@@ -13,35 +14,6 @@ _NUMERAL = re.compile(
 )
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
 _LONGEST_NUMBER = 12  # digits; a longer one is a code
-
-_LONGEST_ELSEWHERE = 9  # digits; not every language's converter goes further
-_CONVERTERS = {"kk": "kz", "nb": "no", "nn": "no", "am": None}  # the Amharic one can hang
-_DECIMAL_POINT = {"ar", "bn", "cy", "he", "ja", "kn", "ko", "te", "th"}  # the others use a comma
-_YEARS_IN_HUNDREDS = ("de", "nl")
-
-
-def spelled_in(text: str, language: str) -> str:
-    """For a language other than English. Where num2words lacks it, the digits stay."""
-    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
-    base, regional = languages.base(language), languages.standard(language).replace("-", "_")
-    converter = _CONVERTERS.get(base, regional if regional in CONVERTER_CLASSES else base)
-    if converter not in CONVERTER_CLASSES:
-        return text
-    point, comma = (r"\.", ",") if base in _DECIMAL_POINT else (",", r"\.")
-    numeral = rf"([1-9]\d{{0,2}}(?:{comma}\d{{3}})+(?!\d)|\d+)(?:{point}(\d{{1,3}})(?!\d))?"
-
-    def words(match: re.Match[str]) -> str:
-        digits = re.sub(r"\D", "", match[1])
-        if len(digits) > _LONGEST_ELSEWHERE or (len(digits) > 1 and digits[0] == "0"):
-            return " ".join(
-                num2words(int(digit), lang=converter) for digit in digits + (match[2] or "")
-            )
-        if int(match[2] or 0):
-            return str(num2words(float(f"{digits}.{match[2]}"), lang=converter))
-        year = base in _YEARS_IN_HUNDREDS and match[0] == digits and 1900 <= int(digits) < 2000
-        return str(num2words(int(digits), lang=converter, to="year" if year else "cardinal"))
-
-    return re.sub(numeral, lambda match: f" {words(match)} ", text)
 
 
 def spelled(text: str) -> str:

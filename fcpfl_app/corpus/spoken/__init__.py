@@ -1,0 +1,1 @@
+"""Numbers, signs and abbreviations as people say them."""
