@@ -17,6 +17,7 @@ _FORMATS = {
     "chat": ("audio", "only", "labels", "participant", "gem", "last-visit", "speaker"),
     "uaspeech": ("audio", "only", "microphone"),
     "textgrid": ("audio", "tier", "speaker"),
+    "elan": ("audio", "tier", "participant", "speaker"),
 }
 
 
@@ -40,14 +41,14 @@ def import_(
     only: Annotated[str, _option("LABEL,...", "Keep these labels, such as dysarthric.")] = "",
     microphone: Annotated[str, _option("NAME,...", "Keep these, such as head or M5.")] = "",
     labels: Annotated[Path | None, _option("FILE", "chat: a table of ID and Label.")] = None,
-    participant: Annotated[str, _option("CODE", "chat: whose turns, if not PAR's.")] = "",
+    participant: Annotated[str, _option("CODE", "chat, elan: whose speech to take.")] = "",
     gem: Annotated[str, _option("NAME", "chat: one task, such as cookie.")] = "",
     last_visit: Annotated[
         bool, typer.Option("--last-visit", help="chat: each speaker's last visit only.")
     ] = False,
-    tier: Annotated[str, _option("NAME,...", "textgrid: the tiers with the words.")] = "",
+    tier: Annotated[str, _option("NAME,...", "textgrid, elan: the tiers to take.")] = "",
     speaker: Annotated[
-        str, _option("RULE", "chat, textgrid: ids from the file, prefix, folder or tier.")
+        str, _option("RULE", "chat, textgrid, elan: ids from the file, prefix, folder or tier.")
     ] = "",
     as_json: Annotated[
         bool, typer.Option("--json", help="One object, which lists all that was left out.")
@@ -58,7 +59,7 @@ def import_(
     from fcpfl_app.base.writable import check_writable
     from fcpfl_app.cli import import_summary
     from fcpfl_app.config.keys import listed
-    from fcpfl_app.corpus.importers import chat, saving, selecting
+    from fcpfl_app.corpus.importers import chat, elan, saving, selecting
     from fcpfl_app.corpus.manifest.columns import TaskName
 
     check_choice("format", kind, _FORMATS)
@@ -84,6 +85,8 @@ def import_(
     )
     if kind == "chat":
         imported = chat.gather(source, choices)
+    elif kind == "elan":
+        imported = elan.gather(source, audio, list(listed(tier)), participant, speaker)
     else:
         imported = _gather(kind, source, audio, list(listed(tier)), speaker or "file")
     selecting.only(imported, "label", listed(only))

@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001
 import re
 
 import pylangacq
@@ -19,13 +20,16 @@ SAID = {
     "words-prosody": "no I don't want to|please eat your dinner|we need to do something|"
     "we need to do something|that is something else",
 }
+TARGETS = {"tika": "kitty", "lɛɾɪ": "later"}  # pylangacq keeps the IPA
+WRITTEN = r"\w[\w'-]*"
 
 
-def cha(path, *lines, group="", age="", sex=""):
+def cha(path, *lines, group="", age="", sex="", languages="eng"):
     """A turn's times follow a bullet, as in •0_1000."""
     head = [
         "@UTF8",
         "@Begin",
+        f"@Languages:\t{languages}",
         "@Participants:\tPAR Participant, INV Investigator",
         f"@ID:\teng|Pitt|PAR|{age}|{sex}|{group}||Participant|18||",
         "@ID:\teng|Pitt|INV|||||Investigator|||",
@@ -46,7 +50,18 @@ def visit(path, audio=None, **person):
         ("&uh no [x 3] <oh dear> [x 2] !", "uh no no no oh dear oh dear"),
         ("stoo [: stool] [* p:n] [x 2] fallin(g) . [+ gram]", "stoo stoo fallin"),
         ("+< (be)cause (.) 0is &=laughs [x 2] kind_of b@l +...", "cause kind of b"),
-        ("\u21abb-b\u21abboy &{l=laughs hi &}l=laughs mean$v \u2193", "b-b boy hi mean"),
+        ("\u21abb-b\u21abboy &{l=laughs hi &}l=laughs mean$v \u2193", "boy hi mean"),
+        ("ra↫b↫bbit like↫ike-ike↫ ↫r-r-r↫run .", "rabbit like run"),
+        ("⌈2 yes ⌉2 ⌊3no⌋3 wa⌈4it⌉4 <so> [>1] .", "yes no wait so"),
+        ("°soft° ∆&=laughs∆ ☺&-um☺ ↑0is ∙hhh .hh ⁇maybe⁇ ⇗ +≈", "soft um maybe"),
+        ("fu\u1f29nny \u03abso tired\u03ab \u0294oh bu\u02b0t ≋", "funny so tired oh but"),
+        ("\u1f29μέρα .", "\u1f29μέρα"),
+        ("((door slams)) (long pause) in (1.5) (laughs) .", "in"),
+        ("l\u025bɾ\u026a@u [: later] [* p:n] [//] later .", "later later"),
+        ("tika@u [* p:n] [: kitty cat] [x 2] .", "kitty cat kitty cat"),
+        ("<ə@u baɪ> [:: good+bye] &+ʃ shoe .", "good bye shoe"),
+        ("zɪb@u [: x@n] or zɪb@u or tika@u", "xxx or xxx or tika"),
+        ("a [inaudible] b (( )) c (two words) d [?]", "a xxx b xxx c xxx d"),
     ],
 )
 def test_the_words_are_what_was_said(coded, said):
@@ -116,7 +131,7 @@ def test_every_sample_gives_its_spoken_words_and_times(real_data):
     for path in paths:
         theirs = pylangacq.CHAT.from_strs([path.read_text(encoding="utf-8")], strict=False)
         utterances = [u for u in theirs.utterances() if u.participant]
-        words = [re.findall(r"\w[\w'-]*", u.audible) for u in utterances]
+        words = [[TARGETS.get(w, w) for w in re.findall(WRITTEN, u.audible)] for u in utterances]
         turns = chat_file.read(path).turns
         said = "|".join(" ".join(spoken(turn.text)) for turn in turns)
         assert said == SAID.get(path.stem, "|".join(map(" ".join, words))), path.name
@@ -144,7 +159,64 @@ def test_turns_are_kept_or_counted_and_a_misaligned_mor_line_costs_nothing(tmp_p
     assert found == [("the boy is on the stool", 1.0, 2.5), ("water", 5.0, 6.0)]
     reasons = ["unintelligible", "no words", "no times", "malformed", "bad times"]
     assert report["reasons"] == dict.fromkeys([*reasons, "unreadable transcript"], 1)
-    assert report["left_out"][1]["where"].endswith("a.cha, line 11")
+    assert report["left_out"][1]["where"].endswith("a.cha, line 12")
+
+
+def turns(tmp_path, *lines, **header):
+    record(tmp_path / "a.wav", 20, rate=8000)
+    source = cha(tmp_path / "a.cha", *lines, "*PAR:\tend . •19000_20000", **header)
+    rows, report = imported("chat", source, tmp_path / "m.csv")
+    return rows[:-1], report
+
+
+def test_a_row_holds_one_voice(tmp_path):
+    rows, report = turns(
+        tmp_path,
+        "*PAR:\tpour the &*INV:what_next tea . •0_3000",
+        "*PAR:\tshut the •3000_4000\n\tdoor . •8000_9000",
+        "*INV:\ttake your time . •5000_7000",
+        "*PAR:\ttalked over . •9000_11000",
+        "*INV:\twww . •10000_11050",
+        "*PAR:\tbarely touched . •11000_12000",
+        "*INV:\t&=nods . •11000_12000",
+        "*PAR:\tshort •12000_12500 gap •13000_13500 parted . •14000_14500",
+        "*INV:\tmhm . •13600_13900",
+        "*PAR:\t<at once> [>] . •15000_16000",
+        "*INV:\tyes [<] .",
+        "*PAR:\tone mark . •16000_17000",
+        "*PAR:\tfor two . •16000_17000",
+        "*PAR:\t⌈2 alone ⌉2 . •17000_18000",
+    )
+    assert [(row.text, row.segments or (row.start, row.end)) for row in rows] == [
+        ("shut the door", ((3, 4), (8, 9))),
+        ("barely touched", (11, 12)),
+        ("short gap parted", ((12, 13.5), (14, 14.5))),
+        ("alone", (17, 18)),
+    ]
+    assert report["reasons"] == {"interrupted turn": 1, "overlapping turn": 4}
+    assert "listen for a second voice" in report["notes"][0]
+
+
+def test_a_rows_times_cover_its_words(tmp_path):
+    rows, report = turns(
+        tmp_path,
+        "*PAR:\tpour the tea •0_1000\n\tand shut the door .",
+        "*PAR:\t<pour •1000_2000 the> [/] .",
+        "*PAR:\tonly codes follow •2000_3000 &=laughs (.) . [+ gram]",
+        "*PAR:\tback •5000_6000 wards . •3000_4000",
+        "*PAR:\thalf a mark . \x156000_7000",
+        "*PAR:\t&+sp spoon as shown . \u20227000_8000\u2022",
+    )
+    found = [(row.text, row.start, row.end) for row in rows]
+    assert found == [("only codes follow", 2, 3), ("sp- spoon as shown", 7, 8)]
+    assert report["reasons"] == {"partly timed": 2, "bad times": 1, "malformed": 1}
+
+
+def test_each_row_gets_its_language(tmp_path):
+    lines = ["*PAR:\tja . •0_900", "*PAR:\t[- eng] yes . •1000_1900", "@New Language:\tfra"]
+    rows, _ = turns(tmp_path, *lines, "*PAR:\toui . •2000_2900", languages="deu, eng", group="MCI")
+    assert [row.language for row in rows] == ["deu", "eng", "fra"]
+    assert imported("chat", tmp_path, tmp_path / "s.csv", *SCREENING)[0][0].language == "deu"
 
 
 def test_screening_keeps_the_participants_pauses_and_nobody_elses_speech(tmp_path):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from fcpfl_app.corpus.importers import textgrid
+from fcpfl_app.corpus.importers import textgrid, textgrid_file, tiers
 from fcpfl_app.corpus.manifest import read_manifest
 from fcpfl_app.corpus.splits import SplitSpec, assign
 from tests.cli.in_process import fcpfl
@@ -209,9 +209,9 @@ def test_textgrid_words_join_up_to_a_pause_and_tiers_can_be_people(tmp_path):
 def test_every_textgrid_sample_gives_its_words(real_data, tmp_path):
     said = {}
     for path in (real_data / "textgrid").glob("*.TextGrid"):
-        _, tiers = textgrid.read(path)
-        chosen = textgrid.choose(list(tiers), [])
-        said[path.stem] = [u[2] for tier in chosen for u in textgrid.utterances(tier, tiers[tier])]
+        found = textgrid_file.read(path).tiers
+        chosen = textgrid.choose(list(found), [])
+        said[path.stem] = [u.text for name in chosen for u in tiers.utterances(name, found[name])]
     assert said == {
         "bobby_phones_elan": [],
         "bobby_words_with_newlines": ["BOBBY RIPPED THE LEDGER"],

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus.audio.source import AudioError
-from fcpfl_app.corpus.importers import chat_file, chat_words, diagnoses, finding
+from fcpfl_app.corpus.importers import chat_file, chat_turns, chat_words, diagnoses, finding
 from fcpfl_app.corpus.importers.chat_file import Transcript, Turn
+from fcpfl_app.corpus.importers.overlaps import Stretches
 from fcpfl_app.corpus.importers.result import ImportResult
 from fcpfl_app.corpus.manifest.cells import fold
 from fcpfl_app.corpus.manifest.columns import TaskName
@@ -63,10 +64,12 @@ def gather(source: Path, choices: Choices) -> ImportResult:
         elif len(found) != 1:
             imported.leave(path, *finding.unpaired(path.stem, found))
         elif choices.task == "asr":
-            _utterances(imported, path, found[0], (t for t in turns if t.speaker == code), cells)
+            own = [turn for turn in turns if turn.speaker == code]
+            chat_turns.add_rows(imported, path, found[0], transcript.turns, own, cells)
         elif not cells["label"]:
             imported.leave(path, "no diagnosis", "Give it in a file, with --labels.")
         else:
+            cells["language"] = transcript.language
             _recording(imported, path, found[0], transcript.turns, turns, code, cells)
     if choices.own_split:
         _settle_splits(imported)
@@ -131,26 +134,6 @@ def _settle_splits(imported: ImportResult) -> None:
         imported.kept = [replace(e, cells={**e.cells, "split": ""}) for e in imported.kept]
 
 
-def _utterances(
-    imported: ImportResult, path: Path, file: Path, turns: Iterable[Turn], cells: dict[str, str]
-) -> None:
-    for turn in turns:
-        where = f"{path}, line {turn.line}"
-        try:
-            words = chat_words.spoken(turn.text)
-        except ValueError as error:
-            imported.leave(where, "malformed", f"{error}. Correct the line.")
-            continue
-        if chat_words.unintelligible(words):
-            imported.leave(where, "unintelligible")
-        elif not words:
-            imported.leave(where, "no words")
-        elif turn.span is None:
-            imported.leave(where, "no times")
-        else:
-            imported.keep(where, file, [turn.span], text=" ".join(words), **cells)
-
-
 def _recording(
     imported: ImportResult,
     path: Path,
@@ -162,9 +145,8 @@ def _recording(
 ) -> None:
     wanted = {turn.line for turn in task if turn.speaker == code}
     for turn in task:
-        if turn.line in wanted and "&*" in turn.text:
-            detail = "Someone else speaks within the turn, at an unknown time."
-            imported.leave(f"{path}, line {turn.line}", "interrupted turn", detail)
+        if turn.line in wanted and chat_words.interrupted(turn.text):
+            imported.leave(f"{path}, line {turn.line}", *chat_turns.INTERRUPTED)
             wanted.remove(turn.line)
     if len(wanted) == len(everything) and not any(turn.span for turn in everything):
         imported.keep(path, file, (), **cells)  # nobody else is on it
@@ -194,12 +176,11 @@ def _runs(turns: list[Turn], wanted: set[int]) -> list[list[Turn]]:
 
 def _unplaced(turns: list[Turn], wanted: set[int]) -> list[Turn]:
     """Untimed turns that no timed ones of their run enclose."""
-    return [
-        turn
-        for run in _runs(turns, wanted)
-        for i, turn in enumerate(run)
-        if not (any(map(_timed, run[: i + 1])) and any(map(_timed, run[i:])))
-    ]
+    unplaced = []
+    for run in _runs(turns, wanted):
+        timed = [i for i, turn in enumerate(run) if _timed(turn)]
+        unplaced += run[: timed[0]] + run[timed[-1] + 1 :] if timed else run
+    return unplaced
 
 
 def own_speech(turns: list[Turn], wanted: set[int], code: str) -> list[Span]:
@@ -208,15 +189,5 @@ def own_speech(turns: list[Turn], wanted: set[int], code: str) -> list[Span]:
     for run in _runs(turns, wanted):
         if timed := [turn.span for turn in run if turn.span and _timed(turn)]:
             runs.append((min(start for start, _ in timed), max(end for _, end in timed)))
-    spans: list[Span] = []
-    for start, end in sorted(runs):
-        if spans and start <= spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-        else:
-            spans.append((start, end))
-    for turn in turns:
-        if turn.speaker != code and turn.span and turn.span[0] < turn.span[1]:
-            before, after = turn.span
-            parts = (p for a, b in spans for p in ((a, min(b, before)), (max(a, after), b)))
-            spans = [(start, end) for start, end in parts if start < end]
-    return spans
+    others = Stretches(turn.span for turn in turns if turn.speaker != code and turn.span)
+    return [part for span in Stretches(runs).spans for part in others.outside(span)]

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import textfile
-from fcpfl_app.corpus.importers.chat_words import BULLET
+from fcpfl_app.corpus.importers import chat_words
 from fcpfl_app.corpus.manifest.times import Span
 
 _LINE = re.compile(r"([@*%])([^:]*):?\s*(.*)")
-_TIMES = re.compile(r"(?:^|_)(\d+)_(\d+)-?$")  # old files put the media's name first
+_TIMES = re.compile(r"(?:^|_)(\d{1,12})_(\d{1,12})-?$")  # old files put the media's name first
+_SHOWN_BULLET = re.compile(r"[\u2022\u00b7](\d+_\d+)[\u2022\u00b7]")  # as copied from CLAN's window
+_MOST_OPEN_GEMS = 100
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,13 @@ class Turn:
     text: str
     span: Span | None
     gems: tuple[str, ...]  # the tasks that it lies in
+    language: str = ""
 
 
 @dataclass
 class Transcript:
     media: str = ""
+    language: str = ""  # the first of its @Languages, which unmarked speech is in
     people: dict[str, Person] = field(default_factory=dict)
     turns: list[Turn] = field(default_factory=list)
 
@@ -46,17 +50,26 @@ def read(path: Path) -> Transcript:
     transcript = Transcript()
     gem: list[str] = []  # @G lasts until the next one
     begun: list[str] = []  # @Bg lasts until its @Eg
+    language = ""
     for number, kind, name, rest in _lines(path):
         if kind == "*":
-            transcript.turns.append(Turn(number, name, rest, _span(rest), (*gem, *begun)))
+            text = _SHOWN_BULLET.sub("\x15\\1\x15", rest)
+            span = (timed[0][0], timed[-1][1]) if (timed := spans(text)) else None
+            spoken_in = chat_words.language(text) or language
+            transcript.turns.append(Turn(number, name, text, span, (*gem, *begun), spoken_in))
         elif kind == "%":
             continue
         elif name == "G":
             gem = [rest]
         elif name == "Bg":
-            begun.append(rest)
+            begun = [*(other for other in begun if other != rest), rest]
+            if len(begun) > _MOST_OPEN_GEMS:
+                raise InputError(f"{path}, line {number}: too many @Bg are open. Add their @Eg.")
         elif name == "Eg":
             begun = [other for other in begun if rest not in ("", other)]
+        elif name in ("Languages", "Language", "New Language"):
+            language = re.split(r"[,\s]", rest)[0]
+            transcript.language = transcript.language or language
         elif name == "Media":
             transcript.media = rest.partition(",")[0].strip()
         elif name == "ID":
@@ -81,6 +94,13 @@ def _lines(path: Path) -> Iterator[tuple[int, str, str, str]]:
             yield number, match[1], match[2].strip(), match[3]
 
 
-def _span(text: str) -> Span | None:
-    marks = [times for bullet in BULLET.findall(text) if (times := _TIMES.search(bullet))]
-    return (int(marks[0][1]) / 1000, int(marks[-1][2]) / 1000) if marks else None
+def spans(text: str) -> list[Span]:
+    """The times of each of a turn's time marks."""
+    found = map(_TIMES.search, chat_words.BULLET.findall(text))
+    return [(int(times[1]) / 1000, int(times[2]) / 1000) for times in found if times]
+
+
+def after_times(text: str) -> str:
+    """What follows a turn's last time mark. A mark covers the words before it."""
+    ends = (mark.end() for mark in chat_words.BULLET.finditer(text) if _TIMES.search(mark[1]))
+    return text[max(ends, default=0) :]

@@ -1,0 +1,112 @@
+"""From tiers of labelled intervals to rows, for Praat and ELAN alike."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from fcpfl_app.corpus import marks
+from fcpfl_app.corpus.importers.overlaps import Voices
+from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.manifest.cells import fold
+from fcpfl_app.corpus.manifest.tables.table import MAX_CELL
+
+
+def _named(words: str) -> re.Pattern[str]:
+    """Finds one of `words` in a tier's name, as in "ann - words", "ann_words" or "words@ann"."""
+    return re.compile(rf"(?<![^\W_])(?:{words})(?![^\W\d_])")
+
+
+UTTERANCES = _named("(utterance|phrase|sentence|transcript(ion)?|text|orthography)s?|tx|trs")
+WORDS = _named("words?|ort")
+NOT_SPEECH = _named(
+    r"phon\w*|segments?|syllables?|mau|kan|ipa|silences|transl\w*|ft\w?|gloss\w*|morph\w*|pos"
+    r"|comments?|notes?|gestures?|gaze|ref|tones?"
+)
+_PAUSE_SECONDS, _LONGEST_SECONDS = 0.5, 30.0
+
+
+class Interval(NamedTuple):
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Tier:
+    name: str
+    utterances: list[Interval]
+    cells: Mapping[str, str]  # of all its rows
+
+
+def utterances(name: str, intervals: list[Interval]) -> list[Interval]:
+    """A word tier's words are joined up to each pause."""
+    if not WORDS.search(fold(name)):
+        return intervals
+    groups: list[list[Interval]] = []
+    for word in filter(_is_speech, intervals):
+        last = groups[-1] if groups else None
+        if (
+            last
+            and word.start - last[-1].end < _PAUSE_SECONDS
+            and word.end - last[0].start <= _LONGEST_SECONDS
+        ):
+            last.append(word)
+        else:
+            groups.append([word])
+    return [Interval(g[0].start, g[-1].end, " ".join(word.text for word in g)) for g in groups]
+
+
+def _words(label: str, language: str | None = None) -> str:
+    return "" if marks.is_silence(label) else marks.without(label, language)
+
+
+def _is_speech(interval: Interval) -> bool:
+    return bool(_words(interval.text)) or marks.hide_words(interval.text)
+
+
+@dataclass
+class Rows:
+    """Adds the tiers of one transcript after another to an import."""
+
+    imported: ImportResult
+    _taken: set[tuple[Path, float, float, str]] = field(default_factory=set)
+
+    def add(
+        self, transcript: Path, file: Path, origin: float, tiers: list[Tier], others: list[Interval]
+    ) -> None:
+        """The recording starts at the transcript's time `origin`. `others` is speech not taken."""
+        kept = []
+        for tier in tiers:
+            if not tier.utterances:
+                self.imported.leave(f"{transcript}, tier {tier.name}", "no words")
+            for interval in tier.utterances:
+                before = len(self.imported.kept)
+                self._add(f"{transcript}, at {interval.start:.2f} s", file, origin, interval, tier)
+                if len(self.imported.kept) > before:
+                    kept.append(interval[:2])
+        every = [*others, *(interval for tier in tiers for interval in tier.utterances)]
+        voices = Voices(interval[:2] for interval in every if _is_speech(interval))
+        if mixed := sum(map(voices.shared, kept)):
+            self.imported.notes.append(
+                f"{transcript}: {mixed} rows overlap other speech. Unless each person has a "
+                "channel, they hold two voices, so remove them."
+            )
+
+    def _add(self, where: str, file: Path, origin: float, interval: Interval, tier: Tier) -> None:
+        start, end, text = interval
+        language = tier.cells.get("language") or None
+        part = file, start, end, tier.cells.get("channel", "")
+        if len(text) > MAX_CELL:
+            self.imported.leave(where, "malformed", f"Its text is over {MAX_CELL:,} characters.")
+        elif marks.hide_words(text, language):
+            self.imported.leave(where, "unintelligible")
+        elif not (words := _words(text, language)):
+            self.imported.leave(where, "no words")
+        elif part in self._taken:
+            self.imported.leave(where, "given twice", "Another tier or transcript has this part.")
+        else:
+            self._taken.add(part)
+            span = (start - origin, end - origin)
+            self.imported.keep(where, file, [span], text=words, **tier.cells)
