@@ -57,7 +57,7 @@ def test_tiers_that_could_be_anybodys_must_be_chosen(tmp_path):
     assert "--tier" in elan.gather(source, None, [], "", "").left_out[0].detail
     rows, report = imported("elan", source, tmp_path / "m.csv", "--tier", "A,B")
     assert said(rows) == [("A", "a", 0, 2), ("B", "b", 1, 3)]
-    assert "2 rows overlap" in report["notes"][0]
+    assert "2 rows overlap other speech, the first at 0.00 s" in report["notes"][0]
 
 
 def test_a_dependent_tier_takes_its_parents_times_and_its_own_order(tmp_path):

@@ -103,3 +103,9 @@ def test_check_reports_marks_and_other_languages(tmp_path, language, expected):
     done = fcpfl("check", path, "--json", "--set", f"language={language}")
     found = {w["kind"]: w["rows"] for w in json.loads(done.stdout)["warnings"] if w["rows"]}
     assert found == expected
+
+
+def test_channel_and_language_columns_are_still_something_to_group_by(tmp_path):
+    table = "audio,speaker,text,channel,language\na.wav,p,yes,telephone,Welsh"
+    (row,) = read_manifest(write(tmp_path / "m.csv", table))
+    assert row.others == {"channel": "telephone", "language": "Welsh"}

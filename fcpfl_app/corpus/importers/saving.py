@@ -23,10 +23,7 @@ Record = dict[str, str]
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NEGATIVE = re.compile(r"-\d+([.,]\d+)?")
-_FIRST = (
-    *("audio", "speaker", "text", "label", "site", "split"),
-    *("start", "end", "segments", "channel", "take"),
-)
+_FIRST = ("audio", "speaker", "text", "label", "site", "split", "start", "end", "segments", "take")
 
 
 def check_target(out: Path, *, append: bool, overwrite: bool) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus.manifest import channels, columns, paths, times
+from fcpfl_app.corpus.manifest import columns, paths, times
 from fcpfl_app.corpus.manifest.cells import fold as fold
 from fcpfl_app.corpus.manifest.cells import number as number
 from fcpfl_app.corpus.manifest.cells import spaced, trimmed
@@ -47,7 +47,6 @@ class Row:
     segments: tuple[tuple[float, float], ...] = ()  # parts to join, in place of start and end
     take: str = ""  # shared by a speaker's rows that record one utterance
     different_person: bool = False  # from the speakers whose ids are similar
-    channel: int | None = None  # from 1, or None for the mix. Its cell is among `others` too.
 
     @property
     def where(self) -> str:
@@ -116,9 +115,8 @@ def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = F
     records = [{name: trimmed(cells[i]) for name, i in named.items()} for _, cells in table.rows]
     files = paths.locate(path.parent, [record["audio"] for record in records])
     sites = _one_spelling(record.get("site", "") for record in records)
-    chosen, _ = channels.read([record.get("channel", "") for record in records])
     rows = []
-    for n, record, file, channel in zip(numbers, records, files, chosen, strict=True):
+    for n, record, file in zip(numbers, records, files, strict=True):
         if "speaker" not in at:
             record["speaker"] = PATIENT
         if "label" in at:
@@ -128,7 +126,7 @@ def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = F
                 f"{path}, row {n}: {header[at['text']]} is a file's name. Put the spoken words "
                 "there, or make the manifest with `fcpfl import`."
             )
-        rows.append(_row(path, n, record, file, sites[record.get("site", "")], channel))
+        rows.append(_row(path, n, record, file, sites[record.get("site", "")]))
     timed = [
         (row.where, record[column])
         for row, record in zip(rows, records, strict=True)
@@ -161,9 +159,7 @@ def _check_computed(where: str, column: str, cell: str) -> None:
         raise InputError(f"{where}: {column} is {cell}, from a formula that failed. Type it in.")
 
 
-def _row(
-    path: Path, n: int, values: dict[str, str], audio: Path, site: str, channel: int | None
-) -> Row:
+def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> Row:
     where = f"{path}, row {n}"
     for column in ("audio", "speaker"):
         if not values[column]:
@@ -199,7 +195,6 @@ def _row(
         start=start,
         end=end,
         segments=segments,
-        channel=channel,
         others={name: value for name, value in values.items() if name not in KNOWN},
     )
 
