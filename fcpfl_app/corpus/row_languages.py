@@ -22,8 +22,8 @@ def warning(rows: Iterable[Row], language: str | None) -> str | None:
     counts = ", ".join(f"{n} as {name}" for name, n in Counter(map(_of, found)).most_common(5))
     return (
         f"The speech is taken for {language}, but the language column marks {len(found)} of the "
-        f"rows otherwise ({counts}), first row {found[0].number}. Set language, or remove those "
-        "rows or correct their cells."
+        f"rows otherwise ({counts}). The first is {found[0].where}. Set language, or remove those "
+        "rows, or correct their cells to a code such as en."
     )
 
 

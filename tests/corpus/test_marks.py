@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from fcpfl_app.corpus import marks
+from fcpfl_app.corpus import marks, row_languages
 from fcpfl_app.corpus.manifest import read_manifest
 from fcpfl_app.corpus.prompts import place_of
 from fcpfl_app.corpus.text import scoring_text
@@ -109,3 +109,11 @@ def test_channel_and_language_columns_are_still_something_to_group_by(tmp_path):
     table = "audio,speaker,text,channel,language\na.wav,p,yes,telephone,Welsh"
     (row,) = read_manifest(write(tmp_path / "m.csv", table))
     assert row.others == {"channel": "telephone", "language": "Welsh"}
+
+
+def test_the_warning_of_another_language_names_the_row_and_quotes_no_cell(tmp_path):
+    path = manifest(tmp_path, ["yes", "ja", "so"], ["en", "deu", "Ann's own"])
+    warning = row_languages.warning(read_manifest(path), "en")
+    assert (
+        f"(1 as de, 1 as something that is no language code). The first is {path}, row 3" in warning
+    )
