@@ -11,25 +11,35 @@ from fcpfl_app.corpus import languages
 # Inside brackets: speech that was not understood, not written down, or blanked out.
 _HIDDEN = regex.compile(
     r"(?<!\p{L})(?:"
-    r"(?:unintell?ig|inaudi[bv]|indiscern|indecipher|indistinct|incomprehens|unclear|untranscri"
-    r"|mumbl|garbl|cross.?talk|redact|anonymi[sz]|pseudonym|censor|bleep|expletive|foreign"
+    r"(?:unintell?ig|inaudi[bv]|indiscern|indecipher|indistin|incomprehens|unclear|untranscri"
+    r"|illegib|mumbl|garbl|cross.?talk|redact|anonymi[sz]|pseudonym|censor|bleep|expletive|foreign"
     r"|unverst|unhörbar|inintell?ig|incompr[eé]|onverstaan|onhoorbaar|ohörbar|uforstå"
     r"|niezrozumia|anlaşılm|неразборчив)\p{L}*"  # noqa: RUF001
-    r"|(?:unk|unin|unv|inaud|oov|spn|usb|spoken.noise|non.english|x{2,}|yyy|www"
-    r"|(?:not|can't|cannot) (?:audible|clear|understood|understand|hear|transcribed))(?!\p{L})"
-    r")|听不清|聽不清|聞き取れ|聞き取り不|^[\s?*]*[?*][\s?*]*$|\p{L}\s?\?\s*$",
+    r"|(?:unk|unin|unv|inaud|oov|spn|usb|spoken.noise|non.english|x{2,}|yyy|www|unsure|uncertain"
+    r"|(?:talk|speak)(?:s|ing)? over"
+    r"|(?:not|can['\u2019]t|cannot) (?:audible|clear|sure|understood|understand|hear|transcribed)"
+    r")(?!\p{L})"
+    r")|听不清|聽不清|聞き取れ|聞き取り不|^\s*+[?*][\s?*]*+$|\p{L}\s?\?\s*$",
     regex.IGNORECASE,
 )
 # These are ordinary words too, so between round brackets they count only when they stand alone.
 _BLANKED = (
     r"(?:sur|first.?|last.?)?names?|place|location|address|city|town|date|pii|phi|unknown|removed"
     r"|deleted|omitted|exclude|beep|guess|iver|overlap|overlapping speech"
+    r"|(?:\d{1,2}|one|two|three|four|five|few|several) (?:word|syllable)s?"
 )
 _BLANKED_ALONE = regex.compile(rf"\s*(?:{_BLANKED})[\W\d_]*", regex.IGNORECASE)
 _BLANKED_AMONG = regex.compile(
     # Switchboard and Buckeye put a word inside its tag, as in [laughter-yes].
     rf"(?<!\p{{L}})(?:{_BLANKED})(?!\p{{L}})|^(?:laugh(?:ter)?|noise|hes|ext|error)-\p{{L}}",
     regex.IGNORECASE,
+)
+# A whole tag that stands for what was said: a placeholder, another language or another's words.
+_STAND_IN = regex.compile(
+    r"\s*+(?:(?i:ui|person|patient|participant|doctor|hospital|country|organi[sz]ation)[\W\d_]*+$"
+    r"|(?:(?i:speak(?:s|ing)?)(?: in)?|[Ii]n) \p{Lu}\p{Ll}+\s*+$"
+    r"|(?i:int|inv|interviewer|investigator|examiner|therapist): ?\p{L}"
+    r"|[\p{L}']++/[\p{L}']++$)"  # Switchboard's [mispronounced/meant]
 )
 _EVENT = regex.compile(
     r"(?<!\p{L})(?:"
@@ -54,6 +64,8 @@ _ENCLOSED = regex.compile(
     r"|[(\uff08](?P<round>[^()\uff08\uff09]*)[)\uff09]"
     r"|[\[\uff3b\u3010](?P<tag>[^\[\]\uff3b\uff3d\u3010\u3011]*)[\]\uff3d\u3011]"
     r"|\{(?P<tag>[^{}]*)\}"
+    r"|<<(?P<quoted>[^<>]*)>>"  # guillemets, as they are typed without the key
+    r"|<(?P<quoted>[^<>]*)>(?= ?\[[/<>])"  # CHAT's words that were retraced or overlapped
     r"|<(?P<tag>(?![\s\d])[^<>]*| \w+ )>"  # but not "a < b or c > d"
     r"|(?<!\S)\+\+(?P<tag>\w+)\+\+"
     r"|(?<!\S)&=(?P<tag>[\w:]+)"
@@ -66,6 +78,7 @@ _UNCLOSED = regex.compile(r"[(\[{<]([^()\[\]{}<>]{1,40})")
 _BARE_HIDDEN = regex.compile(
     r"(?<![\w.'-])(?:(?i:x{3,})|xx|yyy?|spn|www(?!\.\w| dot\b))(?![\w'-])"
     r"|(?<![\w*])\*{3,}(?![\w*])|(?<!\S)_{3,}(?!\S)"
+    r"|(?<![\w*])\p{L}\*{2,}"  # f***
 )
 _QUERIES = regex.compile(r"(?<!\S)\?{2,}(?!\S)")
 _ALIGNERS = regex.compile(r"(?<!\S)(?:!SIL|!sil|sp|h#|#(?! ?\d)|ipu_\d+)(?!\S)")
@@ -118,13 +131,14 @@ def doubtful(text: str) -> bool:
 def _hides(mark: regex.Match[str]) -> bool:
     inside = mark[mark.lastgroup]
     if mark.lastgroup == "tag":
-        return bool(_HIDDEN.search(inside) or _BLANKED_AMONG.search(inside))
+        return bool(
+            _HIDDEN.search(inside) or _BLANKED_AMONG.search(inside) or _STAND_IN.match(inside)
+        )
     if mark.lastgroup == "double":  # a comment to some, and a guess at the words to others
         return bool(_HIDDEN.search(inside)) or not _is_event(inside)
-    short = len(inside.split()) <= _MOST_EVENT_WORDS
-    return not inside.strip() or bool(
-        short and (_HIDDEN.search(inside) or _BLANKED_ALONE.fullmatch(inside))
-    )
+    if len(inside.split()) > _MOST_EVENT_WORDS:  # an aside, unless it opens like a mark
+        return bool(_HIDDEN.match(inside.lstrip()))
+    return not inside.strip() or bool(_HIDDEN.search(inside) or _BLANKED_ALONE.fullmatch(inside))
 
 
 def _is_event(inside: str) -> bool:
@@ -136,6 +150,8 @@ def _kept(mark: regex.Match[str]) -> str:
     inside = mark[mark.lastgroup]
     if mark.lastgroup in ("tag", "double"):
         return " "
+    if mark.lastgroup == "quoted" and not _hides(mark):
+        return str(mark[0])
     if mark.lastgroup == "round" and _UNSAID.match(mark.string, mark.start()):
         return ""
     return " " if _is_event(inside) or _hides(mark) else str(mark[0])

@@ -1,5 +1,6 @@
 # ruff: noqa: RUF001
 import json
+import time
 
 import pytest
 
@@ -16,12 +17,16 @@ HIDING = [
     *("<unk>", "<UNK>", "[SPOKEN_NOISE]", "spn", "xxx", "XXXX", "yyy", "www", "(inaudible)"),
     *("{unclear}", "[?]", "(?)", "???", "***", "[kettle?]", "[crosstalk]", "[patient name]"),
     *("(name)", "<foreign lang=fr>", "[laughter-yes]", "(unv.)", "[inaudible", "*mumbles*"),
-    *("（听不清）", "[[unclear] noise]"),
+    *("（听不清）", "[[unclear] noise]", "(inaudible due to a passing lorry)", "[not sure]"),
+    *("[unsure]", "[illegible]", "[indistinguishable]", "[can’t hear]", "[two words]", "f***"),
+    *("(3 syllables)", "[speaks Spanish]", "[in Welsh]", "[talking over each other]", "[UI]"),
+    *("[PERSON_1]", "[hospital]", "[INT: yes]", "[it'n/isn't]", "<<xxx>>"),
 ]
 DROPPED = [
     *("(laughs)", "(1.2)", "%HESITATION", "<cutoff-the>", "[noise]", "{LG}", "((door slams))"),
     *("(.)", "(clears throat)", "(long pause)", "(3 sec)", "(0:12)", "*coughs*", "&=laughs"),
     *("!SIL", "sil", "sp", "<sil>", "#", "++BREATH++", "[00:01:02]", "(lacht)", "[a [b] c]"),
+    *("[patient coughs]", "[speaking slowly]", "[in a whisper]"),
 ]
 SPOKEN = [
     "the house (which was red) fell",
@@ -33,6 +38,9 @@ SPOKEN = [
     "what???",
     "that was *very* good",
     "Ann (her name was Ann) came",
+    "the rule (which was unclear to us) stood",
+    "il dit <<elle rit>> et <<bonjour à tous>>",
+    "that was **very** good",
 ]
 
 
@@ -50,6 +58,18 @@ def test_any_other_mark_is_dropped(mark):
 @pytest.mark.parametrize("text", SPOKEN)
 def test_words_that_only_look_like_marks_stay(text):
     assert (marks.hide_words(text), marks.without(text)) == (False, text)
+
+
+def test_words_that_were_retraced_in_chats_way_stay():
+    assert scoring_text("<the boy> [/] the boy fell", "en") == "the boy the boy fell"
+
+
+@pytest.mark.parametrize("inside", ["?", "? ", "*", " "])
+def test_a_long_mark_costs_time_in_proportion(inside):
+    began = time.process_time()
+    assert marks.without(f"yes [{inside * 50_000}a]") == "yes"
+    assert not marks.hide_words(f"yes [{inside * 50_000}a]")
+    assert time.process_time() - began < 3
 
 
 def test_marks_in_words_in_other_languages_and_in_a_prompt():
