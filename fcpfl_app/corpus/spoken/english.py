@@ -54,7 +54,10 @@ _MEASURE = re.compile(
     r"|inch|foot|yard|mile|(kilo|centi)?met(re|er)|acre|second|minute|hour|day|week|month|year"
     r"|dozen|tablet|pill|dose|slice|bottle|block|million|billion|percent"
 )
-_TELEPHONE = re.compile(r"(?<![\w-])(?:1-)?(?:\d{3}-|\(\d{3}\) ?)?\d{3}-\d{4}(?![\w-])")
+# But 500-1000, with both ends round, is a range.
+_TELEPHONE = re.compile(
+    r"(?<![\w-])(?!\d\d0-[1-9]\d[05]0)(?:1-)?(?:\d{3}-|\(\d{3}\) ?)?\d{3}-\d{4}(?![\w-])"
+)
 _RANGE = re.compile(rf"(?<![\w.,:/-])({_AMOUNT})(%?)[-\u2013]({_AMOUNT})(?![\d:/]|[-\u2013]\d)")
 _SIGNS = [
     (re.compile(pattern), words)
@@ -75,7 +78,8 @@ _SIGNS = [
 ]
 _DEGREES = re.compile(r"(?<![\d.,])(\d[\d.,]*) ?[°º](?: ?([CF])\b)?")
 _NUMERAL = re.compile(
-    r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)(?!\d)(?=(?P<half> ?(?i:[ap]\.?m)\b)?)"
+    r"(?P<hour>\d{1,2})(?::|\.(?=\d\d ?(?i:[ap]\.?m)\b))"
+    r"(?P<minute>[0-5]\d)(?!\d)(?=(?P<half> ?(?i:[ap]\.?m)\b)?)"
     rf"|(?P<amount>{_AMOUNT}|\d+)(?P<suffix>(?i:st|nd|rd|th|'?s)\b| ?%)?"
 )
 _BEFORE_YEAR = re.compile(

@@ -54,7 +54,20 @@ _SIGNS = {
         "menos", "mais", "e", "por cento", "um", _units("euro/euros", "dólar/dólares", "grau/graus")
     ),
 }
-_AMOUNT = r"(?<![\d.,])(?P<whole>\d+(?:\.\d{3})*)(?:,(?P<decimals>\d+))?"
+_EURO_CENTS = {
+    "de": ("cent", "cent"),
+    "nl": ("cent", "cent"),
+    "fr": ("centime", "centimes"),
+    "es": ("céntimo", "céntimos"),
+    "it": ("centesimo", "centesimi"),
+    "pt": ("cêntimo", "cêntimos"),
+}
+# A plain space may also part two numbers, so it takes a leading zero or a currency to join them.
+_SPACED = re.compile(
+    r"(?<![\d.,])(?<!\d )[1-9]\d{0,2}(?:(?= 0)(?: \d{3}){1,2}(?! ?\d)"
+    r"|(?: \d{3}){1,2}(?=(?:,\d\d)? ?[€$]))"
+)
+_AMOUNT = r"(?<![\d.,])(?P<whole>\d+(?:\.\d{3})*)(?:(?:,|\.(?=\d\d?(?!\d)))(?P<decimals>\d+))?"
 _MEASURED = (
     re.compile(rf"{_AMOUNT} ?(?P<sign>[€$°])"),
     re.compile(rf"(?<!\w)(?P<sign>[€$]) ?{_AMOUNT}"),
@@ -69,7 +82,7 @@ def spelled(text: str, language: str) -> str:
     if converter not in CONVERTER_CLASSES:
         return text
     if base in _SIGNS:
-        text = _with_signs(text, _SIGNS[base])
+        text = _with_signs(text, _SIGNS[base], _EURO_CENTS[base])
     point, comma = (r"\.", ",") if base in _DECIMAL_POINT else (",", r"\.")
     numeral = rf"([1-9]\d{{0,2}}(?:{comma}\d{{3}})+(?!\d)|\d+)(?:{point}(\d{{1,3}})(?!\d))?"
 
@@ -87,9 +100,12 @@ def spelled(text: str, language: str) -> str:
     return re.sub(numeral, lambda match: f" {words(match)} ", text)
 
 
-def _with_signs(text: str, signs: _Signs) -> str:
+def _with_signs(text: str, signs: _Signs, cent: tuple[str, str]) -> str:
     def measured(match: re.Match[str]) -> str:
         whole, decimals = match["whole"], match["decimals"] or ""
+        if (match["sign"], whole, len(decimals)) == ("€", "0", 2):
+            one = decimals == "01"
+            return f" {signs.one if one else int(decimals)} {cent[not one]} "
         cents = match["sign"] != "°" and len(decimals) == 2 and whole != "0"
         if decimals and not cents:
             return f" {whole},{decimals} {signs.units[match['sign']][1]} "
@@ -98,6 +114,8 @@ def _with_signs(text: str, signs: _Signs) -> str:
         unit = signs.units[match["sign"]][whole != "1"]
         return f" {signs.one if whole == '1' else whole} {unit} {decimals.lstrip('0')} "
 
+    text = _SPACED.sub(lambda number: number[0].replace(" ", "."), text)
+    text = re.sub(r"° ?C\b", "° celsius", text)
     text = re.sub(r"(?<![^\s(])[-\u2212](?=[€$]?\d)", f" {signs.minus} ", text)
     text = re.sub(r"\+(?= ?\d)", f" {signs.plus} ", text).replace("&", f" {signs.ampersand} ")
     text = re.sub(r"(?<=\d) ?%", f" {signs.percent} ", text)
