@@ -102,7 +102,7 @@ def hide_words(text: str, language: str | None = None) -> bool:
 def without(text: str, language: str | None = None) -> str:
     """A transcript less its marks, or "" if it has no words."""
     words = _ALIGNERS.sub(" ", unbracketed(text))
-    if language is None or languages.base(language) == languages.ENGLISH:
+    if _maybe_english(language):
         words = _SIL.sub(" ", words)  # it is a word in Turkish and Czech
     return " ".join(words.split()) if any(map(str.isalnum, words)) else ""
 
@@ -118,14 +118,20 @@ def unbracketed(text: str) -> str:
     return text
 
 
-def is_silence(label: str) -> bool:
+def is_silence(label: str, language: str | None = None) -> bool:
     """Whether a whole interval's label is one that aligners give to a pause."""
+    if label.strip().lower() in ("sil", "pau") and not _maybe_english(language):
+        return False  # words in Turkish and in Portuguese
     return bool(_SILENCE_LABEL.fullmatch(label.strip()))
 
 
 def doubtful(text: str) -> bool:
     """Whether it has brackets whose words count as spoken, though they could be a mark."""
     return bool(_LEFTOVER.search(text))
+
+
+def _maybe_english(language: str | None) -> bool:
+    return language is None or languages.base(language) == languages.ENGLISH
 
 
 def _hides(mark: regex.Match[str]) -> bool:

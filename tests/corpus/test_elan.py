@@ -120,3 +120,22 @@ def test_a_damaged_file_is_refused(tmp_path, old, new, message):
     write(path, path.read_text(encoding="utf-8").replace(old, new))
     with pytest.raises(InputError, match=f"{re.escape(str(path))}.*{message}"):
         elan_file.read(path)
+
+
+@pytest.mark.parametrize(
+    ("language", "label", "text"),
+    [
+        ("tur", "sil", "a sil b"),
+        ("por", "pau", "a pau b"),
+        ("por", "sp", "a b"),
+        ("eng", "sil", "a b"),
+    ],
+)
+def test_a_word_is_not_taken_for_a_pause_where_the_language_is_known(
+    tmp_path, language, label, text
+):
+    record(tmp_path / "a.wav", 2)
+    eaf = document(words=("ann", (0, 500, "a"), (500, 700, label), (700, 1000, "b")))
+    eaf.tiers["words"][2]["LANG_REF"] = language
+    found = elan.gather(saved(eaf, tmp_path / "a.eaf"), None, [], "", "")
+    assert [entry.cells["text"] for entry in found.kept] == [text]

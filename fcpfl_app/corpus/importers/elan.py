@@ -119,11 +119,9 @@ def _tier(tier: ElanTier, rule: str, file: Path) -> tiers.Tier:
         speaker = tier.name.rpartition("@")[2].strip() or file.stem  # as in tx@ann
     else:
         speaker = finding.speaker(rule, file)
-    cells = {
-        "speaker": speaker,
-        "language": tier.language if languages.named(tier.language) else "",
-    }
-    return tiers.Tier(tier.name, tiers.utterances(tier.name, tier.intervals), cells)
+    language = tier.language if languages.named(tier.language) else None
+    cells = {"speaker": speaker, "language": language or ""}
+    return tiers.Tier(tier.name, tiers.utterances(tier.name, tier.intervals, language), cells)
 
 
 def _recordings(

@@ -40,12 +40,12 @@ class Tier:
     cells: Mapping[str, str]  # of all its rows
 
 
-def utterances(name: str, intervals: list[Interval]) -> list[Interval]:
+def utterances(name: str, intervals: list[Interval], language: str | None = None) -> list[Interval]:
     """A word tier's words are joined up to each pause."""
     if not WORDS.search(fold(name)):
         return intervals
     groups: list[list[Interval]] = []
-    for word in filter(_is_speech, intervals):
+    for word in (interval for interval in intervals if _is_speech(interval, language)):
         last = groups[-1] if groups else None
         if (
             last
@@ -59,11 +59,11 @@ def utterances(name: str, intervals: list[Interval]) -> list[Interval]:
 
 
 def _words(label: str, language: str | None = None) -> str:
-    return "" if marks.is_silence(label) else marks.without(label, language)
+    return "" if marks.is_silence(label, language) else marks.without(label, language)
 
 
-def _is_speech(interval: Interval) -> bool:
-    return bool(_words(interval.text)) or marks.hide_words(interval.text)
+def _is_speech(interval: Interval, language: str | None = None) -> bool:
+    return bool(_words(interval.text, language)) or marks.hide_words(interval.text, language)
 
 
 @dataclass
