@@ -128,3 +128,6 @@ def test_an_aligners_silence_is_a_pause(tmp_path, label):
 def test_tiers_that_hold_no_speech_are_not_chosen():
     assert textgrid.choose(["silences"], []) == []
     assert textgrid.choose(["phonetic transcription", "transcription"], []) == ["transcription"]
+    assert textgrid.choose(["sentence translation", "words"], []) == ["words"]
+    assert textgrid.choose(["phonetic transcription", "word gloss"], []) == []
+    assert textgrid.choose(["ORT-MAU", "KAN-MAU", "MAU"], []) == ["ORT-MAU"]

@@ -58,8 +58,8 @@ def choose(names: list[str], wanted: list[str]) -> list[str]:
         return [name for name in names if fold(name) in map(fold, wanted)]
     speech = [name for name in names if not tiers.NOT_SPEECH.search(fold(name))]
     for kind in (tiers.UTTERANCES, tiers.WORDS):
-        found = [name for name in names if kind.search(fold(name))]
-        if found := [name for name in found if name in speech] or found:
+        found = [n for n in names if kind.search(fold(n)) and not tiers.OTHER_TEXT.search(fold(n))]
+        if found := [name for name in found if name in speech] or found:  # such as ORT-MAU
             return found if len(found) == 1 else []  # several could be several people
     return speech if len(names) == 1 else []
 

@@ -20,10 +20,10 @@ def _named(words: str) -> re.Pattern[str]:
 
 UTTERANCES = _named("(utterance|phrase|sentence|transcript(ion)?|text|orthography)s?|tx|trs")
 WORDS = _named("words?|ort")
-NOT_SPEECH = _named(
-    r"phon\w*|segments?|syllables?|mau|kan|ipa|silences|transl\w*|ft\w?|gloss\w*|morph\w*|pos"
-    r"|comments?|notes?|gestures?|gaze|ref|tones?"
-)
+# Tiers whose text is something else than the words that were said.
+_OTHER = r"phon\w*|ipa|transl\w*|ft\w?|gloss\w*|morph\w*|pos|comments?|notes?|gestures?|gaze|tones?"
+OTHER_TEXT = _named(_OTHER)
+NOT_SPEECH = _named(rf"{_OTHER}|segments?|syllables?|mau|kan|silences|ref")
 _PAUSE_SECONDS, _LONGEST_SECONDS = 0.5, 30.0
 
 
