@@ -58,6 +58,15 @@ def test_tiers_that_could_be_anybodys_must_be_chosen(tmp_path):
     rows, report = imported("elan", source, tmp_path / "m.csv", "--tier", "A,B")
     assert said(rows) == [("A", "a", 0, 2), ("B", "b", 1, 3)]
     assert "2 rows overlap other speech, the first at 0.00 s" in report["notes"][0]
+    assert "The speakers are the tiers' names" in report["notes"][1]
+
+
+@pytest.mark.parametrize("rule", ["file", "prefix", "folder"])
+def test_an_interviewer_never_gets_the_patients_id(tmp_path, rule):
+    record(tmp_path / "a.wav", 5)
+    eaf = document(A=("Patient", (0, 1000, "yes")), B=("Nurse", (2000, 3000, "sit down")))
+    found = elan.gather(saved(eaf, tmp_path / "a.eaf"), None, [], "", rule)
+    assert (found.kept, [left.reason for left in found.left_out]) == ([], ["several participants"])
 
 
 def test_a_dependent_tier_takes_its_parents_times_and_its_own_order(tmp_path):

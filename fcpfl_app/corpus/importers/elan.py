@@ -16,6 +16,10 @@ _BY_PARTICIPANT = (
     "The speakers are the tiers' participants, so a name that is in several files counts as one "
     "person. If it is a role such as Patient, choose it with --participant, and add --speaker file."
 )
+_BY_TIER = (
+    "The speakers are the tiers' names, so a name that is in several files counts as one person. "
+    "If it is a role such as Patient, choose it alone with --tier."
+)
 
 
 def gather(
@@ -38,6 +42,9 @@ def gather(
         chosen = choose(document.tiers, wanted, participant)
         if not chosen:
             imported.leave(path, "no tier", _choices(document.tiers, participant))
+        elif speaker not in ("", "tier") and len(people := _people(chosen)) > 1:
+            detail = f"--speaker {speaker} would give {people} one id."
+            imported.leave(path, "several participants", f"{detail} Choose one with --participant.")
         elif len(own := recordings[path]) != 1:
             name = document.links[0].path.stem if document.links else path.stem
             imported.leave(path, *finding.unpaired(name, own))
@@ -59,6 +66,8 @@ def gather(
         imported.notes.append(f"Took the tiers {sorted(used)}{rest}. For others, give --tier.")
     if "participant" in applied:
         imported.notes.append(_BY_PARTICIPANT)
+    if "tier" in applied and not speaker:
+        imported.notes.append(_BY_TIER)
     if "file" in applied:
         imported.notes.append(finding.ONE_SPEAKER_EACH)
     return imported
@@ -90,6 +99,10 @@ def _likeliest(group: list[ElanTier]) -> list[ElanTier]:
         or [tier for tier in group if not tier.dependent]
         or [tier for tier in group if tiers.WORDS.search(fold(tier.name))]
     )
+
+
+def _people(chosen: list[ElanTier]) -> list[str]:
+    return sorted({fold(t.participant): t.participant for t in chosen if t.participant}.values())
 
 
 def _others(every: list[ElanTier], chosen: list[ElanTier]) -> list[tiers.Interval]:
