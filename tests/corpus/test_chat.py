@@ -51,6 +51,7 @@ def visit(path, audio=None, **person):
         ("stoo [: stool] [* p:n] [x 2] fallin(g) . [+ gram]", "stoo stoo fallin"),
         ("+< (be)cause (.) 0is &=laughs [x 2] kind_of b@l +...", "cause kind of b"),
         ("\u21abb-b\u21abboy &{l=laughs hi &}l=laughs mean$v \u2193", "boy hi mean"),
+        ("tell (th)'em (i)t's here", "tell 'em t's here"),
         ("ra↫b↫bbit like↫ike-ike↫ ↫r-r-r↫run .", "rabbit like run"),
         ("⌈2 yes ⌉2 ⌊3no⌋3 wa⌈4it⌉4 <so> [>1] .", "yes no wait so"),
         ("°soft° ∆&=laughs∆ ☺&-um☺ ↑0is ∙hhh .hh ⁇maybe⁇ ⇗ +≈", "soft um maybe"),

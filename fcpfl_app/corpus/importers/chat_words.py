@@ -9,7 +9,9 @@ import regex
 from fcpfl_app.corpus import marks
 
 BULLET = re.compile(r"\x15([^\x15]*)\x15")
-_TOKEN = re.compile(r"\[[^\[\]]*\]|\(\([^()]*\)\)|\([^()<>\[\]]*\)(?!\w)|[<>\[\]]|[^\s<>\[\]]+")
+_TOKEN = re.compile(
+    r"\[[^\[\]]*\]|\(\([^()]*\)\)|\([^()<>\[\]]*\)(?!['\u2019]?\w)|[<>\[\]]|[^\s<>\[\]]+"
+)
 _REPEAT = re.compile(r"\[x\s*(\d{1,20})\s*\]")
 _TARGET = re.compile(r"\[::?\s(.*)\]")
 _LANGUAGE = re.compile(r"\[-\s*([\w-]+)\s*\]")
