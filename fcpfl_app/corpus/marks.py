@@ -65,7 +65,7 @@ _ENCLOSED = regex.compile(
     r"|[\[\uff3b\u3010](?P<tag>[^\[\]\uff3b\uff3d\u3010\u3011]*)[\]\uff3d\u3011]"
     r"|\{(?P<tag>[^{}]*)\}"
     r"|<<(?P<quoted>[^<>]*)>>"  # guillemets, as they are typed without the key
-    r"|<(?P<quoted>[^<>]*)>(?= ?\[[/<>])"  # CHAT's words that were retraced or overlapped
+    r"|<(?P<scoped>[^<>]*)>(?= ?\[[/<>])"  # CHAT's words that were retraced or overlapped
     r"|<(?P<tag>(?![\s\d])[^<>]*| \w+ )>"  # but not "a < b or c > d"
     r"|(?<!\S)\+\+(?P<tag>\w+)\+\+"
     r"|(?<!\S)&=(?P<tag>[\w:]+)"
@@ -143,7 +143,7 @@ def _hides(mark: regex.Match[str]) -> bool:
     if mark.lastgroup == "double":  # a comment to some, and a guess at the words to others
         return bool(_HIDDEN.search(inside)) or not _is_event(inside)
     if len(inside.split()) > _MOST_EVENT_WORDS:  # an aside, unless it opens like a mark
-        return bool(_HIDDEN.match(inside.lstrip()))
+        return bool(_HIDDEN.match(inside.lstrip())) or any(map(_hides, _ENCLOSED.finditer(inside)))
     return not inside.strip() or bool(_HIDDEN.search(inside) or _BLANKED_ALONE.fullmatch(inside))
 
 
@@ -156,8 +156,13 @@ def _kept(mark: regex.Match[str]) -> str:
     inside = mark[mark.lastgroup]
     if mark.lastgroup in ("tag", "double"):
         return " "
-    if mark.lastgroup == "quoted" and not _hides(mark):
-        return str(mark[0])
     if mark.lastgroup == "round" and _UNSAID.match(mark.string, mark.start()):
         return ""
-    return " " if _is_event(inside) or _hides(mark) else str(mark[0])
+    # Between angle brackets, several words are speech even if one of them names a sound.
+    speech = mark.lastgroup in ("quoted", "scoped") and len(inside.split()) > 1
+    if _hides(mark) or (_is_event(inside) and not speech):
+        return " "
+    words = _ENCLOSED.sub(_kept, inside)
+    if mark.lastgroup == "scoped":  # once its code is dropped, its brackets would make it a tag
+        return f" {words} "
+    return str(mark[0].replace(inside, words, 1))

@@ -21,12 +21,13 @@ HIDING = [
     *("[unsure]", "[illegible]", "[indistinguishable]", "[can’t hear]", "[two words]", "f***"),
     *("(3 syllables)", "[speaks Spanish]", "[in Welsh]", "[talking over each other]", "[UI]"),
     *("[PERSON_1]", "[hospital]", "[INT: yes]", "[it'n/isn't]", "<<xxx>>"),
+    "(the one that [inaudible] gave me)",
 ]
 DROPPED = [
     *("(laughs)", "(1.2)", "%HESITATION", "<cutoff-the>", "[noise]", "{LG}", "((door slams))"),
     *("(.)", "(clears throat)", "(long pause)", "(3 sec)", "(0:12)", "*coughs*", "&=laughs"),
     *("!SIL", "sil", "sp", "<sil>", "#", "++BREATH++", "[00:01:02]", "(lacht)", "[a [b] c]"),
-    *("[patient coughs]", "[speaking slowly]", "[in a whisper]"),
+    *("[patient coughs]", "[speaking slowly]", "[in a whisper]", "<<laughs>>"),
 ]
 SPOKEN = [
     "the house (which was red) fell",
@@ -58,6 +59,10 @@ def test_any_other_mark_is_dropped(mark):
 @pytest.mark.parametrize("text", SPOKEN)
 def test_words_that_only_look_like_marks_stay(text):
     assert (marks.hide_words(text), marks.without(text)) == (False, text)
+
+
+def test_a_mark_inside_an_aside_is_dropped():
+    assert marks.without("tea (which we had [cough] at four)") == "tea (which we had at four)"
 
 
 def test_words_that_were_retraced_in_chats_way_stay():
