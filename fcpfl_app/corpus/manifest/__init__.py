@@ -53,6 +53,11 @@ class Row:
         return f"{self.manifest}, row {self.number}"
 
     @property
+    def language(self) -> str:
+        """As typed, or "" if the manifest does not say."""
+        return self.others.get("language", "")
+
+    @property
     def synthetic(self) -> bool:
         return self.others.get("synthetic", "").lower() in _YES
 
