@@ -3,7 +3,7 @@
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ffmpeg libgomp1 nginx-light \
+    && apt-get install -y --no-install-recommends libgomp1 nginx-light \
     && rm -rf /var/lib/apt/lists/*
 
 # The screening extra brings openSMILE (a research licence) and Parselmouth (GPL-3.0).

@@ -98,8 +98,8 @@ def adapt(
         def say(line: str) -> None:
             report(ProgressEvent("note", line))
 
-        if given.encoding_warning:
-            say(f"Warning: {given.encoding_warning}")
+        for warning in given.warnings:
+            say(f"Warning: {warning}")
         saved = open_model(source, settings, site, report, to_train=True)
         if warning := row_languages.warning(given.rows, saved.backbone.language):
             say(f"Warning: {warning}")

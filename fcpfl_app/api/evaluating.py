@@ -103,12 +103,16 @@ def evaluate(
         source = Source.of(model)
         settings = Settings.of(source, config, keys, _KEYS, "evaluating")
         given = read(as_path(manifest, "manifest"), "asr", speaker_optional=True)
-        if given.encoding_warning:
-            report(ProgressEvent("note", f"Warning: {given.encoding_warning}"))
+
+        def say(line: str) -> None:
+            report(ProgressEvent("note", line))
+
+        for warning in given.warnings:
+            say(f"Warning: {warning}")
         check_cache()
         saved = open_model(source, settings, site, report, patient=patient)
         if warning := row_languages.warning(given.rows, saved.backbone.language):
-            report(ProgressEvent("note", f"Warning: {warning}"))
+            say(f"Warning: {warning}")
         from fcpfl_app.recognition import evaluation  # it imports torch, so after the quick checks
 
         began = time.monotonic()
@@ -121,5 +125,5 @@ def evaluate(
 
         device, cache_gb = settings.config.device, settings.config.cache_gb
         return Evaluation.model_validate(
-            evaluation.evaluate(saved, given.rows, device, cache_gb, step)
+            evaluation.evaluate(saved, given.rows, device, cache_gb, step, say)
         )

@@ -35,6 +35,9 @@ def import_(
         str, _option("NAME", "corpus (its own, the default), none, train, dev or test.")
     ] = "corpus",
     prefix: Annotated[str, _option("TEXT", "Put before each speaker's id.")] = "",
+    channel: Annotated[
+        str, _option("[ID=]NAME,...", "Such as left, 2, or ann=left,bob=right.")
+    ] = "",
     append: Annotated[bool, typer.Option("--append", help="Add to the manifest.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the manifest.")] = False,
     audio: Annotated[Path | None, _option("FOLDER", "The recordings, if elsewhere.")] = None,
@@ -59,7 +62,7 @@ def import_(
     from fcpfl_app.base.writable import check_writable
     from fcpfl_app.cli import import_summary
     from fcpfl_app.config.keys import listed
-    from fcpfl_app.corpus.importers import chat, elan, saving, selecting
+    from fcpfl_app.corpus.importers import channels, chat, elan, saving, selecting
     from fcpfl_app.corpus.manifest.columns import TaskName
 
     check_choice("format", kind, _FORMATS)
@@ -77,6 +80,7 @@ def import_(
             raise InputError(f"{path} does not exist. Correct the path.")
     check_writable(out.parent, out)
     saving.check_target(out, append=append, overwrite=overwrite)
+    wanted_channels = channels.parse(channel)
     if speaker:
         rules = ("file", "prefix", "folder", "tier")
         check_choice("speaker rule", speaker, rules[:3] if kind == "chat" else rules)
@@ -93,6 +97,7 @@ def import_(
     selecting.only(imported, "microphone", listed(microphone))
     if last_visit:
         selecting.last_visits(imported)
+    channels.assign(imported, wanted_channels)
     selecting.name(imported, site.strip(), split, prefix)
     if imported.kept:
         saving.save(imported.kept, out, choices.task, append=append)

@@ -36,6 +36,7 @@ _FREE_ON_RESUME |= {"personalise", "site-phrases"}
 _MAY_RISE = ("rounds", "max-rounds", "repeats", "trials", "test-seeds")
 _CHOSEN = ("backbone", "language")  # "auto" stays what it was when the run began
 _FEDERATION, _FEDERATION_FORMAT = "federation.json", 1
+_NOW_READ = " If you have upgraded fcpfl since, see the manual's page on upgrading."
 
 
 def unused(stem: Path) -> Path:
@@ -143,9 +144,10 @@ def check_data(folder: Path, fingerprints: dict[str, str]) -> None:
     """A site may be away or new. What was there before and is there now must be the same."""
     before = _fingerprints(folder)
     if changed := sorted(k for k, now in fingerprints.items() if before.get(k, now) != now):
+        upgraded = _NOW_READ if any("data" in name for name in changed) else ""
         raise InputError(
             f"These have changed since the run in {folder} began: {', '.join(changed)}. "
-            "Restore them, or choose a new folder."
+            f"Restore them, or choose a new folder.{upgraded}"
         )
 
 

@@ -1,7 +1,7 @@
 """Rows whose audio has been checked, identified by content."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from fcpfl_app.corpus.audio.decoding import check_present
 from fcpfl_app.corpus.manifest import Row
 
 _SILENCE = 1e-4  # peak to peak: about three steps of 16-bit audio
+READING = 2  # raise it when FFmpeg's samples, or what a scan holds, change
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,11 @@ class Clip:
     samples: int
     silent: bool
     owner: str = ""
-    key: str = ""
+    key: str = ""  # under which whatever is computed from the samples is cached
     sound: bytes = b""  # a hash of the samples, whatever file holds them
     clipped: float = 0.0  # the share of it that is at full scale
+    name: str = ""  # as stored runs know it. Unlike the key, it outlasts a corrected reading.
+    doubts: audio.Doubts = field(default_factory=audio.Doubts)
 
     @property
     def seconds(self) -> float:
@@ -45,26 +48,49 @@ class Utterance:
 
 def open_clip(row: Row, cache: Cache | None, longest: float) -> Clip:
     """Raises AudioError if the row's audio cannot be had."""
-    parts: Sequence[audio.Part] = row.segments or [(row.start, row.end)]
-    scan = _cached_scan(row, parts, cache, longest) if cache else None
-    scan = scan or audio.scan(row.audio, parts, longest)
-    read = partial(audio.joined, row.audio, parts, longest)
-    silent = scan.spread < _SILENCE
-    return Clip(read, scan.samples, silent, row.site, _key(row), scan.digest, scan.clipped)
-
-
-def _key(row: Row) -> str:
-    times = ",".join(f"{start}-{end}" for start, end in row.segments) or f"{row.start}/{row.end}"
-    return f"{content_hash(row.audio)}/{times}"
-
-
-def _cached_scan(row: Row, parts: Sequence[audio.Part], cache: Cache, longest: float) -> audio.Scan:
     check_present(row.audio)
-    name = f"{_key(row)}/scan/{longest:g}"  # what passed one limit may not pass another
-    if entry := cache.get(row.site, name):
-        samples, spread, clipped = entry["figures"].tolist()
-        return audio.Scan(int(samples), spread, clipped, entry["digest"].tobytes())
-    scan = audio.scan(row.audio, parts, longest)
-    figures = np.array([scan.samples, scan.spread, scan.clipped])
-    cache.put(row.site, name, {"figures": figures, "digest": np.frombuffer(scan.digest, np.uint8)})
+    parts: Sequence[audio.Part] = row.segments or [(row.start, row.end)]
+    content = content_hash(row.audio)
+    key = f"{content}/{_times(row, row.start, row.end)}"
+    # What passed one limit may not pass another.
+    scan = _scan(row, parts, longest, cache, f"{key}/scan {READING}/{row.channel}/{longest:g}")
+    if row.channel is not None and scan.doubts.channels > 1:
+        key += f"/channel {row.channel}"
+    return Clip(
+        read=partial(audio.joined, row.audio, parts, longest, row.channel),
+        samples=scan.samples,
+        silent=scan.spread < _SILENCE,
+        owner=row.site,
+        key=key if scan.as_cached else f"{key}/reading {READING}",
+        sound=scan.digest,
+        clipped=scan.clipped,
+        name=f"{content}/{_times(row, *(row.typed_times or (row.start, row.end)))}",
+        doubts=scan.doubts,
+    )
+
+
+def _times(row: Row, start: float | None, end: float | None) -> str:
+    return ",".join(f"{a}-{b}" for a, b in row.segments) or f"{start}/{end}"
+
+
+def _scan(
+    row: Row, parts: Sequence[audio.Part], longest: float, cache: Cache | None, key: str
+) -> audio.Scan:
+    if cache and (entry := cache.get(row.site, key)):
+        samples, spread, clipped, as_cached = entry["figures"].tolist()
+        channels, cancel, tracks, cut_short = entry["doubts"].tolist()
+        voiced = tuple(entry["voiced"].tolist())
+        doubts = audio.Doubts(int(channels), bool(cancel), voiced, int(tracks), bool(cut_short))
+        digest = entry["digest"].tobytes()
+        return audio.Scan(int(samples), spread, clipped, digest, doubts, bool(as_cached))
+    scan = audio.scan(row.audio, parts, longest, row.channel)
+    if cache:
+        d = scan.doubts
+        entry = {
+            "figures": np.array([scan.samples, scan.spread, scan.clipped, scan.as_cached]),
+            "doubts": np.array([d.channels, d.cancel, d.tracks, d.cut_short]),
+            "voiced": np.array(d.voiced, np.int64),
+            "digest": np.frombuffer(scan.digest, np.uint8),
+        }
+        cache.put(row.site, key, entry)
     return scan

@@ -42,13 +42,18 @@ def fingerprint(utterances: Sequence[Utterance], purpose: str) -> str:
     """One hash of all the audio and cells. It survives a move to another folder."""
     content = [
         (
-            *(u.clip.key, u.row.speaker, u.row.text, u.row.split, sorted(u.row.others.items())),
+            *(u.clip.name, u.row.speaker, u.row.text, u.row.split, sorted(u.row.others.items())),
             # Only where given, so that runs without them can still be resumed.
             *([u.row.label, u.row.segments, u.row.take] if _has_more(u.row) else []),
         )
         for u in utterances
     ]
     return hashlib.sha256(json.dumps([purpose, content]).encode()).hexdigest()
+
+
+def sound_key(utterances: Sequence[Utterance]) -> str:
+    """For caching what is computed from them all. It changes when a reading is corrected."""
+    return hashlib.sha256(json.dumps([u.clip.key for u in utterances]).encode()).hexdigest()
 
 
 def resampling_secret(utterances: Sequence[Utterance]) -> bytes:

@@ -29,6 +29,10 @@ Reason = Literal[
     "too short",
     "no voice",
 ]
+CANCELLING = (
+    "The channels are in opposite phase and cancel each other, as with a miswired cable. Choose "
+    "one in a channel column."
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,8 @@ def _check_row(row: Row, cache: Cache | None, longest: float, rule: Rule) -> Utt
         utterance = Utterance(row, open_clip(row, cache, longest))
     except AudioError as error:
         return Exclusion(row, error.fault, str(error))
+    if utterance.clip.silent and utterance.clip.doubts.cancel:
+        return Exclusion(row, "silent", f"{row.audio} is silent when mixed. {CANCELLING}")
     if utterance.clip.silent:
         return Exclusion(row, "silent", f"{row.audio} is silent. Record it again.")
     return rule(utterance) or utterance

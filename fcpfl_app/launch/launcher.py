@@ -25,8 +25,8 @@ def _note(report: ProgressCallback, text: str) -> None:
     report(ProgressEvent("note", text))
 
 
-def _warn_of_encoding(config: Config, report: ProgressCallback) -> None:
-    if warning := manifest.read(Path(config.manifest), config.task).encoding_warning:
+def _warn_of_manifest(config: Config, report: ProgressCallback) -> None:
+    for warning in manifest.read(Path(config.manifest), config.task).warnings:
         report(ProgressEvent("note", f"Warning: {warning}"))
 
 
@@ -42,7 +42,7 @@ def launch(
     ready = preflight.check(config, catalogue, link is None, partial(_note, report))
     config = ready.config
     if config.manifest and reads_speech:
-        _warn_of_encoding(config, report)
+        _warn_of_manifest(config, report)
     flower: AbstractContextManager[Poll]
     if link:
         flower = remote.running(config, link)

@@ -11,7 +11,7 @@ from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, cache_root
 from fcpfl_app.base.writable import check_new
-from fcpfl_app.corpus import dev_rows, splits
+from fcpfl_app.corpus import dev_rows, sound_doubts, splits
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import resampling_secret
@@ -35,6 +35,8 @@ def adapt(
     """Write the adapted model and its results into the new folder `out`, and return the results."""
     layout, cache = model.card.layout, Cache(cache_root(), spec.cache_gb)
     checked = _split(model, rows, cache, spec.seed, with_dev=rounds.patience is not None)
+    for warning in sound_doubts.warnings(checked):
+        say(warning)
     for reason, number in checked.counts.items():
         say(f"{number} left out ({reason})")
     train, dev, test = (

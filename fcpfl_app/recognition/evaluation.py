@@ -8,6 +8,7 @@ from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.base.values import Weights
+from fcpfl_app.corpus import sound_doubts
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.splits import grouped
@@ -28,7 +29,12 @@ Step = Callable[[str, float | None], None]  # what is being done, and the share 
 
 
 def evaluate(
-    model: SavedModel, rows: Sequence[Row], device: str, cache_gb: float, step: Step
+    model: SavedModel,
+    rows: Sequence[Row],
+    device: str,
+    cache_gb: float,
+    step: Step,
+    say: Callable[[str], None],
 ) -> dict[str, Any]:
     """The fields of the API's `Evaluation`."""
     if not (marked := any(row.split == "test" for row in rows)):
@@ -39,6 +45,8 @@ def evaluate(
     checked = usable_rows(rows, cache, model.backbone).part(lambda row: row.split == "test")
     trained = [row for row in rows if row.split == "train"]
     utterances = checked.or_refuse().usable
+    for warning in sound_doubts.warnings(checked):
+        say(warning)
     if not any(model.backbone.scoring_text(u.row.text) for u in utterances):
         raise InputError(
             f"{rows[0].manifest} has no words in the rows to score. Write what was said, and "

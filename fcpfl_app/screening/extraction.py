@@ -91,7 +91,7 @@ class Extractor:
             return entry["values"]
         wave = normalised(clip.read())
         if seed is not None:
-            wave = augmentation.augment(wave, seeds.derive(seed, clip.key))
+            wave = augmentation.augment(wave, seeds.derive(seed, clip.name))
         values = np.asarray(self._measure(wave, measure), np.float32)
         if not np.isfinite(values).all():
             raise InputError(f"Its {measure} features are not all numbers. Leave it out.")

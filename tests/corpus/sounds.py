@@ -50,3 +50,17 @@ def refusal(*arguments):
     assert done.returncode == 2
     assert done.stderr.startswith("Error: ")
     return done.stderr
+
+
+def scale(path, seconds, first=300, rate=48_000):
+    """Its pitch rises by 100 Hz each second, so a part's pitch shows where it was cut."""
+    notes = [sine(first + 100 * second, 1, rate) for second in range(seconds)]
+    soundfile.write(path, np.concatenate(notes), rate)
+    return path
+
+
+def pitch(wave):
+    """To the nearest 100 Hz, or 0 for silence."""
+    if np.abs(wave).max() < 0.01:
+        return 0
+    return round(np.abs(np.fft.rfft(wave)).argmax() * 16_000 / len(wave), -2)

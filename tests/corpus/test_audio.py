@@ -1,4 +1,3 @@
-import subprocess
 import tracemalloc
 
 import numpy as np
@@ -41,7 +40,9 @@ def distortion(found, expected):
 def test_any_format_becomes_16_khz_mono(tmp_path, name, subtype, rate, channels, tolerance):
     soundfile.write(tmp_path / name, np.tile(sweep(3, rate)[:, None], channels), rate, subtype)
     assert distortion(audio.read(tmp_path / name, 1.0, 2.6), sweep(3)[16000:41600]) < tolerance
-    assert distortion(audio.read(tmp_path / name)[800:], sweep(3)[800:]) < 2 * tolerance
+    whole = audio.read(tmp_path / name)
+    assert len(whole) / RATE == pytest.approx(3, abs=0.02)  # FFmpeg can keep an encoder's padding
+    assert distortion(whole[800:48000], sweep(3)[800:]) < 2 * tolerance
 
 
 def test_an_mp3_read_in_blocks_is_the_mp3_read_at_once(tmp_path):
@@ -54,15 +55,12 @@ def test_an_mp3_read_in_blocks_is_the_mp3_read_at_once(tmp_path):
 
 @needs_ffmpeg
 @pytest.mark.parametrize("name", ["phone -i.m4a", "browser.webm"])
-def test_what_phones_record_is_read_through_ffmpeg(tmp_path, monkeypatch, name):
+def test_what_phones_record_is_read_with_no_program_installed(tmp_path, monkeypatch, name):
     soundfile.write(tmp_path / "a.wav", np.tile(sweep(4, 48000)[:, None], 2), 48000)
     path = convert(tmp_path / "a.wav", tmp_path / name)
+    monkeypatch.setenv("PATH", str(tmp_path))
     assert audio.duration(path) == pytest.approx(4, abs=0.03)
     assert distortion(audio.read(path, 2.5, 3.5), sweep(4)[40000:56000]) < 0.03
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(AudioError, match="needs ffmpeg, which is not on the PATH") as caught:
-        audio.read(path)
-    assert caught.value.fault == "unreadable"
 
 
 @needs_ffmpeg
@@ -73,23 +71,6 @@ def test_an_mp3_that_does_not_state_its_length_is_read_to_its_end(tmp_path, opti
     path = convert(tmp_path / "a.wav", tmp_path / "a.mp3", "-write_xing", "0", *options)
     assert abs(soundfile.info(path).duration - 6) > 1
     assert len(audio.read(path)) / RATE == pytest.approx(6, abs=0.2)
-
-
-def test_a_playlist_never_reaches_ffmpeg(tmp_path, monkeypatch):
-    record(tmp_path / "other.wav")
-    (tmp_path / "a.m4a").write_text("ffconcat version 1.0\nfile other.wav\n")
-    monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("a program was run"))
-    with pytest.raises(AudioError, match="not readable audio"):
-        audio.read(tmp_path / "a.m4a")
-
-
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3"])
-def test_a_file_that_was_cut_short_is_corrupt(tmp_path, name):
-    raw = record(tmp_path / name, 5).read_bytes()
-    (tmp_path / name).write_bytes(raw[: len(raw) // 2])
-    with pytest.raises(AudioError) as caught:
-        audio.read(tmp_path / name)
-    assert caught.value.fault == "corrupt"
 
 
 def test_segments_are_joined_and_only_they_count_against_the_limit(tmp_path):

@@ -8,7 +8,7 @@ from fcpfl_app.corpus.importers import textgrid, textgrid_file, tiers
 from fcpfl_app.corpus.manifest import read_manifest
 from fcpfl_app.corpus.splits import SplitSpec, assign
 from tests.cli.in_process import fcpfl
-from tests.corpus.sounds import imported, record, refusal, write
+from tests.corpus.sounds import convert, imported, needs_ffmpeg, record, refusal, write
 
 # What each oddity in the list of TORGO's files looks like, and why it is left out.
 ODDITIES = {
@@ -255,3 +255,23 @@ def test_appending_leaves_the_users_file_in_its_form_and_private(tmp_path, name,
     source = grid(tmp_path / "a.TextGrid", text=[(1.25, 2, "one")])
     assert imported("textgrid", source, out, "--append")[0][1].start == 1.25
     assert (out.read_bytes().decode(), out.stat().st_mode & 0o777) == (before + added, 0o600)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["0.aiff", "0.WMA", "0.mov", "0.au", "0.unheard-of", "0"])
+def test_a_recording_is_found_under_any_extension(tmp_path, name):
+    write(tmp_path / "in/F01/Session1/prompts/0.txt", "no")
+    folder = record(tmp_path / "in/F01/Session1/wav_headMic/source.wav").parent
+    options = ["-f", "wav"] if name in ("0", "0.unheard-of") else []
+    convert(folder / "source.wav", folder / name, *options)
+    (folder / "source.wav").unlink()
+    rows, report = imported("torgo", tmp_path / "in", tmp_path / "m.csv")
+    assert ([row.audio.name for row in rows], report["left_out"]) == ([name], [])
+
+
+def test_of_a_recordings_versions_the_lossless_one_is_taken(tmp_path):
+    write(tmp_path / "in/F01/Session1/prompts/0.txt", "no")
+    for name in ("0.mp3", "0.aiff", "0.ogg"):
+        record(tmp_path / "in/F01/Session1/wav_headMic" / name)
+    rows, _ = imported("torgo", tmp_path / "in", tmp_path / "m.csv")
+    assert [row.audio.name for row in rows] == ["0.aiff"]

@@ -251,8 +251,6 @@ def test_times_under_other_names_are_read(tmp_path, names):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("audio,speaker,text,offset,duration\na.wav,p,hi,0,1\na.wav,p,ho,1,1", "row 3: 'offset'"),
-        ("audio,speaker,text,start_ms,end_ms\na.wav,p,hi,500,900", "row 2: 'start_ms'"),
         ("audio,speaker,transcript\na.wav,p,texts/a.txt", "row 2: transcript is a file's name"),
         ('text,audio,speaker\n"hi,a.wav,p\nho",b.wav,q', "row 2: a quotation mark is left open"),
         ("audio,speaker,text,\na.wav,p,hi\nb.wav,p,well, yes", "row 3: 4 cells.* has 3"),

@@ -16,6 +16,7 @@ from fcpfl_app.coordinator.enrolment import omissions
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.coordinator.recognition.plans import plan_for
+from fcpfl_app.corpus import sound_doubts
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.corpus.splits import BY_PROMPT
 from fcpfl_app.corpus.summary import fingerprint
@@ -141,6 +142,8 @@ class Enrolment:
     def _announce_own(self) -> None:
         for warning in self._config.warnings:
             self._say(f"Warning: {warning}")
+        for warning in sound_doubts.warnings(self._inputs.rows):
+            self._say(warning)
         held = self._inputs.rows.part(lambda row: row.site == SERVER)
         without = "no speech, so the sites give the warm-up and the clusters"
         own = len(self._inputs.own)

@@ -18,6 +18,7 @@ from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.screening import inputs, results
 from fcpfl_app.coordinator.screening.training import Outcome, Trainer
 from fcpfl_app.coordinator.screening.tuning import Arm, Tuned, Tuner
+from fcpfl_app.corpus import sound_doubts
 from fcpfl_app.corpus.checks import check_labels
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.metrics.classification import ClassifierScores
@@ -119,6 +120,8 @@ class ScreeningStudy:
         fingerprints["the backbone"] = self._spec.backbone_digest or ""
         run_folder.check_data(self._folder, fingerprints)
         run_folder.begin(self._folder, self._config, fingerprints, self._inputs.rows.usable)
+        for warning in sound_doubts.warnings(self._inputs.rows):
+            say(warning)
         if spare := sum(u.row.site == SERVER for u in self._inputs.rows.usable):
             say(f"coordinator: {spare} rows go unused, since screening trains only at the sites")
         for name, site_data in self._described.items():

@@ -1,45 +1,34 @@
-"""Opening a recording, with libsndfile or else with ffmpeg."""
+"""Opening a recording: each of its members with libsndfile where that is right, or else FFmpeg."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 
-import soundfile
-
-from fcpfl_app.base.values import Floats
-from fcpfl_app.corpus.audio import ffmpeg, mp3
-from fcpfl_app.corpus.audio.source import BLOCK_SAMPLES, AudioError, Source
+from fcpfl_app.corpus.audio import members, sndfile
+from fcpfl_app.corpus.audio.excerpt import Excerpt
+from fcpfl_app.corpus.audio.source import RATES, AudioError, Source, not_audio
 from fcpfl_app.corpus.manifest import paths
 
-_MP3_LEAD_SECONDS = 0.5
-_UNKNOWN_SIZE = 0x7FFF0000  # a recorder that streams writes this or more
+_PLAYLIST = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(#EXTM3U|ffconcat|\[playlist\]|v=0\s|[a-z]+://|<\?xml.*?<(MPD|playlist))",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[Source]:
+def source(path: Path) -> Source:
     check_present(path)
-    try:
-        try:
-            file = soundfile.SoundFile(os.fsencode(path))
-        except soundfile.SoundFileError:
-            if not ffmpeg.recognises(path):
-                raise
-            yield _not_empty(ffmpeg.source(path), path)
-            return
-        with file:
-            yield _not_empty(_source(file, path), path)
-    except (soundfile.SoundFileError, TypeError) as error:
-        reason = getattr(error, "error_string", str(error)).rstrip(".")
-        raise AudioError(
-            "corrupt", f"{path} is not readable audio ({reason}). Save it as WAV, FLAC, Ogg or MP3."
-        ) from error
+    stat = path.stat()
+    return _source(path, stat.st_dev, stat.st_ino, stat.st_ctime_ns, stat.st_size)
 
 
 def check_present(path: Path) -> None:
     if not paths.is_file(path):
+        if paths.is_url(path):
+            raise AudioError(
+                "missing",
+                f"{path} is a URL, and only local files are read. Download it, and give its path.",
+            )
         cure = "Correct the path."
         if paths.names_a_drive(path):
             cure = "The path is another computer's. Make it relative to the manifest's folder."
@@ -48,35 +37,37 @@ def check_present(path: Path) -> None:
         raise AudioError("unreadable", f"{path} may not be read. Change its permissions.")
 
 
-def _source(file: soundfile.SoundFile, path: Path) -> Source:
-    frames = mp3.frames(path, file.samplerate, file.frames) if file.format == "MP3" else file.frames
-    if frames is None:
-        return ffmpeg.source(path)
-    # libsndfile reads what is left of a WAV file that was cut short, and only logs it.
-    if sizes := re.search(r"^data : (\d+) \(should be (\d+)\)", file.extra_info, re.MULTILINE):
-        promised, held = map(int, sizes.groups())
-        if 0 < held < 0.9 * promised and promised < _UNKNOWN_SIZE:
-            raise AudioError(
-                "corrupt", f"{path} breaks off after {held / promised:.0%} of it. Copy it again."
-            )
-    return Source(file.samplerate, frames, partial(_blocks, file))
-
-
-def _not_empty(source: Source, path: Path) -> Source:
-    if source.frames == 0:
+@lru_cache(maxsize=4096)  # many rows can be parts of one file, and training takes them in any order
+def _source(path: Path, *state: int) -> Source:
+    try:
+        found = [_member(excerpt) for excerpt in members.find(path)]
+    except OSError as error:
+        raise AudioError(
+            "unreadable", f"{path} cannot be read ({error.strerror}). Copy it to a local disk."
+        ) from error
+    stretches = tuple(stretch for each in found for stretch in each.stretches if stretch.frames)
+    if not stretches:
         raise AudioError("corrupt", f"{path} holds no audio. Replace it or leave it out.")
-    return source
+    if not all(RATES[0] <= stretch.rate <= RATES[1] for stretch in stretches):
+        raise not_audio(path, "its sample rate makes no sense")
+    lacking, tracks = sum(each.lacking for each in found), max(each.tracks for each in found)
+    return Source(stretches, lacking, tracks, all(each.as_cached for each in found))
 
 
-def _blocks(file: soundfile.SoundFile, first: int, count: int | None) -> Iterator[Floats]:
-    # An MP3 frame leans on those before it, so what follows a seek is garbled. Hence the lead,
-    # and hence this: soundfile seeks after every read of a file that it takes to be seekable.
-    file.seekable = lambda: False
-    lead = min(first, round(_MP3_LEAD_SECONDS * file.samplerate)) if file.format == "MP3" else 0
-    if first:
-        file.seek(first - lead)
-        file.read(lead, "float32")
-    left, step = file.frames if count is None else count, BLOCK_SAMPLES // file.channels
-    while left and len(block := file.read(min(left, step), "float32", always_2d=True)):
-        left -= len(block)
-        yield block
+def _member(excerpt: Excerpt) -> Source:
+    if found := sndfile.source(excerpt):
+        return found
+    if _PLAYLIST.match(excerpt.head(512)):
+        raise AudioError(
+            "corrupt",
+            f"{excerpt.path} is a playlist, which is not readable audio and is never followed. "
+            "Give the recording's own path.",
+        )
+    from fcpfl_app.corpus.audio import ffmpeg  # slow to import
+
+    try:
+        return ffmpeg.source(excerpt)
+    except AudioError:
+        if found := sndfile.source(excerpt, last_resort=True):
+            return found
+        raise

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import MAX_RECORDING_SECONDS, MAX_UTTERANCE_SECONDS, RATE, cut
+from fcpfl_app.corpus.audio.source import RATES
 
-_RATES = (1_000, 1_000_000)  # a lower one is in kilohertz by mistake
 _MAX_CHANNELS = 32  # more would be a batch or a spectrogram
 _MAX_PEAK = 16  # filters overshoot 1 a little, and unscaled integers by far
 
@@ -44,7 +44,7 @@ def pieces(samples: object, rate: object) -> tuple[Iterator[Floats], float]:
 
 def _converted(samples: object, rate: object) -> tuple[Floats, float]:
     frames = _scaled(_frames(samples))
-    if not isinstance(rate, Real) or not _RATES[0] <= (hertz := float(rate)) <= _RATES[1]:
+    if not isinstance(rate, Real) or not RATES[0] <= (hertz := float(rate)) <= RATES[1]:
         raise InputError(f"rate is {rate!r}. Give the samples' rate in hertz, such as 16000.")
     mono = frames.mean(axis=1)
     wave = mono if hertz == RATE else soxr.resample(mono, hertz, RATE)

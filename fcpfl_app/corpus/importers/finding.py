@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus import media
 
-# The lossless come first, and are preferred.
-AUDIO = (".wav", ".flac", ".sph", ".mp3", ".ogg", ".opus", ".m4a", ".mp4")
 ONE_SPEAKER_EACH = (
     "Each recording counts as one speaker. If a person has several, say how to tell with "
     "--speaker, or they could be tested on after being trained on."
@@ -52,7 +51,14 @@ def speaker(rule: str, path: Path) -> str:
 
 
 def recordings(source: Path, chosen: Path | None) -> list[Path]:
-    return files(chosen or (source if source.is_dir() else source.parent), AUDIO)
+    place = chosen or (source if source.is_dir() else source.parent)
+    return list(filter(media.is_recording, [place] if place.is_file() else files(place, [""])))
+
+
+def best_versions(found: list[Path]) -> list[Path]:
+    """One of each recording that a folder has in several formats."""
+    worst_first = sorted(found, key=media.rank, reverse=True)
+    return sorted({(file.parent, file.stem): file for file in worst_first}.values())
 
 
 def pair(stems: Mapping[Path, str], audio: list[Path]) -> dict[Path, list[Path]]:
@@ -74,7 +80,7 @@ def pair(stems: Mapping[Path, str], audio: list[Path]) -> dict[Path, list[Path]]
             if _likeness(transcript, file) == max(_likeness(t, file) for t in rivals[stem.lower()])
             and len(_task_of(transcript) | _task_of(file)) < 2
         ]
-        ranks = [(_likeness(transcript, file), -AUDIO.index(file.suffix.lower())) for file in own]
+        ranks = [(_likeness(transcript, file), -media.rank(file)) for file in own]
         found[transcript] = [f for f, rank in zip(own, ranks, strict=True) if rank == max(ranks)]
     return found
 

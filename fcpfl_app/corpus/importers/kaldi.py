@@ -1,14 +1,15 @@
 """A Kaldi data directory: wav.scp, text and utt2spk, with or without segments."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus import marks, textfile
+from fcpfl_app.corpus.audio import channel_count
 from fcpfl_app.corpus.audio.source import AudioError
+from fcpfl_app.corpus.importers import wav_scp
 from fcpfl_app.corpus.importers.result import ImportResult
-from fcpfl_app.corpus.manifest import paths
+from fcpfl_app.corpus.manifest import channels, paths
 from fcpfl_app.corpus.manifest.cells import number
 
 
@@ -28,9 +29,12 @@ def gather(source: Path, audio: Path | None) -> ImportResult:
         _read(source / name)
         for name in ("wav.scp", "text", "utt2spk", "segments", "spk2gender", "spk2age")
     )
-    files, imported = _files(source, audio, scp), ImportResult()
+    sides = _read(source / "reco2file_and_channel")
+    named = {key: found for key, line in scp.items() if (found := wav_scp.parse(line.value))}
+    files, imported = _files(source, audio, named), ImportResult()
     for utterance, line in {**texts, **(segments or scp)}.items():
-        recording, start, end = _segment(line) if utterance in segments else (utterance, 0.0, -1.0)
+        whole = (utterance, 0.0, -1.0, None)
+        recording, start, end, channel = _segment(line) if utterance in segments else whole
         typed = texts[utterance].value if utterance in texts else ""
         if recording not in scp or (segments and utterance not in segments):
             imported.leave(line.where, "no recording", f"No line gives the audio of {utterance}.")
@@ -45,11 +49,14 @@ def gather(source: Path, audio: Path | None) -> ImportResult:
             imported.leave(line.where, "no speaker", f"Add {utterance} to utt2spk.")
         else:
             file = files[recording]
+            # After a command has taken one channel, a segment can only mean that one.
+            channel = named[recording].channel or channel or _side(sides.get(recording), file)
             imported.keep(
                 line.where,
                 file,
                 [(start, end if end != -1 else _length(imported, file))] if segments else [],
                 speaker=speaker,
+                channel=str(channel or ""),
                 text=marks.without(typed),
                 sex=sexes[speaker].value.upper() if speaker in sexes else "",
                 age=ages[speaker].value if speaker in ages else "",
@@ -68,15 +75,34 @@ def _read(path: Path) -> dict[str, _Line]:
     return found
 
 
-def _segment(line: _Line) -> tuple[str, float, float]:
+def _segment(line: _Line) -> tuple[str, float, float, int | None]:
+    """The channel is counted from 1, though Kaldi counts it from 0."""
     try:
-        recording, start, end = line.value.split()
-        return recording, number(start), number(end)
+        recording, start, end, *rest = line.value.split()
+        (name,) = rest or ["-1"]
+        channel = None if name == "-1" else channels.named(name, from_zero=True)
+        if channel == channels.UNKNOWN:
+            raise ValueError(name)
+        return recording, number(start), number(end), channel
     except ValueError as error:
         raise InputError(
             f"{line.where}: not a segment. Write the utterance, the recording, the start and the "
-            "end, with no channel."
+            "end, and then the channel if there is one: 0 or A for the left, 1 or B for the right."
         ) from error
+
+
+def _side(line: _Line | None, file: Path) -> int | None:
+    """By reco2file_and_channel, unless the file is that side already."""
+    if line is None:
+        return None
+    try:
+        if channel_count(file) == 1:
+            return None
+    except AudioError:
+        return None  # `keep` meets the same error, and reports it
+    if not (channel := channels.named("".join(line.value.split()[1:]))):
+        raise InputError(f"{line.where}: it names no channel. End the line with A or B.")
+    return channel
 
 
 def _length(imported: ImportResult, file: Path) -> float:
@@ -86,15 +112,12 @@ def _length(imported: ImportResult, file: Path) -> float:
         return 0.0  # `keep` meets the same error, and reports it
 
 
-def _files(source: Path, audio: Path | None, scp: dict[str, _Line]) -> dict[str, Path]:
+def _files(source: Path, audio: Path | None, named: dict[str, wav_scp.Audio]) -> dict[str, Path]:
     """Paths are relative to wherever Kaldi was run, so take the folder in which most are found."""
-    plain = {
-        key: line.value
-        for key, line in scp.items()
-        if "|" not in line.value and not re.search(r"\.ark(:\d+)?$", line.value)
-    }
+    plain = {key: entry.path for key, entry in named.items()}
     here = source.resolve()
     bases = [audio] if audio else [here, *here.parents[:3], Path.cwd()]
     sample = list(plain.values())[:: len(plain) // 50 + 1]
     base = max(bases, key=lambda folder: sum(map(paths.is_file, paths.locate(folder, sample))))
-    return dict(zip(plain, paths.locate(base, list(plain.values())), strict=True))
+    found = zip(plain, paths.locate(base, list(plain.values())), strict=True)
+    return {key: file for key, file in found if not named[key].piped or paths.is_file(file)}

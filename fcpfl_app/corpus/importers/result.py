@@ -44,7 +44,10 @@ class ImportResult:
     def keep(
         self, where: str | Path, file: Path, spans: Sequence[times.Span] = (), **cells: str
     ) -> None:
-        """Unless the recording's header speaks against it. No `spans` means all of it."""
+        """Unless the recording's header speaks against it. No `spans` means all of it.
+
+        `cells` are the manifest's, such as `channel`, counted from 1, and `language`, a code.
+        """
         try:
             length = self.length(file)
         except AudioError as error:

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
@@ -14,7 +15,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import write_atomically
 from fcpfl_app.corpus import manifest, textfile
 from fcpfl_app.corpus.importers.result import Entry
-from fcpfl_app.corpus.manifest import columns
+from fcpfl_app.corpus.manifest import channels, columns
 from fcpfl_app.corpus.manifest.cells import fold, guarded
 from fcpfl_app.corpus.manifest.tables import read_table
 from fcpfl_app.corpus.manifest.tables import table as limits
@@ -23,7 +24,10 @@ Record = dict[str, str]
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".xlsx")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NEGATIVE = re.compile(r"-\d+([.,]\d+)?")
-_FIRST = ("audio", "speaker", "text", "label", "site", "split", "start", "end", "segments", "take")
+_FIRST = (
+    *("audio", "speaker", "text", "label", "site", "split"),
+    *("start", "end", "segments", "channel", "take"),
+)
 
 
 def check_target(out: Path, *, append: bool, overwrite: bool) -> None:
@@ -110,9 +114,7 @@ def _check_fit(rows: list[manifest.Row], entries: list[Entry], out: Path) -> Non
             raise InputError(
                 f"Only some rows of {out} would have a {column}. Give every import {cure}."
             )
-    held = {file.resolve() for file in {row.audio for row in rows}}
-    if twice := next((e.audio for e in entries if e.audio.resolve() in held), None):
-        raise InputError(f"{out} already has {twice}. To start again, use --overwrite.")
+    _check_new(rows, entries, out)
     sites = {row.speaker: row.site for row in rows}
     for entry in entries:
         speaker, site = entry.cells["speaker"], entry.cells.get("site", "")
@@ -121,6 +123,24 @@ def _check_fit(rows: list[manifest.Row], entries: list[Entry], out: Path) -> Non
                 f"{out} already has a speaker {speaker!r}, at {sites[speaker]}. Keep the two "
                 f"apart with --prefix {site}-."
             )
+
+
+def _check_new(rows: list[manifest.Row], entries: list[Entry], out: Path) -> None:
+    """Another channel of a recording is new, so each person can be imported in turn."""
+    if any(entry.cells.get("channel") for entry in entries):
+        cells = [row.others.get("channel", "") for row in rows]
+        if channels.counts_from_zero(cells) or (any(cells) and not any(r.channel for r in rows)):
+            raise InputError(
+                f"The channel column of {out} does not count channels from 1, as the new rows do. "
+                "Renumber it, or rename it."
+            )
+    held = defaultdict(set)
+    for file, channel in {(row.audio, row.channel) for row in rows}:
+        held[file.resolve()].add(channel)
+    for entry in entries:
+        taken, own = held.get(entry.audio.resolve()), channels.named(entry.cells.get("channel", ""))
+        if taken and (own is None or taken & {None, own}):
+            raise InputError(f"{out} already has {entry.audio}. To start again, use --overwrite.")
 
 
 def _is_server(site: str) -> bool:

@@ -71,7 +71,7 @@ class Rows:
     """Adds the tiers of one transcript after another to an import."""
 
     imported: ImportResult
-    _taken: set[tuple[Path, float, float]] = field(default_factory=set)
+    _taken: set[tuple[Path, float, float, str]] = field(default_factory=set)
 
     def add(
         self, transcript: Path, file: Path, origin: float, tiers: list[Tier], others: list[Interval]
@@ -91,13 +91,14 @@ class Rows:
         if mixed := list(filter(voices.shared, kept)):
             self.imported.notes.append(
                 f"{transcript}: {len(mixed)} rows overlap other speech, the first at "
-                f"{min(mixed)[0]:.2f} s. Listen to them, and remove those that hold two voices."
+                f"{min(mixed)[0]:.2f} s. Unless each person has a channel, listen to them, and "
+                "remove those that hold two voices."
             )
 
     def _add(self, where: str, file: Path, origin: float, interval: Interval, tier: Tier) -> None:
         start, end, text = interval
         language = tier.cells.get("language") or None
-        part = file, start, end
+        part = file, start, end, tier.cells.get("channel", "")
         if len(text) > MAX_CELL:
             self.imported.leave(where, "malformed", f"Its text is over {MAX_CELL:,} characters.")
         elif marks.hide_words(text, language):

@@ -18,7 +18,7 @@ _SEVERITIES = {
 
 def gather(source: Path) -> ImportResult:
     imported = ImportResult()
-    for file in finding.files(source, finding.AUDIO):
+    for file in finding.best_versions(finding.recordings(source, source)):
         if not (place := _PLACE.search(file.absolute().as_posix())):
             imported.leave(
                 file, "outside the layout", "It is not in a session's microphone folder."

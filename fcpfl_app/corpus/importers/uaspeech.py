@@ -16,7 +16,7 @@ _NAME = re.compile(r"(?P<speaker>C?[FM]\d+)_(?P<take>(?P<block>B\d)_[A-Z]+\d*)_(
 def gather(source: Path, audio: Path | None) -> ImportResult:
     imported, words = ImportResult(), _words(source)
     seen: dict[str, Path] = {}
-    for file in finding.recordings(source, audio):
+    for file in finding.best_versions(finding.recordings(source, audio)):
         if not (name := _NAME.fullmatch(file.stem.upper())):
             imported.leave(file, "outside the layout", "It is not named like M16_B3_UW100_M8.wav.")
             continue

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus.manifest import columns, paths, times
+from fcpfl_app.corpus.manifest import channels, columns, paths, time_columns, times
 from fcpfl_app.corpus.manifest.cells import fold as fold
 from fcpfl_app.corpus.manifest.cells import number as number
 from fcpfl_app.corpus.manifest.cells import spaced, trimmed
@@ -47,6 +47,10 @@ class Row:
     segments: tuple[tuple[float, float], ...] = ()  # parts to join, in place of start and end
     take: str = ""  # shared by a speaker's rows that record one utterance
     different_person: bool = False  # from the speakers whose ids are similar
+    channel: int | None = None  # from 1, or None for the mix. Its cell is among `others` too.
+    # What the start and end columns alone give, where others changed that. Stored runs hash it.
+    typed_times: tuple[float | None, float | None] | None = None
+    length: float | None = None  # the recording's, by a duration column that has no start
 
     @property
     def where(self) -> str:
@@ -68,6 +72,19 @@ class Manifest:
     rows: list[Row]
     renamed: dict[str, str]  # each column that goes by another name, with that name
     guessed_encoding: str
+    time_warnings: Sequence[str] = ()
+    channel_warning: str = ""
+
+    @property
+    def warnings(self) -> list[str]:
+        """What may have been misread, as far as the table alone shows."""
+        found = [self.encoding_warning, *self.time_warnings, self.channel_warning]
+        if any(row.length for row in self.rows):
+            found.append(
+                "A duration without a start is not used, so such a row is the whole recording. "
+                "`fcpfl check` says whether the two agree."
+            )
+        return [warning for warning in found if warning]
 
     @property
     def rows_beyond_ascii(self) -> list[Row]:
@@ -115,8 +132,11 @@ def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = F
     records = [{name: trimmed(cells[i]) for name, i in named.items()} for _, cells in table.rows]
     files = paths.locate(path.parent, [record["audio"] for record in records])
     sites = _one_spelling(record.get("site", "") for record in records)
+    chosen, channel_warning = channels.read([record.get("channel", "") for record in records])
+    places = [f"{path}, row {n}" for n in numbers]
+    spans, time_warnings = time_columns.read(places, records, table.separator)
     rows = []
-    for n, record, file in zip(numbers, records, files, strict=True):
+    for n, record, file, span, channel in zip(numbers, records, files, spans, chosen, strict=True):
         if "speaker" not in at:
             record["speaker"] = PATIENT
         if "label" in at:
@@ -126,18 +146,11 @@ def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = F
                 f"{path}, row {n}: {header[at['text']]} is a file's name. Put the spoken words "
                 "there, or make the manifest with `fcpfl import`."
             )
-        rows.append(_row(path, n, record, file, sites[record.get("site", "")]))
-    timed = [
-        (row.where, record[column])
-        for row, record in zip(rows, records, strict=True)
-        for column in ("start", "end")
-        if "," in record.get(column, "") or "." in record.get(column, "")
-    ]
-    times.check_decimal_marks(timed, table.separator)
+        rows.append(_row(path, n, record, file, sites[record.get("site", "")], span, channel))
     for column in ("site", "split"):
         _check_filled(rows, column)
     renamed = {column: header[i] for column, i in at.items() if header[i] != column}
-    return Manifest(task, rows, renamed, table.guessed_encoding)
+    return Manifest(task, rows, renamed, table.guessed_encoding, time_warnings, channel_warning)
 
 
 def _one_spelling(sites: Iterable[str]) -> dict[str, str]:
@@ -159,7 +172,15 @@ def _check_computed(where: str, column: str, cell: str) -> None:
         raise InputError(f"{where}: {column} is {cell}, from a formula that failed. Type it in.")
 
 
-def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> Row:
+def _row(
+    path: Path,
+    n: int,
+    values: dict[str, str],
+    audio: Path,
+    site: str,
+    span: time_columns.Times,
+    channel: int | None,
+) -> Row:
     where = f"{path}, row {n}"
     for column in ("audio", "speaker"):
         if not values[column]:
@@ -175,11 +196,8 @@ def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> 
         raise InputError(f"{where}: split is {split!r}. Write train, dev or test.")
     if (different := fold(values.get("different_person", ""))) not in (*_YES, *_NO):
         raise InputError(f"{where}: different_person is {different!r}. Write yes or no.")
-    start, end = (times.seconds(where, name, values.get(name, "")) for name in ("start", "end"))
-    if end is not None and end <= (start or 0):
-        raise InputError(f"{where}: end ({end:g}) is not after start. Correct the times.")
     segments = times.segments(where, values["segments"]) if values.get("segments") else ()
-    if segments and (start, end) != (None, None):
+    if segments and (span.start, span.end) != (None, None):
         raise InputError(f"{where}: it has both segments and a start or end. Keep one of them.")
     return Row(
         manifest=path,
@@ -192,9 +210,12 @@ def _row(path: Path, n: int, values: dict[str, str], audio: Path, site: str) -> 
         different_person=different in _YES,
         site=site,
         split=_SPLIT_NAMES[split],
-        start=start,
-        end=end,
+        start=span.start,
+        end=span.end,
+        typed_times=span.typed,
+        length=span.length,
         segments=segments,
+        channel=channel,
         others={name: value for name, value in values.items() if name not in KNOWN},
     )
 

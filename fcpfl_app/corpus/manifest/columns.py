@@ -31,10 +31,6 @@ _OTHER_NAMES = {
     "different_person": "differentperson",
 }
 _MEANINGS = {name: own for own, others in _OTHER_NAMES.items() for name in (own, *others.split())}
-_OTHER_TIME = re.compile(
-    r"offset(time)?(s|sec|seconds|ms)?|"
-    r"(start|begin|end|stop)(time)?(in)?(ms|msec|milliseconds|samples?|frames?|secs?|minutes)"
-)
 
 
 def _bare(name: str) -> str:
@@ -72,8 +68,6 @@ def locate(table: Table, task: TaskName, speaker_optional: bool = False) -> dict
     for column in required:
         if column not in found:
             raise _absent(table, required, column, found)
-    if not {"start", "end"} <= found.keys() and "segments" not in found:
-        _refuse_other_times(table)
     return found
 
 
@@ -81,19 +75,6 @@ def _misspelt_speaker(header: Sequence[str]) -> bool:
     """Ignoring such a column would take several people for one."""
     unknown = [name for name in header if not _meaning(name)]
     return bool(difflib.get_close_matches("speaker", unknown, cutoff=0.7))
-
-
-def _refuse_other_times(table: Table) -> None:
-    """Ignoring them would take the whole recording for the part."""
-    for i, name in enumerate(table.header):
-        if _OTHER_TIME.fullmatch(_bare(name)) and not _meaning(name):
-            for number, cells in table.rows:
-                if i < len(cells) and re.search("[1-9]", cells[i]):
-                    raise InputError(
-                        f"{table.path}, row {number}: {name.strip()!r} looks like a time within "
-                        "the recording. Give such times in seconds, in columns named start and "
-                        "end. If it is something else, rename it."
-                    )
 
 
 def filled(table: Table, column: str) -> bool:

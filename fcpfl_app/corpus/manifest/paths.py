@@ -18,6 +18,10 @@ def names_a_drive(path: Path) -> bool:
     return path.root == "//" or any(re.fullmatch(r"[A-Za-z]:", part) for part in path.parts)
 
 
+def is_url(path: Path) -> bool:
+    return any(re.fullmatch(r"[a-z][a-z0-9+]+:", part, re.IGNORECASE) for part in path.parts[:-1])
+
+
 def locate(folder: Path, cells: Sequence[str]) -> list[Path]:
     """Where each file is. A path that leads nowhere is kept, to be reported as missing."""
     finder = _Finder(folder)
@@ -27,7 +31,8 @@ def locate(folder: Path, cells: Sequence[str]) -> list[Path]:
     for cell, path in zip(cells, typed, strict=True):
         moved = "/".join(path.split("/")[cut:]) if cut and _ELSEWHERE.match(path) else path
         exact = folder / cell
-        found.append(exact if is_file(exact) else finder.find(moved) or folder / path)
+        file = exact if is_file(exact) else finder.find(moved) or finder.clip(path)
+        found.append(file or folder / path)
     return found
 
 
@@ -65,6 +70,13 @@ class _Finder:
                 return None
             here /= part if part in names else names[0]
         return here if is_file(here) else None
+
+    def clip(self, name: str) -> Path | None:
+        """Common Voice gives only a file's name, and its first releases left out the extension."""
+        if not name or "/" in name:
+            return None
+        places = (f"clips/{name}", f"clips/{name}.mp3", f"audios/{name}")
+        return next(filter(None, map(self.find, places)), None)
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:

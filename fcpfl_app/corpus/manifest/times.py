@@ -8,18 +8,28 @@ from fcpfl_app.corpus.manifest.cells import number
 
 Span = tuple[float, float]
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_CLOCK = re.compile(r"(?:([0-9]{1,3}):)?([0-9]{1,3}):([0-5][0-9](?:[.,][0-9]+)?)")
+_NEVER = 1e300  # sums of such times would overflow
 
 
-def seconds(where: str, column: str, cell: str) -> float | None:
-    if not cell:
-        return None
-    problem = InputError(f"{where}: {column} is {cell!r}. Write seconds, such as 12.5.")
+def parsed(cell: str) -> float | None:
+    """From seconds, or from a clock's hours, minutes and seconds. None for anything else."""
+    # Not 1:30, which could be in hours or in minutes.
+    if (clock := _CLOCK.fullmatch(cell)) and (clock[1] or not clock[3].isdigit()):
+        return round(3600 * int(clock[1] or 0) + 60 * int(clock[2]) + number(clock[3]), 6)
     try:
         value = number(cell)
-    except ValueError as error:
-        raise problem from error
-    if value < 0:
-        raise problem
+    except ValueError:
+        return None
+    return value if 0 <= value < _NEVER else None
+
+
+def seconds(where: str, column: str, cell: str) -> float:
+    if (value := parsed(cell)) is None:
+        raise InputError(
+            f"{where}: {column} is {cell[:40]!r}. Write seconds, such as 12.5, or hours, minutes "
+            "and seconds, such as 0:01:12.5."
+        )
     return value
 
 
@@ -49,6 +59,7 @@ def written(spans: Iterable[Span]) -> str:
 
 def check_decimal_marks(cells: Sequence[tuple[str, str]], separator: str) -> None:
     """1,234 is a decimal only if the file shows that its commas are. `cells` has where each is."""
+    cells = [(where, cell) for where, cell in cells if ":" not in cell]
     doubtful = [(where, cell) for where, cell in cells if _MAYBE_THOUSANDS.fullmatch(cell)]
     plain = "".join(cell for _, cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell))
     commas = "," in plain or (separator == ";" and "." not in plain)

@@ -9,6 +9,7 @@ from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, cache_root
 from fcpfl_app.base.writable import check_new
+from fcpfl_app.corpus import sound_doubts
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.summary import amount
@@ -117,6 +118,8 @@ def _split(
         say(f"Row {entry.row.number} is left out ({entry.reason}). {entry.detail}")
     if len(checked.excluded) > _MOST_LISTED:
         say(f"In all, {len(checked.excluded)} rows are left out.")
+    for warning in sound_doubts.warnings(checked):
+        say(warning)
     split = held_back.split(checked.or_refuse().usable, rows, seed)
     for part in filter(None, (split.dev, split.test)):
         if not any(model.backbone.scoring_text(u.row.text) for u in part):

@@ -5,12 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fcpfl_app.corpus import marks, row_languages, splits
+from fcpfl_app.corpus import marks, row_languages, sound_doubts, splits
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.site.checking.findings import Findings
-
-_CLIPPED_SHARE = 0.001  # speech that was only scaled to full level has far less
 
 
 @dataclass(frozen=True)
@@ -56,9 +54,11 @@ def _warning(kind: str, message: str, rows: list[Row]) -> CheckWarning:
 
 
 def _audio(found: Findings) -> Iterator[CheckWarning]:
-    if rows := [u.row for u in found.rows.usable if u.clip.clipped > _CLIPPED_SHARE]:
-        message = f"Clipping: over {_CLIPPED_SHARE:.1%} of the samples are at full scale."
-        yield _warning("clipping", f"{message} Record at a lower level.", rows)
+    yield from (_warning(*finding) for finding in sound_doubts.find(found.rows))
+    for message in found.manifest.time_warnings:
+        yield CheckWarning("unused times", message, ())
+    if message := found.manifest.channel_warning:
+        yield CheckWarning("channel column", message, ())
 
 
 def _text(found: Findings) -> Iterator[CheckWarning]:

@@ -3,6 +3,7 @@
 from fcpfl_app.base.parts import SHARED
 from fcpfl_app.base.values import Features
 from fcpfl_app.clustering.answers import answer
+from fcpfl_app.corpus.summary import sound_key
 from fcpfl_app.privacy.release import Contribution
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import ClusterSumsReply, ClusterSumsRequest
@@ -22,7 +23,7 @@ def handle(node: Node, request: ClusterSumsRequest, parts: Parts) -> Draft:
 
 def _features(request: ClusterSumsRequest, data: SiteData) -> Features:
     """Kept as matrices, so that only the first of some thirty messages has to load torch."""
-    key = f"matrices/{data.fingerprint}/{data.backbone.digest}"
+    key = f"matrices/{data.fingerprint}/{sound_key(data.used)}/{data.backbone.digest}"
     found = data.cache.get(request.site, key) or {}
     if missing := [name for name in request.batch.features if name not in found]:
         from fcpfl_app.features.extraction import extract

@@ -14,7 +14,7 @@ from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root, content_hash
 from fcpfl_app.base.values import Floats
-from fcpfl_app.corpus.clips import Utterance
+from fcpfl_app.corpus.clips import READING, Utterance
 from fcpfl_app.corpus.usable import CheckedRows
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.screening import usable
@@ -100,6 +100,7 @@ class SiteData:
                 self._spec.model_dump_json(),
                 self.node.minimum.min_speakers,
                 self._request.fingerprint,
+                READING,
             )
             key = hashlib.sha256(repr((*parts, content_hash(self.node.manifest))).encode())
             place = (self._request.site, f"table/{name}/{key.hexdigest()}")

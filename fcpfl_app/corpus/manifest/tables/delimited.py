@@ -9,9 +9,10 @@ from pathlib import Path
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.corpus.manifest.cells import unguarded
 from fcpfl_app.corpus.manifest.tables.table import MAX_CELL, TITLE_ROWS, Score, Table, cell_too_long
+from fcpfl_app.corpus.media import SUFFIXES
 
 _SEPARATORS = ",;\t|"
-_AUDIO = re.compile(r"\.(wav|flac|mp3|ogg|opus|sph|m4a|mp4|webm|aac|wma)\b", re.IGNORECASE)
+_AUDIO = re.compile(rf"({'|'.join(map(re.escape, SUFFIXES))})\b", re.IGNORECASE)
 
 
 class _QuotationError(InputError):
