@@ -22,6 +22,9 @@ def table(folder, header, *cells):
         ("onset,offset", "61.5,63.5"),
         ("start_ms,end_ms", "61500,63500"),
         ("start_ms,duration_ms", "61500,2000"),
+        ("start_ms,end_ms", "6.15e4,6.35e4"),
+        ("start_ms,end_ms", "0:01:01.5,0:01:03.5"),
+        ("onset_s,duration", "61.5,2"),
         ("start,end", "0:01:01.5,0:01:03.5"),
         ("tmin,tmax", "61.5,63.5"),  # Praat
         ("xmin,xmax", "61.5,63.5"),
@@ -55,7 +58,9 @@ def test_nemo_leaves_out_an_offset_of_zero(tmp_path):
         ("start_ms,duration", "1500,2", "'duration' has no unit"),
         ("start,offset", "1,2", "'offset' could be where the row starts or ends"),
         ("start,duration", "1,0", "duration is 0"),
+        ("offset", "1m30s", "offset is '1m30s'"),
         ("end,duration", "1,2", "at most the end"),
+        ("start (mm:ss),end (mm:ss)", "1.30,1.45", "no clock's time"),
     ],
 )
 def test_doubtful_times_are_refused(tmp_path, header, cells, message):
@@ -71,12 +76,36 @@ def test_doubtful_times_are_refused(tmp_path, header, cells, message):
         ("timestamp", "0:01:02", ["timestamp"]),
         ("start,end,duration", "1,2,5", ["duration"]),
         ("start,end,duration", "1,2,1", []),
+        ("segStart,segEnd", "1,2", ["segstart", "segend"]),
+        ("stime,etime", "1,2", ["stime", "etime"]),
+        ("Anfangszeit - ss.msec", "1.5", ["anfangszeit - ss.msec"]),
+        ("start,length", "1,2", ["length"]),
+        ("start,utt_duration", "1,2", ["utt_duration"]),
+        ("start,end,length", "1,2,9", []),
         ("age,mmse", "71,24", []),
+        ("age_at_onset,disease_duration,time_to_diagnosis", "61,7,2", []),
+        ("start_date,years from onset", "2020-01-02,3", []),
     ],
 )
 def test_a_column_that_looks_like_times_and_is_not_used_is_named(tmp_path, header, cells, unused):
     found = read(table(tmp_path, header, cells)).warnings
     assert [warning.split("'")[1] for warning in found] == unused
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [("onset", "61"), ("onset time", "14:30"), ("onset_ms", "650"), ("onset (minutes)", "90")],
+)
+def test_an_onset_alone_is_not_a_start(tmp_path, header, cell):
+    found = read(table(tmp_path, header, cell))
+    assert [(row.start, row.end) for row in found.rows] == [(None, None)]
+    assert [warning.split("'")[1] for warning in found.warnings] == [header]
+
+
+@pytest.mark.parametrize("other", ["duration", "offset", "onset_time"])
+def test_a_column_that_contradicts_start_and_end_fills_in_neither(tmp_path, other):
+    found = read(table(tmp_path, f"start,end,{other}", "1,3,5", ",4,2", "2,,6", ",,7")).rows
+    assert [(row.start, row.end) for row in found] == [(1, 3), (None, 4), (2, None), (None, None)]
 
 
 @pytest.mark.parametrize(("duration", "rows"), [(3.2, None), (1, [2])])

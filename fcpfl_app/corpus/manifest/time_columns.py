@@ -10,9 +10,10 @@ from fcpfl_app.corpus.manifest import times
 
 Role = Literal["start", "end", "duration"]
 Record = Mapping[str, str]
+_CLOCKS = ("hhmmssms", "hhmmss", "hms", "mmss")
 _UNITS = {  # without spaces or punctuation, as ELAN's "ss.msec" and "hh:mm:ss.ms" are here
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds", "ssmsec"), 1.0),
-    **dict.fromkeys(("hhmmssms", "hhmmss", "hms", "mmss"), 1.0),
+    **dict.fromkeys(_CLOCKS, 1.0),
     **dict.fromkeys(("ms", "msec", "msecs", "millis", "milliseconds"), 0.001),
 }
 # Their length depends on a rate, or they may as well be a time of day.
@@ -27,10 +28,15 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("duration", "dur"), "duration"),
 }
 _SUGGESTIVE = re.compile(
-    r"(?<![a-z])(start|begin|beg|onset|offset|end|stop|finish|from|to|t[012]|timestamps?|"
-    r"timecode|interval)(?![a-z])|(start|begin|end|stop)(time|sec|ms)|"
-    r"^(time|times|in|out)(\W*\(?(s|ms|sec|seconds)\)?)?$"
+    r"(?<![a-z])(t|seg|segment|utt|utterance|clip|audio|speech|word|time)?"
+    r"(start|begin|beg|onset|offset|end|stop|finish)(?![a-z])|"
+    r"(?<![a-z])(t[012]|[bse]time|timestamps?|timecode|interval)(?![a-z])|"
+    r"(start|begin|end|stop)(time|sec|ms)|^(from|to)(?![a-z])|(?<![a-z])(from|to)$|"
+    r"^(time|times|in|out)(\W*\(?(s|ms|sec|seconds)\)?)?$|"
+    r" - (msec|ss\.msec|hh:mm:ss\.ms)$"  # ELAN's, in whatever language its menus are
 )
+_LENGTH = re.compile(r"duration|length|(?<![a-z])(dur|len)(?![a-z])")
+_CALENDAR = re.compile(r"(?<![a-z])(age|date|year|yr|month|week|day)s?(?![a-z])")
 _TIME_LIKE = re.compile(r"[\[(]?[0-9]*[.,:]?[0-9]+([.,:;][0-9]+)*( ?m?s)?([-, ]+[0-9.:]+)?[\])]?")
 _AGREEMENT_SECONDS = 0.05  # a frame of video, to which ELAN rounds some of its columns
 
@@ -64,8 +70,9 @@ def read(
     `places` name the rows. In `records`, the start and end columns go by those names.
     """
     columns = _columns(records)
-    _refuse_doubtful(places, records, columns)
-    usable = [column for column in columns if column.scale and _is_read(column, columns)]
+    meant = [column for column in columns if _is_read(column, columns)]
+    _refuse_doubtful(places, records, meant)
+    usable = [column for column in meant if column.scale and not _is_overruled(column, records)]
     chosen = [_choose(record, usable) for record in records]
     # NeMo leaves out the offset of a part that starts at 0.
     parts = any(own.keys() == {"start", "duration"} for own in chosen)
@@ -85,22 +92,44 @@ def _columns(records: Sequence[Record]) -> list[Column]:
     found = []
     for name in records[0]:
         named = _NAME.fullmatch(re.sub(r"[\W_]", "", name))
-        if named and (name in ("start", "end") or _holds_times(records, name)):
+        if named and (name in ("start", "end") or _is_filled(records, name, named[1])):
             found.append(Column(name, named[1], named[2], _ROLES[named[1]]))
     if any(column.word == "onset" for column in found):  # then offset is its opposite
         found = [Column(c.name, c.word, c.unit, "end") if c.word == "offset" else c for c in found]
     return sorted(found, key=lambda c: (c.name not in ("start", "end"), -(c.scale or 0)))
 
 
+def _is_filled(records: Sequence[Record], name: str, word: str) -> bool:
+    """An offset of "1m30s" must be refused, but a duration of "5 years" is the illness's."""
+    if word in ("onset", "duration", "dur"):
+        return _holds_times(records, name)
+    return any(re.search("[0-9]", record[name]) for record in records)
+
+
 def _holds_times(records: Sequence[Record], name: str) -> bool:
-    return any(_TIME_LIKE.fullmatch(record[name]) for record in records)
+    cells = {record[name] for record in records}
+    return any(_TIME_LIKE.fullmatch(cell) or times.parsed(cell) is not None for cell in cells)
 
 
 def _is_read(column: Column, columns: Sequence[Column]) -> bool:
-    """In a clinical table, a bare onset is an age, and the duration is that of the illness."""
-    if column.word == "onset" and not column.unit and "time" not in column.name:
-        return any(other.role == "end" and other.name != "end" for other in columns)
-    return True
+    """In a clinical table, an onset and a duration are the illness's, or a reaction time."""
+    if column.word != "onset":
+        return True
+    if column.unit or "time" in column.name:
+        return any(other.role != "start" and other.scale == column.scale for other in columns)
+    return any(other.role == "end" and other.name != "end" for other in columns)
+
+
+def _is_overruled(column: Column, records: Sequence[Record]) -> bool:
+    """What contradicts one row's start and end means something else, so fills in no other's."""
+    if column.name in ("start", "end") or not {"start", "end"} <= records[0].keys():
+        return False
+    for record in records:
+        start, end = (times.parsed(record[name]) for name in ("start", "end"))
+        complete = record[column.name] and start is not None and end is not None
+        if complete and not _repeats(column, record, Times(start, end)):
+            return True
+    return False
 
 
 def _refuse_doubtful(
@@ -144,7 +173,13 @@ def _times(place: str, record: Record, own: dict[Role, Column], parts: bool) -> 
         return Times(length=_seconds(record, own["duration"]))
     values = {}
     for role, column in own.items():
-        value = times.seconds(place, column.name, record[column.name]) * (column.scale or 1)
+        cell = record[column.name]
+        value = times.seconds(place, column.name, cell) * _scale(column, cell)
+        if value and column.unit in _CLOCKS and ":" not in cell:
+            raise InputError(
+                f"{place}: {column.name} is {cell[:40]!r}, which is no clock's time. Write hours, "
+                "minutes and seconds, such as 0:01:12.5."
+            )
         values[role] = value if column.name == role else round(value, 6)
     start, end = values.get("start"), values.get("end")
     typed = tuple(values[role] if record.get(role) else None for role in ("start", "end"))
@@ -164,8 +199,13 @@ def _times(place: str, record: Record, own: dict[Role, Column], parts: bool) -> 
 
 
 def _seconds(record: Record, column: Column) -> float | None:
-    value = times.parsed(record[column.name])
-    return None if value is None or not column.scale else value * column.scale
+    value = times.parsed(cell := record[column.name])
+    return None if value is None or not column.scale else value * _scale(column, cell)
+
+
+def _scale(column: Column, cell: str) -> float:
+    """A clock's time has its own units, whatever the column's name says."""
+    return 1.0 if ":" in cell else column.scale or 1.0
 
 
 def _unused(
@@ -183,8 +223,11 @@ def _unused(
                 yield _warning(column.name)
                 break
     known = {column.name for column in columns} | {"audio", "speaker", "text", "segments"}
+    open_ended = any("start" in own and len(own) == 1 for own in chosen)
     for name in records[0]:
-        if name not in known and _SUGGESTIVE.search(name) and _holds_times(records, name):
+        suggestive = _SUGGESTIVE.search(name) or (open_ended and _LENGTH.search(name))
+        unknown = name not in known and not _CALENDAR.search(name)
+        if suggestive and unknown and _holds_times(records, name):
             yield _warning(name)
 
 
