@@ -89,7 +89,7 @@ def test_a_part_holds_the_samples_that_the_whole_has_there(tmp_path, name):
     "name",
     [
         *("a.mp3", "a.aac", "a.ogg", "a.opus", "a.flac", "a.wav", "a.aiff"),
-        *("a.webm", "a.m4a", "a.wma", "a.ts"),
+        *("a.webm", "a.m4a", "a.wma", "a.ts", "a.au", "a.caf", "a.w64"),
     ],
 )
 def test_files_that_were_joined_end_to_end_are_read_to_the_last(tmp_path, name):
@@ -123,7 +123,16 @@ def test_a_wav_whose_recorder_did_not_write_the_final_size(tmp_path, stated):
     assert pitches(tmp_path / "a.wav") == notes(4)
 
 
-@pytest.mark.parametrize("tail", [b"LIST" + struct.pack("<I", 4000) + b"x" * 4000, bytes(4000)])
+@pytest.mark.parametrize(
+    "tail",
+    [
+        b"LIST" + struct.pack("<I", 4000) + b"x" * 4000,
+        bytes(6) + b"LIST" + struct.pack("<I", 4000) + b"x" * 4000,
+        b"<?xml" + b"x" * 4000,
+        bytes(4000),
+    ],
+    ids=["chunk", "padded chunk", "xml", "padding"],
+)
 def test_what_follows_a_wavs_audio_is_not_sound(tmp_path, tail):
     path = scale(tmp_path / "a.wav", 2)
     path.write_bytes(path.read_bytes() + tail)
@@ -139,7 +148,7 @@ def test_a_tag_in_front_is_passed_over(tmp_path, name):
     assert np.array_equal(audio.read(path), plain)
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.mkv", "a.ts", "a.flv"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.mkv", "a.ts", "a.flv", "a.wmv"])
 def test_times_count_from_the_picture_when_the_sound_starts_late(tmp_path, name):
     sound = ["-itsoffset", "1", "-i", scale(tmp_path / "s.wav", 4), "-c:a", "aac"]
     command = ["ffmpeg", "-v", "error", *PICTURE.format(5).split(), *sound, tmp_path / name]
@@ -168,6 +177,20 @@ def test_a_file_that_was_cut_short_is_reported(tmp_path, name):
     assert pitch(audio.read(tmp_path / name, 1.3, 1.7)) == 400
     with pytest.raises(AudioError, match="breaks off"):
         audio.read(tmp_path / name, 8, 9)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.w64", ""), ("a.wav", "-rf64 always")])
+def test_a_64_bit_wav_that_was_cut_short_is_reported(tmp_path, name, options):
+    raw = encoded(tmp_path, name, options=options).read_bytes()
+    (tmp_path / name).write_bytes(raw[: len(raw) // 2])
+    with pytest.raises(AudioError, match="breaks off"):
+        audio.read(tmp_path / name)
+
+
+def test_subtitles_that_outlast_the_sound_do_not_make_it_cut_short(tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:09,000\nyes\n")
+    path = convert(scale(tmp_path / "s.wav", 2), tmp_path / "a.mkv", "-i", tmp_path / "a.srt")
+    assert pitches(path) == notes(2)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3"])

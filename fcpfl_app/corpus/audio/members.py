@@ -21,7 +21,8 @@ _ID3 = re.compile(rb"ID3[\x02-\x04]\x00[\x00-\xf0][\x00-\x7f]{4}")
 _FRAME = re.compile(rb"\x00{0,4096}\xff[\xe0-\xff]")  # of MP3 or AAC
 _SIZED = re.compile(rb"R(?:IFF|IFX|F64)....WAVE|FORM....AIF[FC]", re.DOTALL)
 _CHUNK = re.compile(rb"[A-Za-z0-9_(][ -~]{3}")
-_TAG = re.compile(rb"\x00?(?:ID3|TAG|APETAGEX)")
+_TAG = re.compile(rb"\x00?(?:ID3|TAG|APETAGEX|<\?xml)")
+_PADDING = re.compile(rb"\x00{0,4096}")
 _AU_WITHOUT_SIZE = re.compile(rb"\.snd....\x00{4}", re.DOTALL)
 _BOX = re.compile(rb"....ftyp", re.DOTALL)
 # Long enough not to occur by chance within audio.
@@ -30,6 +31,11 @@ _SIGNATURES = (
     re.compile(rb"#!AMR(?:-WB)?\n"),
     re.compile(rb"\x1aE\xdf\xa3.{1,40}?\x42\x82.{1,8}?(?:webm|matroska)", re.DOTALL),
     re.compile(rb"0&\xb2u\x8ef\xcf\x11\xa6\xd9\x00\xaa\x00b\xcel"),  # WMA
+    re.compile(rb"riff\.\x91\xcf\x11\xa5\xd6\(\xdb\x04\xc1\x00\x00"),  # W64
+    re.compile(rb"caff\x00\x01\x00\x00desc"),
+    re.compile(rb"\.snd\x00\x00.{6}\x00{3}[\x01-\x1b]\x00.{3}\x00{3}", re.DOTALL),  # AU
+    re.compile(rb"NIST_1A\n +[0-9]+\n"),
+    re.compile(rb"FLV\x01[\x04\x05]\x00{3}\x09\x00{4}"),
 )
 _STRAY_BYTES = 1024  # some programs leave a few after the audio
 _OPEN_ENDED = b"\xff" * 4
@@ -149,7 +155,9 @@ def _is_audio(
     """Whether what follows the stated end is more of the audio, and not a chunk, tag or padding."""
     if stop - end <= _STRAY_BYTES or _TAG.match(data, end):
         return False
-    for at in (end, end + 1):  # a chunk of odd size is padded, though not by every program
+    padding = _PADDING.match(data, end)
+    # A chunk of odd size is padded, though not by every program, and some pad to a whole block.
+    for at in (end, end + 1, padding.end() if padding else end):
         fits = at + 8 + int.from_bytes(data[at + 4 : at + 8], order) <= stop + 1
         if fits and _CHUNK.match(data, at):
             return False

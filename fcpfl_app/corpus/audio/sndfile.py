@@ -17,7 +17,11 @@ from fcpfl_app.corpus.audio.source import BLOCK_SAMPLES, Source, Stretch, not_au
 
 _UNKNOWN_SIZE = 0x7F000000  # a recorder that streams writes this or more
 _UNKNOWN_FRAMES = 2**62
-_SHORTFALL = re.compile(r"^ *(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_LARGE_SIZES = range(2**32, 2**48)  # only RF64 and W64 can state these
+# For those two, it logs only the whole file's shortfall.
+_SHORTFALL = re.compile(
+    r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
 _SPHERE_FRAMES = re.compile(rb"\nsample_count -i (\d+)")
 _FOR_FFMPEG = ("VORBIS", "GSM610")  # it closes gaps in the first, and cannot seek in the second
 _FRAME_SYNC = re.compile(rb"\xff[\xe0-\xff]")
@@ -65,7 +69,7 @@ def _lacking(file: soundfile.SoundFile, excerpt: Excerpt) -> float:
         promised, held = map(int, sizes.groups())
     elif file.format == "NIST" and (count := _SPHERE_FRAMES.search(excerpt.head(1024))):
         promised, held = int(count[1]), file.frames
-    if not 0 < held < promised < _UNKNOWN_SIZE:
+    if not (0 < held < promised and (promised < _UNKNOWN_SIZE or promised in _LARGE_SIZES)):
         return 0.0
     return float(file.frames / file.samplerate * (promised / held - 1))
 

@@ -33,6 +33,7 @@ _TIMED = {"asf", "avi", "flv", "matroska", "mov", "mpeg", "mpegts", "mxf", "nut"
 _FROM_ZERO = {"matroska", "mov"}  # a player's clock starts at 0, whenever their tracks do
 _BROADCAST = {"mpeg", "mpegts"}  # their clock may jump
 _STATING = {"ape", "asf", "avi", "flac", "flv", "matroska", "mp3", "tta", "wav", "wv"}  # a length
+_PLAYED = ("audio", "video", "subtitle")  # the stated length is that of the longest
 _MARK_SECONDS = 1.0
 _JITTER_SECONDS = 0.1  # as in FFmpeg's own resampler. Recorders stamp packets by a wall clock.
 _ROUNDING_SECONDS = 0.04  # of a start. FFmpeg stamps the first frame of Vorbis a block late.
@@ -96,7 +97,7 @@ class _Walk:
         for packet in self._track.packets(of_all_tracks=True):
             if packet.stream.index == self._track.stream.index:
                 yield packet
-            elif packet.pts is not None and packet.stream.type in ("audio", "video"):
+            elif packet.pts is not None and packet.stream.type in _PLAYED:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
                 self._others_end = max(self._others_end, end - self._start)
 
@@ -188,4 +189,6 @@ def _stated_seconds(excerpt: Excerpt, kind: str) -> float:
     shown = excerpt.without(_MP3_HEAD_BYTES, excerpt.size) if tagged else excerpt
     with opened(shown, seekable=tagged) as track:
         seconds = (track.container.duration or 0) / av.time_base
+        if kind == "asf":  # each track is given the file's length, to which FFmpeg adds its start
+            seconds = float((track.stream.duration or 0) * (track.stream.time_base or 0))
     return seconds if seconds < _MAX_GAP_SECONDS else 0.0  # "unknown" is written as a huge number
