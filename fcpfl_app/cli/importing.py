@@ -80,7 +80,7 @@ def import_(
             raise InputError(f"{path} does not exist. Correct the path.")
     check_writable(out.parent, out)
     saving.check_target(out, append=append, overwrite=overwrite)
-    wanted_channels = channels.parse(channel)
+    sides = channels.parse(channel)
     if speaker:
         rules = ("file", "prefix", "folder", "tier")
         check_choice("speaker rule", speaker, rules[:3] if kind == "chat" else rules)
@@ -90,14 +90,14 @@ def import_(
     if kind == "chat":
         imported = chat.gather(source, choices)
     elif kind == "elan":
-        imported = elan.gather(source, audio, list(listed(tier)), participant, speaker)
+        imported = elan.gather(source, audio, list(listed(tier)), participant, speaker, sides)
     else:
-        imported = _gather(kind, source, audio, list(listed(tier)), speaker or "file")
+        imported = _gather(kind, source, audio, list(listed(tier)), speaker or "file", sides)
     selecting.only(imported, "label", listed(only))
     selecting.only(imported, "microphone", listed(microphone))
     if last_visit:
         selecting.last_visits(imported)
-    channels.assign(imported, wanted_channels)
+    channels.assign(imported, sides)
     selecting.name(imported, site.strip(), split, prefix)
     if imported.kept:
         saving.save(imported.kept, out, choices.task, append=append)
@@ -107,12 +107,17 @@ def import_(
 
 
 def _gather(
-    kind: str, source: Path, audio: Path | None, tiers: list[str], speaker: str
+    kind: str,
+    source: Path,
+    audio: Path | None,
+    tiers: list[str],
+    speaker: str,
+    sides: dict[str, int],
 ) -> "ImportResult":
     from fcpfl_app.corpus.importers import kaldi, textgrid, torgo, uaspeech
 
     if kind == "textgrid":
-        return textgrid.gather(source, audio, tiers, cast(textgrid.SpeakerFrom, speaker))
+        return textgrid.gather(source, audio, tiers, cast(textgrid.SpeakerFrom, speaker), sides)
     if kind == "torgo":
         return torgo.gather(source)
     return kaldi.gather(source, audio) if kind == "kaldi" else uaspeech.gather(source, audio)

@@ -58,6 +58,10 @@ def test_a_channel_that_the_recording_lacks_is_not_guessed(tmp_path, other):
     assert "has 2 channels" in left_out["detail"]
 
 
+def test_rs_missing_value_is_an_empty_cell(tmp_path):
+    assert [row.channel for row in read_manifest(manifest(tmp_path, "left", "NA"))] == [1, None]
+
+
 def test_a_column_that_names_no_channel_is_something_to_group_by(tmp_path):
     stereo(tmp_path / "a.wav")
     (row,) = read_manifest(manifest(tmp_path, "telephone"))
@@ -91,6 +95,13 @@ def test_channels_that_cancel_are_named_as_the_cause(tmp_path, gain):
     assert one.clip.read().std() == pytest.approx(0.21, abs=0.005)
 
 
+def test_samples_that_would_overflow_when_mixed_are_corrupt(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.full((16_000, 2), 3e38), 16_000, "FLOAT")
+    assert usable_rows(read_manifest(manifest(tmp_path, "")), None, ENGLISH).counts == {
+        "corrupt": 1
+    }
+
+
 def test_the_right_channel_of_a_mono_recording_is_warned_of(tmp_path):
     record(tmp_path / "a.wav")
     assert checked(manifest(tmp_path, "right"))[1]["one channel"] == [2]
@@ -118,6 +129,11 @@ def test_kaldis_own_statement_of_channels_is_honoured(tmp_path, files):
     rows, _ = imported("kaldi", kaldi(tmp_path / "in", **files), tmp_path / "m.csv")
     assert [row.speaker for row in rows] == ["ann", "bob"]
     assert heard(rows) == [400, 900]
+
+
+def test_an_invisible_character_is_no_speaker(tmp_path):
+    source = kaldi(tmp_path / "in", segments="u r 0 1\nv r 1 2", utt2spk="u ann\nv \ufeff")
+    assert imported("kaldi", source, tmp_path / "m.csv")[1]["reasons"] == {"no speaker": 1}
 
 
 def test_an_import_is_told_each_speakers_channel(tmp_path):
@@ -148,3 +164,13 @@ def test_another_channel_of_a_recording_may_be_appended(tmp_path):
     assert "already has" in refusal(*again)
     rows, _ = imported("kaldi", source, out, "--append", "--channel", "right", "--prefix", "x")
     assert [row.channel for row in rows] == [1, 1, 2, 2]
+
+
+def test_two_people_may_share_their_times_if_each_has_a_channel(tmp_path):
+    stereo(tmp_path / "a.wav")
+    tiers = "".join(f'"IntervalTier"\n"{name}"\n0\n2\n1\n0\n2\n"yes"\n' for name in ("ann", "bob"))
+    head = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2\n<exists>\n2\n'
+    source = write(tmp_path / "a.TextGrid", head + tiers)
+    options = ("--tier", "ann,bob", "--speaker", "tier", "--channel", "ann=left,bob=right")
+    rows, _ = imported("textgrid", source, tmp_path / "m.csv", *options)
+    assert heard(rows) == [400, 900]

@@ -22,6 +22,7 @@ END_SLACK_SECONDS = 0.1  # annotation tools round the last boundary up
 _PIECE_SECONDS = (4, 12)  # about as long as the utterances that the router was fitted on
 _ESTIMATE_SECONDS = 0.25  # a header's length can count an encoder's padding
 _FULL_SCALE = 0.98  # mu-law and 8-bit audio stop short of 1
+_NO_SAMPLE = 1e20  # only a damaged file holds more, and mixing it could overflow
 
 Part = tuple[float | None, float | None]  # seconds; None is the recording's own start or end
 
@@ -131,7 +132,7 @@ def _stream(
         for block in stretch.blocks(first, count):
             if channel is not None and stretch.channels > 1:
                 block = _one(block, channel)
-            if not np.isfinite(block).all():
+            if not (np.abs(block) < _NO_SAMPLE).all():
                 raise AudioError(
                     "corrupt", f"{path} holds samples that are not numbers. Export it again."
                 )

@@ -1,6 +1,7 @@
 """--channel: which of a recording's channels each imported row takes."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +29,10 @@ def parse(option: str) -> dict[str, int]:
     return found
 
 
+def of(speaker: str, wanted: Mapping[str, int]) -> int | None:
+    return wanted.get(fold(speaker), wanted.get(_EVERYONE))
+
+
 def assign(imported: ImportResult, wanted: dict[str, int]) -> None:
     """In place of the corpus's own. A row whose recording lacks its channel is left out."""
     speakers = {fold(entry.cells["speaker"]) for entry in imported.kept}
@@ -38,7 +43,7 @@ def assign(imported: ImportResult, wanted: dict[str, int]) -> None:
         )
     kept = []
     for entry in imported.kept:
-        if channel := wanted.get(fold(entry.cells["speaker"]), wanted.get(_EVERYONE)):
+        if channel := of(entry.cells["speaker"], wanted):
             entry = replace(entry, cells=entry.cells | {"channel": str(channel)})
         channel = int(entry.cells.get("channel") or 0)
         if channel and 1 < (count := audio.channel_count(entry.audio)) < channel:

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
@@ -23,7 +24,12 @@ _BY_TIER = (
 
 
 def gather(
-    source: Path, audio: Path | None, wanted: list[str], participant: str, speaker: str
+    source: Path,
+    audio: Path | None,
+    wanted: list[str],
+    participant: str,
+    speaker: str,
+    sides: Mapping[str, int] | None = None,
 ) -> ImportResult:
     """`speaker` is a rule of `finding.speaker`, "tier", or "" for each tier's participant."""
     imported, documents = ImportResult(), {}
@@ -34,7 +40,7 @@ def gather(
             documents[path] = elan_file.read(path)
         except InputError as error:
             imported.leave(path, "unreadable transcript", str(error))
-    recordings, rows = _recordings(source, audio, documents), tiers.Rows(imported)
+    recordings, rows = _recordings(source, audio, documents), tiers.Rows(imported, sides)
     applied: set[str] = set()
     used: set[str] = set()
     filled: set[str] = set()

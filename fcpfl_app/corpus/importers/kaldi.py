@@ -10,7 +10,7 @@ from fcpfl_app.corpus.audio.source import AudioError
 from fcpfl_app.corpus.importers import wav_scp
 from fcpfl_app.corpus.importers.result import ImportResult
 from fcpfl_app.corpus.manifest import channels, paths
-from fcpfl_app.corpus.manifest.cells import number
+from fcpfl_app.corpus.manifest.cells import number, trimmed
 
 
 class _Line(NamedTuple):
@@ -71,7 +71,7 @@ def _read(path: Path) -> dict[str, _Line]:
             key, *rest = line.split(maxsplit=1)
             if key in found:
                 raise InputError(f"{path}, line {n}: {key} is given a second time. Remove one.")
-            found[key] = _Line(f"{path}, line {n}", "".join(rest).strip())
+            found[key] = _Line(f"{path}, line {n}", trimmed("".join(rest)))
     return found
 
 

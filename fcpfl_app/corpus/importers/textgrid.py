@@ -1,5 +1,6 @@
 """Praat TextGrids: a row for each utterance of a tier."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -15,12 +16,16 @@ _SLACK_SECONDS = 0.1  # an encoder's padding makes a recording this much longer
 
 
 def gather(
-    source: Path, audio: Path | None, wanted: list[str], speaker: SpeakerFrom
+    source: Path,
+    audio: Path | None,
+    wanted: list[str],
+    speaker: SpeakerFrom,
+    sides: Mapping[str, int] | None = None,
 ) -> ImportResult:
     paths, imported = finding.files(source, [".textgrid"]), ImportResult()
     if not paths:
         raise InputError(f"{source} holds no .TextGrid files. Correct the path.")
-    files, rows = finding.recordings(source, audio), tiers.Rows(imported)
+    files, rows = finding.recordings(source, audio), tiers.Rows(imported, sides)
     pairs = finding.pair({path: path.stem for path in paths}, files)
     if audio and audio.is_file() and source.is_file():
         pairs = {source: [audio]}

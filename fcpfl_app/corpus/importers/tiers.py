@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fcpfl_app.corpus import marks
+from fcpfl_app.corpus.importers import channels
 from fcpfl_app.corpus.importers.overlaps import Voices
 from fcpfl_app.corpus.importers.result import ImportResult
 from fcpfl_app.corpus.manifest.cells import fold
@@ -71,7 +72,8 @@ class Rows:
     """Adds the tiers of one transcript after another to an import."""
 
     imported: ImportResult
-    _taken: set[tuple[Path, float, float, str]] = field(default_factory=set)
+    sides: Mapping[str, int] | None = None  # by --channel. Two people can then share their times.
+    _taken: set[tuple[Path, float, float, int | None]] = field(default_factory=set)
 
     def add(
         self, transcript: Path, file: Path, origin: float, tiers: list[Tier], others: list[Interval]
@@ -98,7 +100,7 @@ class Rows:
     def _add(self, where: str, file: Path, origin: float, interval: Interval, tier: Tier) -> None:
         start, end, text = interval
         language = tier.cells.get("language") or None
-        part = file, start, end, tier.cells.get("channel", "")
+        part = file, start, end, channels.of(tier.cells["speaker"], self.sides or {})
         if len(text) > MAX_CELL:
             self.imported.leave(where, "malformed", f"Its text is over {MAX_CELL:,} characters.")
         elif marks.hide_words(text, language):

@@ -7,7 +7,7 @@ from fcpfl_app.corpus.manifest.cells import fold
 
 UNKNOWN = 0  # for a cell that names no channel, which matters only if the recording has several
 SPELLINGS = "Write 1 or left, 2 or right, and so on."
-_MIXED = ("", "all", "both", "mix", "mixed", "mono", "stereo")
+_MIXED = ("", "all", "both", "mix", "mixed", "mono", "stereo", "na", "n/a")
 _NAMES = {"left": 1, "l": 1, "right": 2, "r": 2} | {name: n for n, name in enumerate("abcdefgh", 1)}
 _NUMBER = re.compile(r"(?:ch(?:an(?:nel)?)?[ _.-]?)?([0-9]{1,3})(?:[.,]0+)?")
 
