@@ -51,6 +51,7 @@ def plain_words(text: str, language: str) -> str:
     return " ".join(map(_unquoted, _WORD.findall(_UNSEEN.sub("", lower))))
 
 
+@lru_cache(maxsize=4096)  # a check asks for each row's text several times
 def normalise(text: str, letters: frozenset[str], language: str | None = None) -> str:
     """Spell `text` in a model's `letters`, with punctuation as word breaks.
 

@@ -13,7 +13,6 @@ from fcpfl_app.corpus.audio import MAX_RECORDING_SECONDS, RATE
 from fcpfl_app.corpus.clips import Clip, Utterance
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.usable import CheckedRows, Exclusion, Reason, check_rows
-from fcpfl_app.features import acoustic
 from fcpfl_app.privacy.minimum import SpeakerMinimum
 
 SHORTEST_SECONDS = 0.5
@@ -36,6 +35,8 @@ def unmeasurable(clip: Clip, cache: Cache | None) -> tuple[Reason, str] | None:
 
 
 def _has_voice(wave: Floats) -> bool:
+    from fcpfl_app.features import acoustic  # it imports SciPy, which a recognition check can skip
+
     step = _WINDOW_SECONDS * RATE
     windows = (wave[at : at + step] for at in range(0, len(wave), step))
     return any(acoustic.periodic_frames(window) >= _LEAST_VOICED_FRAMES for window in windows)
