@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Literal
 
 from fcpfl_app.base.cache import Cache
@@ -29,6 +32,7 @@ Reason = Literal[
     "too short",
     "no voice",
 ]
+_DECODERS, _BATCH_ROWS = 2, 16
 CANCELLING = (
     "The channels are in opposite phase and cancel each other, as with a miswired cable. Choose "
     "one in a channel column."
@@ -86,7 +90,10 @@ class MostlyUnusable(InputError):
 
 def check_rows(rows: Iterable[Row], cache: Cache | None, longest: float, rule: Rule) -> CheckedRows:
     """`longest` is in seconds, and `rule` is the task's own. Both lists keep the rows' order."""
-    outcomes = [_check_row(row, cache, longest, rule) for row in rows]
+    outcomes = [
+        found if isinstance(found, Exclusion) else rule(found) or found
+        for found in _heard(rows, cache, longest)
+    ]
     # Last, so that an unusable copy never costs the usable one its place.
     for find in (_duplicates, _split_takes):
         passed = {i: v for i, v in enumerate(outcomes) if isinstance(v, Utterance)}
@@ -98,7 +105,20 @@ def check_rows(rows: Iterable[Row], cache: Cache | None, longest: float, rule: R
     )
 
 
-def _check_row(row: Row, cache: Cache | None, longest: float, rule: Rule) -> Utterance | Exclusion:
+def _heard(
+    rows: Iterable[Row], cache: Cache | None, longest: float
+) -> Iterator[Utterance | Exclusion]:
+    """Without a cache every recording is decoded, which threads can share."""
+    hear, waiting = partial(_hear, cache=cache, longest=longest), iter(rows)
+    if cache:
+        yield from map(hear, waiting)
+        return
+    with ThreadPoolExecutor(_DECODERS) as pool:
+        while batch := list(islice(waiting, _BATCH_ROWS)):  # a few, so that progress stays true
+            yield from pool.map(hear, batch)
+
+
+def _hear(row: Row, cache: Cache | None, longest: float) -> Utterance | Exclusion:
     try:
         utterance = Utterance(row, open_clip(row, cache, longest))
     except AudioError as error:
@@ -107,7 +127,7 @@ def _check_row(row: Row, cache: Cache | None, longest: float, rule: Rule) -> Utt
         return Exclusion(row, "silent", f"{row.audio} is silent when mixed. {CANCELLING}")
     if utterance.clip.silent:
         return Exclusion(row, "silent", f"{row.audio} is silent. Record it again.")
-    return rule(utterance) or utterance
+    return utterance
 
 
 def _repeats(

@@ -1,5 +1,6 @@
 """What the pages of an Ogg file show without decoding: its chain, and whether time runs evenly."""
 
+import io
 import mmap
 import re
 import struct
@@ -28,7 +29,7 @@ def chain_starts(data: mmap.mmap, start: int) -> list[int]:
 def is_even_opus(excerpt: Excerpt) -> bool:
     """Whether it is one Opus stream whose times are the sum of its packets, so has no gap."""
     streams, total, begun, packets = set(), 0, 0, 0  # the first two packets are headers
-    with Reader(excerpt) as file:
+    with io.BufferedReader(Reader(excerpt), 2**16) as file:
         while len(header := file.read(_PAGE.size)) == _PAGE.size:
             magic, flags, time, stream, count = _PAGE.unpack(header)
             segments = file.read(count)
