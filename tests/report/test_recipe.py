@@ -8,6 +8,8 @@ from fcpfl_app.cli import display
 from fcpfl_app.metrics.results import Score, parse_results
 from fcpfl_app.report import recognition
 from fcpfl_app.report.page import write_report
+from fcpfl_app.report.recognition import charts
+from fcpfl_app.report.recognition.lead import lead_of
 
 
 def comparison(verdict):
@@ -92,3 +94,12 @@ def test_older_results_claim_nothing_about_what_they_did_not_record(plain):
     assert new.text.startswith(old.text)
     for word in ("backbone", "decod", "round"):
         assert word in new.text and word not in old.text
+
+
+@pytest.mark.parametrize("rates", [(0.127, 0.129), (0.0, 0.002), (0.5, 0.2)])
+def test_the_chart_of_rounds_does_not_magnify_a_difference_of_two_words(rates, plain):
+    lead = lead_of(parse_results(plain.results))
+    figure = charts._by_round.__wrapped__({"fcpfl": dict(enumerate(rates))}, {"fcpfl": 0}, lead)
+    low, high = figure.axes[0].get_ylim()
+    assert high - low >= 4 - 1e-9
+    assert 0 <= low <= 100 * min(rates) and 100 * max(rates) <= high

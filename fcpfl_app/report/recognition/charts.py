@@ -21,6 +21,7 @@ from fcpfl_app.report.chart import (
 from fcpfl_app.report.recognition.lead import Lead, lead_of
 
 Series = list[tuple[ConfigValue, SweepScore]]  # one method, at each value of a sweep
+_LEAST_POINTS = 4  # of error rate, on the chart of rounds
 
 
 def draw(results: RecognitionResults) -> dict[str, Markup]:
@@ -77,6 +78,10 @@ def _by_round(
             ring = {"marker": "o", "markersize": 13, "mfc": "none", "color": style["color"]}
             axes.plot(best, 100 * curve[best], gid=f"kept-round-{best}", clip_on=False, **ring)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    low, high = axes.get_ylim()
+    if high - low < _LEAST_POINTS:  # or two words of chance would fill the chart
+        low = max(0, (low + high - _LEAST_POINTS) / 2)
+        axes.set_ylim(low, low + _LEAST_POINTS)
     axes.set(xlabel="Round (0 is the start)", ylabel=f"Dev {lead.name} (%)")
     axes.grid(axis="y")
     figure.legend(loc="outside lower center", ncols=3, fontsize=9)
