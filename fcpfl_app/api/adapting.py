@@ -101,8 +101,8 @@ def adapt(
         for warning in given.warnings:
             say(f"Warning: {warning}")
         saved = open_model(source, settings, site, report, to_train=True)
-        if warning := row_languages.warning(given.rows, saved.backbone.language):
-            say(f"Warning: {warning}")
+        if other := row_languages.warning(given.rows, saved.backbone.language):
+            say(f"Warning: {other}")
         for_phrases = _beam_search(saved, settings) if learn_phrases else None
         spec = adaptation_spec(settings.config, saved.backbone, saved.card.model.tuning)
         # They import torch, so after the quick checks.

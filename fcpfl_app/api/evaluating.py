@@ -111,8 +111,8 @@ def evaluate(
             say(f"Warning: {warning}")
         check_cache()
         saved = open_model(source, settings, site, report, patient=patient)
-        if warning := row_languages.warning(given.rows, saved.backbone.language):
-            say(f"Warning: {warning}")
+        if other := row_languages.warning(given.rows, saved.backbone.language):
+            say(f"Warning: {other}")
         from fcpfl_app.recognition import evaluation  # it imports torch, so after the quick checks
 
         began = time.monotonic()

@@ -79,7 +79,8 @@ def _lead(found: Survey, index: int) -> int | None:
 def _decoded(track: Track, found: Survey, packets: seeking.Packets, index: int) -> Iterator[Floats]:
     """The sound of each mark from `index` on, once it is known to be what the survey decoded."""
     marks, run = found.marks, found.runs[found.marks[index]["run"]]
-    first, wanted, held, count = int(marks[index]["packet"]), int(marks[index]["frames"]), [], 0
+    first, wanted, count = int(marks[index]["packet"]), int(marks[index]["frames"]), 0
+    held: list[Floats] = []
     for number, packet in packets:
         frames = track.decode(packet)
         if number < first:

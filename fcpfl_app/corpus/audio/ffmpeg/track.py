@@ -78,11 +78,12 @@ def opened(excerpt: Excerpt, *, seekable: bool = True) -> Iterator[Track]:
 def samples(frame: av.AudioFrame) -> Floats:
     """As frames by channels, from -1 to 1."""
     channels, kind = frame.layout.nb_channels, np.dtype(_TYPES[frame.format.packed.name])
+    buffers = [memoryview(plane) for plane in frame.planes[:channels]]
     if frame.format.is_planar:
-        planes = [np.frombuffer(plane, kind, frame.samples) for plane in frame.planes[:channels]]
+        planes = [np.frombuffer(buffer, kind, frame.samples) for buffer in buffers]
         block = planes[0][:, None] if channels == 1 else np.stack(planes, axis=1)
     else:
-        block = np.frombuffer(frame.planes[0], kind, frame.samples * channels).reshape(-1, channels)
+        block = np.frombuffer(buffers[0], kind, frame.samples * channels).reshape(-1, channels)
     floats: Floats = block.astype(np.float32)
     if kind.kind != "f":
         floats /= 2 ** (8 * kind.itemsize - 1)
