@@ -136,7 +136,8 @@ def test_a_test_that_could_not_be_made_says_so(plain, tmp_path, capsys):
     assert {(r["verdict"], r["conclusion"]) for r in rows} == {
         ("no clear difference", "too little data")
     }
-    assert page.count("<td>too little data</td>") > len(rows)
+    assert page.count('"Verdict">too little data</td>') == len(rows)
+    assert '"Against fcpfl">too little data</td>' in page
 
 
 def test_every_score_that_a_phrase_list_helped_is_labelled(by_prompt, tmp_path, capsys):

@@ -248,7 +248,7 @@ def test_joining_helps_a_site_that_has_never_seen_a_class(screen, voices, tmp_pa
     assert run.results["site_gains"]["federated"]["north"]["verdict"] == "better"
     assert run.results["protocol"]["averaged_sites"] == ["north"]
     page = (run.folder / "report.html").read_text()
-    assert "<td>helped</td>" in page
+    assert '"Verdict">helped</td>' in page
     assert "at west all have one label" in page
     with pytest.raises(InputError, match="No site has both"):
         screen(
