@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks import contenders, speech, tables
+from benchmarks import contenders, patients, speech, tables
 from benchmarks.__main__ import Record, race
 from fcpfl_app.base.errors import InputError
 
@@ -39,3 +39,16 @@ def test_the_contenders_hear_the_same_audio_and_send_their_own_weights(corpus, t
     whole = sum(value.numel() for value in contenders.network(loaded).parameters())
     assert plain["bytes"] == 5 * 4 * whole
     assert contenders.product(loaded, 1, 2)["bytes"] < product["bytes"] < plain["bytes"]
+
+
+@pytest.mark.parametrize(("utterances", "count"), [(None, 30), (20, 20)])
+def test_adapt_is_never_given_a_patients_test_rows(tmp_path, utterances, count):
+    splits = ["train"] * 25 + ["dev"] * 5 + ["test"] * 10
+    lines = [f"{n}.wav,p,word,{split}" for n, split in enumerate(splits)]
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text("\n".join(["audio,speaker,text,split", *lines, "x.wav,q,word,train"]))
+    found = patients.patients_of(manifest)
+    assert list(found) == ["p"]
+    given = {row["audio"] for row in patients.given_to_adapt(found["p"], utterances)}
+    assert len(given) == count
+    assert given <= {str(tmp_path / f"{n}.wav") for n in range(30)}
