@@ -1,8 +1,9 @@
 """A model's folder by its name on the Hugging Face Hub."""
 
 import errno
+import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,13 @@ _DESCRIBED_BY = (
     ("preprocessor_config.json", "processor_config.json"),
 )
 _SMALL_FILES = (
-    *("config.json", "generation_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("generation_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("merges.txt", "normalizer.json", *(name for group in _DESCRIBED_BY for name in group)),
 )
 # The first kind that a model has is enough. Many keep the same weights in other forms as well.
 _WEIGHTS = (
-    ("model.safetensors",),
-    ("model.safetensors.index.json", "model-*-of-*.safetensors"),
-    ("pytorch_model.bin",),
-    ("pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
+    *("model.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
 
 
@@ -92,19 +91,45 @@ def folder_of(name: str, download: bool, check_type: Callable[[Path], object]) -
     with _explained(name, download):
         if cached := _cached(name):
             return cached
-        folder = _fetch(name, _SMALL_FILES, download)
+        folder = _fetch(name, "config.json", None, download).parent
+        for file in _SMALL_FILES:
+            _fetch_if_there(name, file, folder.name, download)
     check_type(folder)
     with _explained(name, download):
         for kind in _WEIGHTS:
             if not _has_weights(folder):
-                _fetch(name, kind, download)
-        if not _has_weights(folder):  # without a connection, the client gives what it has
+                _fetch_weights(name, kind, folder, download)
+        if not _has_weights(folder):
             raise FileNotFoundError(folder)
     return folder
 
 
-def _fetch(name: str, patterns: Sequence[str], download: bool) -> Path:
-    from huggingface_hub import snapshot_download
+def _fetch_weights(name: str, kind: str, folder: Path, download: bool) -> None:
+    _fetch_if_there(name, kind, folder.name, download)
+    if kind.endswith(".json") and (folder / kind).exists():
+        shards = json.loads((folder / kind).read_bytes())["weight_map"].values()
+        for shard in sorted(set(shards)):
+            _fetch(name, shard, folder.name, download)
+
+
+def _fetch_if_there(name: str, file: str, commit: str, download: bool) -> None:
+    """No model has every file. A lost connection is another error, and is raised."""
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+
+    try:
+        _fetch(name, file, commit, download)
+    except EntryNotFoundError as error:
+        # The client wraps a mirror's plain 404 in the error that it gives for a lost connection.
+        answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+        if download and not (
+            isinstance(answer, HfHubHTTPError) and answer.response.status_code == 404
+        ):
+            raise
+
+
+def _fetch(name: str, file: str, commit: str | None, download: bool) -> Path:
+    """By name, as transformers does it, since some mirrors serve files that they cannot list."""
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.utils.tqdm import tqdm
 
     class Silent(tqdm):
@@ -112,10 +137,10 @@ def _fetch(name: str, patterns: Sequence[str], download: bool) -> Path:
             super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     with _without_telemetry():
-        folder = snapshot_download(
-            name, allow_patterns=list(patterns), local_files_only=not download, tqdm_class=Silent
+        path = hf_hub_download(
+            name, file, revision=commit, local_files_only=not download, tqdm_class=Silent
         )
-    return Path(str(folder))
+    return Path(str(path))
 
 
 @contextmanager

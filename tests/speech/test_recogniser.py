@@ -1,13 +1,15 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import peft
 import pytest
 import torch
 import transformers
-from huggingface_hub import constants
+from huggingface_hub import constants, errors
 from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCTC
 
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
@@ -145,23 +147,53 @@ def test_bf16_only_where_it_is_native(monkeypatch, flag):
     assert not hardware.trains_in_bf16("fp32", torch.device("cpu"))
 
 
-def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch):
+def serve(monkeypatch, source, folder, lost=None, mirror=False):
+    """Stands in for a hub that holds `source`, and loses its connection at the file `lost`."""
+
+    class Absent(errors.RemoteEntryNotFoundError):
+        def __init__(self):
+            self.response = SimpleNamespace(status_code=404)
+
+    def download(name, file, **options):
+        assert constants.HF_HUB_DISABLE_TELEMETRY
+        if file == lost:
+            raise errors.LocalEntryNotFoundError(file)
+        if not (source / file).exists():
+            if mirror:
+                raise errors.LocalEntryNotFoundError(file) from Absent()
+            raise Absent
+        return shutil.copy(source / file, folder)
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(
+        "huggingface_hub.try_to_load_from_cache", lambda *_: f"{folder}/config.json"
+    )
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch, mirror):
     for name in ("config.json", "model.safetensors"):
         shutil.copy(tiny / name, tmp_path)
-
-    def download(name, allow_patterns, **options):
-        assert constants.HF_HUB_DISABLE_TELEMETRY
-        for pattern in allow_patterns:
-            for path in tiny.glob(pattern):
-                shutil.copy(path, tmp_path)
-        return str(tmp_path)
-
-    cached = str(tmp_path / "config.json")
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: cached)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    serve(monkeypatch, tiny, tmp_path, mirror=mirror)
     assert families.find("some/name").digest == families.find(str(tiny)).digest
     assert not constants.HF_HUB_DISABLE_TELEMETRY
+
+
+def test_every_shard_of_a_backbone_is_downloaded(tiny, tmp_path, monkeypatch):
+    source, folder = tmp_path / "hub", tmp_path / "cache"
+    shutil.copytree(tiny, source, ignore=shutil.ignore_patterns("*.safetensors"))
+    AutoModelForCTC.from_pretrained(tiny).save_pretrained(source, max_shard_size="20KB")
+    assert len(list(source.glob("*.safetensors"))) > 1
+    folder.mkdir()
+    serve(monkeypatch, source, folder)
+    assert families.find("some/name").digest == families.find(str(source)).digest
+
+
+def test_a_lost_connection_is_not_taken_for_a_missing_file(tiny, tmp_path, monkeypatch):
+    serve(monkeypatch, tiny, tmp_path, lost="added_tokens.json")
+    with pytest.raises(InputError, match="could not be downloaded"):
+        families.find("some/name")
 
 
 def test_a_gpus_rounding_stays_off_until_the_last_of_overlapping_calls_ends(monkeypatch):
