@@ -201,7 +201,7 @@ def test_a_mistyped_folder_is_not_looked_up(corpus, tmp_path, monkeypatch, name)
 
 
 def test_a_name_is_announced_and_fetched_from_the_hub(tiny, monkeypatch):
-    monkeypatch.setattr(hub, "_fetch", lambda *_: tiny)
+    monkeypatch.setattr(hub, "_fetch", lambda name, file, *_: tiny / file)
     events = []
     assert load("someone/recogniser", decoder="greedy", progress=events.append).folder == tiny
     assert "will be downloaded" in str(events[0])

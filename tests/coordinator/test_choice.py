@@ -124,11 +124,11 @@ def stock(tiny, parakeet, monkeypatch):
     folders = {PARAKEET: parakeet, WAV2VEC2: tiny}
     state = SimpleNamespace(cached={WAV2VEC2}, online=True)
 
-    def fetch(name, patterns, download):
+    def fetch(name, file, commit, download):
         if not (download and state.online and name in folders):
             raise ConnectionError
         state.cached.add(name)
-        return folders[name]
+        return folders[name] / file
 
     for name, folder in folders.items():
         size = memory.stored_bytes(families.find(str(folder)))
