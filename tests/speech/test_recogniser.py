@@ -9,7 +9,6 @@ import torch
 import transformers
 from huggingface_hub import constants, errors
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCTC
 
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
@@ -183,7 +182,8 @@ def test_a_partly_downloaded_backbone_is_completed(tiny, tmp_path, monkeypatch, 
 def test_every_shard_of_a_backbone_is_downloaded(tiny, tmp_path, monkeypatch):
     source, folder = tmp_path / "hub", tmp_path / "cache"
     shutil.copytree(tiny, source, ignore=shutil.ignore_patterns("*.safetensors"))
-    AutoModelForCTC.from_pretrained(tiny).save_pretrained(source, max_shard_size="20KB")
+    network = transformers.AutoModelForCTC.from_pretrained(tiny)
+    network.save_pretrained(source, max_shard_size="20KB")
     assert len(list(source.glob("*.safetensors"))) > 1
     folder.mkdir()
     serve(monkeypatch, source, folder)
