@@ -13,9 +13,9 @@ from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.recognition import training
 from fcpfl_app.speech.batches import by_length
 from fcpfl_app.speech.ctc import Output, ctc_losses
+from fcpfl_app.speech.dropout import Dropout
 from fcpfl_app.speech.runner import Runner
 from fcpfl_app.speech.spec import TrainingSpec
-from fcpfl_app.speech.wav2vec2.dropout import Dropout
 from tests.builders import ARCHITECTURES, silence, sing, tiny_backbone, tone
 from tests.checks import distance
 from tests.speech.test_recogniser import build, shaken

@@ -16,6 +16,7 @@ from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.speech import lora
 from fcpfl_app.speech.ctc import CtcRecogniser, Output
+from fcpfl_app.speech.dropout import Dropout
 from fcpfl_app.speech.parakeet.backbone import ParakeetBackbone
 from fcpfl_app.speech.parakeet.layers import FrozenLinear, FrozenPointwise, SharedPositions, product
 
@@ -42,6 +43,9 @@ class ParakeetRecogniser(CtcRecogniser):
                     layers.set_submodule(name, FrozenPointwise(module))
         for layer in layers:
             layer.self_attn.relative_k_proj = SharedPositions(layer.self_attn.relative_k_proj)
+        for layer in upper:  # in place of the blocks' own dropout, which is slower and stays off
+            for block in (layer.feed_forward1, layer.feed_forward2):
+                block.activation = nn.Sequential(block.activation, Dropout())
 
     @property
     def frozen_key(self) -> str:
@@ -49,10 +53,9 @@ class ParakeetRecogniser(CtcRecogniser):
 
     def set_dropout(self, rate: float) -> None:
         """BatchNorm keeps its statistics, which a few patients' speech would only spoil."""
+        super().set_dropout(rate)
         for layer in self.network.encoder.layers[self.spec.frozen_layers :]:
             layer.self_attn.attention_dropout, layer.self_attn.training = rate, rate > 0
-            for block in (layer.feed_forward1, layer.feed_forward2):
-                block.activation_dropout, block.training = rate, rate > 0
 
     def frozen_states(self, wave: Floats) -> Floats:
         wave = np.pad(wave, (0, max(0, self.backbone.fewest_samples - len(wave))))

@@ -11,8 +11,8 @@ from fcpfl_app.base.values import Floats
 from fcpfl_app.speech import lora
 from fcpfl_app.speech.cpu_kernels import Frozen
 from fcpfl_app.speech.ctc import CtcRecogniser, Output
+from fcpfl_app.speech.dropout import Dropout
 from fcpfl_app.speech.wav2vec2.backbone import Wav2Vec2Backbone
-from fcpfl_app.speech.wav2vec2.dropout import Dropout
 from fcpfl_app.speech.wav2vec2.encoder import Encoder
 
 _ADAPTED = ("q_proj", "k_proj", "v_proj", "out_proj", "intermediate_dense", "output_dense")
