@@ -34,6 +34,10 @@ class Personaliser:
     spec: AdaptationSpec
     rounds: Rounds
 
+    def has_one_patient(self, train: Speech, dev: Speech) -> bool:
+        """Whether the site's part and its only patient's would learn from the same rows."""
+        return len({u.row.speaker for u in (*train, *dev)}) == 1 and self._enough(train, dev)
+
     def fit_site(self, start: Networks, train: Speech, dev: Speech) -> None:
         """The store ends with the site's model, which is `start` if nothing beat that."""
         if self.store.has(SITE):
@@ -58,8 +62,7 @@ class Personaliser:
 
     def _fit_patient(self, site: Networks, train: Speech, dev: Speech) -> Networks:
         """Their one network, or none if the site's model serves them as well."""
-        counts = [len(takes(rows, self.spec.seed)) for rows in (train, self._with_words(dev))]
-        if counts[0] < FEWEST_TO_TRAIN or counts[1] < FEWEST_DEV:
+        if not self._enough(train, dev):
             return []
         runner, layout = self.scorer.runner, self.scorer.layout
         degrees = memberships(runner, layout.router, [u.clip for u in train])
@@ -78,6 +81,10 @@ class Personaliser:
         return Fitter(scorer, self.decoder, start, dev, spec).fit(
             train, self.rounds, lambda _: None
         )
+
+    def _enough(self, train: Speech, dev: Speech) -> bool:
+        counts = [len(takes(rows, self.spec.seed)) for rows in (train, self._with_words(dev))]
+        return counts[0] >= FEWEST_TO_TRAIN and counts[1] >= FEWEST_DEV
 
     def _with_words(self, rows: Speech) -> Speech:
         return [u for u in rows if self.scorer.runner.recogniser.backbone.scoring_text(u.row.text)]

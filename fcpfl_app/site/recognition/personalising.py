@@ -35,10 +35,11 @@ def personalise(request: PersonaliseRequest, data: SiteData, parts: Parts) -> Pe
     numbers = range(len(request.layout.networks))
     start = [read_weights(weights_path(store.incoming, number)) for number in numbers]
     shutil.rmtree(store.incoming)
-    store.begin(_name(request, data, start))
 
     fitter, train, dev = _fitter(request, data, store), data.splits["train"], data.splits["dev"]
-    fitter.fit_site(start, train, dev)
+    only_patient = request.level == "patient" and fitter.has_one_patient(train, dev)
+    store.begin(_name(request, data, start) + "-only-patient" * only_patient)
+    fitter.fit_site(start, [] if only_patient else train, dev)
     del start
     patients = fitter.fit_patients(train, dev) if request.level == "patient" else {}
     plain = Index(level=request.level, decoder=request.decoder, patients=patients)
