@@ -7,6 +7,7 @@ import pytest
 from flwr.app import Message
 
 from fcpfl_app.base.errors import RunError
+from fcpfl_app.coordinator.recognition import stopping
 from fcpfl_app.coordinator.recognition.checkpoints import Round, State
 from fcpfl_app.coordinator.recognition.stopping import Stopping
 from fcpfl_app.protocol import wire
@@ -19,7 +20,7 @@ from tests.grid import LocalGrid
 SITES = ("north", "south", "west")
 
 
-def judged(*rounds, most=9, metric="wer", size=50):
+def judged(*rounds, most=9, metric="wer", size=100):
     """Each round gives the word errors of the sites that answered, and maybe the characters'."""
 
     def sums(errors):
@@ -74,6 +75,14 @@ def test_one_round_without_a_new_best_is_enough_on_a_thousand_compared_words():
     assert judged(both, {"a": 9}, size=500) == (0, None)
 
 
+def test_under_a_hundred_words_it_waits_five_rounds_for_a_new_best():
+    flat = [{"a": 9}] * 5
+    assert judged(*flat, size=100) == (0, "no gain")
+    assert judged(*flat, size=99) == (0, None)
+    assert judged(*flat, {"a": 9}, size=99) == (0, "no gain")
+    assert judged(*flat, {"a": 6}, size=99) == (5, None)
+
+
 def test_a_language_without_spaces_goes_by_characters():
     assert judged({"a": (9, 20)}, {"a": (8, 21)}, {"a": (7, 20)}, metric="cer") == (0, "no gain")
 
@@ -82,6 +91,12 @@ def test_rounds_are_compared_on_the_sites_that_scored_both():
     assert judged({"a": 5, "b": 40}, {"a": 6}) == (0, None)
     assert judged({"a": 5}, {"a": 4, "b": 40}) == (1, None)
     assert judged({"a": 5}, {"b": 1}, {}, {"a": 6}) == (0, None)
+
+
+@pytest.fixture
+def usual_patience(monkeypatch):
+    """Although the tests' sites have few dev words."""
+    monkeypatch.setattr(stopping, "SCANT_DEV", 0)
 
 
 def scripted(curves, stop_at=None):
@@ -108,6 +123,7 @@ def everywhere(*curve):
     return dict.fromkeys(SITES, curve)
 
 
+@pytest.mark.usefixtures("usual_patience")
 def test_the_best_round_is_tested_exported_and_delivered_also_after_a_break(
     study, federation, plain, tmp_path
 ):
@@ -125,6 +141,7 @@ def test_the_best_round_is_tested_exported_and_delivered_also_after_a_break(
     assert any("stopped improving. Keeping round 2." in line for line in run.lines)
 
 
+@pytest.mark.usefixtures("usual_patience")
 def test_the_warm_up_can_win_and_a_higher_limit_does_not_test_it_again(study, corpus, tmp_path):
     def run(**keys):
         grid = LocalGrid.simulating(corpus, meddle=scripted(everywhere(1, 2, 3)))
@@ -139,6 +156,7 @@ def test_the_warm_up_can_win_and_a_higher_limit_does_not_test_it_again(study, co
     assert distance(more.models(), more.models("finetuned") * len(more.models())) == 0
 
 
+@pytest.mark.usefixtures("usual_patience")
 def test_sites_that_train_alone_each_keep_their_own_best(study, federation):
     curves = {"north": [1, 2, 2], "south": [3, 1, 2, 2], "west": [4, 3, 2, 2, 3]}
     run = study(grid=federation(scripted(curves)), method="local", rounds="auto")
@@ -153,6 +171,7 @@ def test_sites_that_train_alone_each_keep_their_own_best(study, federation):
     assert distance([kept_at(site, run)[0] for site in SITES], expected) == 0
 
 
+@pytest.mark.usefixtures("usual_patience")
 def test_repeats_may_stop_at_different_rounds(study, corpus):
     curves = everywhere(3, 4, 4)
     follow = scripted(curves)

@@ -13,6 +13,8 @@ from fcpfl_app.protocol.recognition import ErrorSums
 
 PATIENCE = 2  # rounds without a new best, after which training stops
 AMPLE_DEV = 1000  # words, or characters under CER. With so many, one such round is enough.
+# Below so many, the score stands still for rounds while the model learns, so training waits longer.
+SCANT_DEV, SCANT_PATIENCE = 100, 5
 NEAR_TIE = 2  # word errors. On a small dev set so few are chance, so characters decide.
 Stop = Literal["fixed", "no gain", "limit", "no dev"]
 Dev = Mapping[str, ErrorSums]  # by site
@@ -106,7 +108,7 @@ class Stopping:
     def _patience(self, compared: Iterable[ErrorSums]) -> int:
         sums = ErrorSums.total(compared)
         size = sums.words if self.metric == "wer" else sums.characters
-        return 1 if size >= AMPLE_DEV else PATIENCE
+        return 1 if size >= AMPLE_DEV else PATIENCE if size >= SCANT_DEV else SCANT_PATIENCE
 
     def _wins_near_tie(self, dev: Dev, kept: Dev, lowest: Dev) -> bool:
         near = self.metric == "wer" and _excess(dev, lowest, "wer") <= NEAR_TIE
