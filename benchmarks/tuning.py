@@ -21,7 +21,7 @@ import torch
 
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.files import cache_root
-from fcpfl_app.base.values import Weights
+from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.config.keys import AUGMENTATIONS
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import SERVER, read_manifest
@@ -152,7 +152,9 @@ def trained(runner: Runner, trial: Trial, speech: list[Utterance]) -> dict[str, 
 
 
 @torch.no_grad()
-def score(runner: Runner, weights: Weights, speech: list[Utterance]) -> dict[str, float]:
+def score(
+    runner: Runner, weights: Weights, speech: list[Utterance], mix: Floats | None = None
+) -> dict[str, float]:
     """Greedy WER, and the CTC loss for each word, which is far less noisy."""
     recogniser, backbone = runner.recogniser, runner.recogniser.backbone
     recogniser.load(weights)
@@ -162,14 +164,15 @@ def score(runner: Runner, weights: Weights, speech: list[Utterance]) -> dict[str
         texts = [backbone.alphabet.normalise(utterance.row.text) for utterance in batch]
         states = [runner.frozen_states(utterance.clip) for utterance in batch]
         with torch.autocast(recogniser.device.type, torch.bfloat16, enabled=bf16):
-            output = recogniser.forward(states)
+            output = recogniser.forward(states, None if mix is None else mix[indices])
         output = replace(output, logits=output.logits.float())
         targets = [backbone.target(t, u.clip.samples) for t, u in zip(texts, batch, strict=True)]
         loss += ctc_losses(output, targets, backbone.blank).sum().item()
         said += texts
         heard += [GREEDY(posteriors, backbone).text for posteriors in output.posteriors()]
     words = sum(len(text.split()) for text in said)
-    return {"wer": round(jiwer.wer(said, heard), 3), "loss": round(loss / words, 3), "words": words}
+    rates = {"wer": jiwer.wer(said, heard), "cer": jiwer.cer(said, heard), "loss": loss / words}
+    return {key: round(value, 3) for key, value in rates.items()} | {"words": words}
 
 
 def main() -> None:
