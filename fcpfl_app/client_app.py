@@ -14,6 +14,6 @@ app = ClientApp()
 @app.train()
 @app.evaluate()
 def handle(message: Message, context: Context) -> Message:
-    with stored_hashes(cache_root()):  # a real node starts a new process for every message
+    with stored_hashes(cache_root()):  # Flower's own node starts a new process for every message
         content = answer(message.content, context)
     return Message(content, reply_to=message)

@@ -21,17 +21,20 @@ def audit(
 ) -> None:
     """Summarise what has left a hospital, when, and how much."""
     from fcpfl_app.cli.display import print_table
-    from fcpfl_app.site.audit import FILE, read_log
+    from fcpfl_app.site.audit import FILE, WITHDRAWAL, read_log
     from fcpfl_app.site.policy import POLICY, read_policy
 
     records = read_policy(folder / POLICY).records if (folder / POLICY).is_file() else folder
     path = records / FILE if records.is_dir() else records
     log, by_run = read_log(path), defaultdict(list)
+    withdrawals = [entry.time for entry in log.entries if entry.asked == WITHDRAWAL]
     for entry in log.entries:
-        by_run[entry.run_id].append(entry)
+        if entry.asked != WITHDRAWAL:
+            by_run[entry.run_id].append(entry)
     runs = [_summary(entries) for entries in by_run.values()]
     if as_json:
-        print(json.dumps({"runs": runs, **log.model_dump(exclude={"entries"})}))
+        rest = log.model_dump(exclude={"entries"})
+        print(json.dumps({"runs": runs, "withdrawals": withdrawals, **rest}))
     else:
         for run in runs:
             print_table(
@@ -43,12 +46,23 @@ def audit(
                     for s in run["sent"]
                 ],
             )
-        print(f"\n{len(log.entries)} messages. Note down the last line's hash: {log.last_hash}")
+            print("\n".join(map(_code_line, run["code"])))
+        for time in withdrawals:
+            print(f"\n{time}: a person's consent was withdrawn.")
+        messages = len(log.entries) - len(withdrawals)
+        print(f"\n{messages} messages. Note down the last line's hash: {log.last_hash}")
     if faults := sorted(log.unreadable + log.broken):
         raise RunError(
             f"{path} was cut off or altered at line {', '.join(map(str, faults[:10]))}. "
             "Compare it with a backup."
         )
+
+
+def _code_line(code: dict[str, Any]) -> str:
+    if not code["hash"]:
+        return "Code: the coordinator's, under an earlier release that did not record its hash."
+    origin = "installed here" if code["installed"] else "run by Flower's own node, which trusts it"
+    return f"Code: fcpfl {code['version']}, {origin}, with the hash {code['hash']}."
 
 
 def _summary(entries: "list[Entry]") -> dict[str, Any]:
@@ -63,6 +77,12 @@ def _summary(entries: "list[Entry]") -> dict[str, Any]:
         "first": entries[0].time,
         "last": entries[-1].time,
         "min_speakers": min(entry.min_speakers for entry in entries),
+        "code": [
+            {"version": version, "hash": code, "installed": installed}
+            for version, code, installed in dict.fromkeys(
+                (entry.version, entry.code, entry.installed) for entry in entries
+            )
+        ],
         "sent": [
             {"kind": k, "meaning": DISCLOSES.get(k, k), "messages": len(each), "bytes": sum(each)}
             for k, each in sizes.items()

@@ -12,7 +12,7 @@ app = typer.Typer(no_args_is_help=True, help="Set up and run a federation of rea
 Folder = Annotated[Path, typer.Argument(metavar="FEDERATION", help="The coordinator's folder.")]
 SiteFolder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The hospital's folder.")]
 Site = Annotated[str, typer.Argument(metavar="SITE", help="The hospital's name in reports.")]
-NodePort = Annotated[int, typer.Option(min=1, max=65535, help="The node's own, on loopback.")]
+NodePort = Annotated[int, typer.Option(hidden=True)]  # for older scripts: a node opens no port
 Pem = Annotated[Path | None, typer.Option(metavar="FILE", help="To use your own certificate.")]
 
 
@@ -154,7 +154,7 @@ def node(folder: SiteFolder, port: NodePort = 9094) -> None:
     """Hospital: run the node. It connects outward only."""
     from fcpfl_app.launch import services
 
-    services.node(folder.resolve(), port).exec()
+    services.node(folder.resolve()).exec()
 
 
 @app.command()
@@ -163,9 +163,9 @@ def health(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER")],
     port: NodePort = 9094,
 ) -> None:
-    """Exit with 0 if that process answers on this machine."""
+    """Exit with 0 if that process answers on this machine, and a node is connected too."""
     from fcpfl_app.base.choices import check_choice
     from fcpfl_app.launch import services
 
     check_choice("service", service, ("link", "gateway", "node"))
-    services.check_health(service, folder, port)
+    services.check_health(service, folder)

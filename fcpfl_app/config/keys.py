@@ -22,7 +22,7 @@ Name = TypeVar("Name", bound=str)
 SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
 SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
 SHARED_KEYS |= {"backbone", "device", "cache-gb", "min-speakers"}
-SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "site-manifest"}
+SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "rejoin-timeout", "site-manifest"}
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
 Natural = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
@@ -93,6 +93,7 @@ class Config(BaseModel):
     plus_features: Text
     clusters: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     max_clusters: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
+    cluster_search: Literal["short", "long"]
     fuzzifier: Annotated[
         Auto | Annotated[float, Field(gt=1)], Field(description='"auto" or a number above 1')
     ]
@@ -113,6 +114,7 @@ class Config(BaseModel):
     min_sites: Count
     quorum: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     round_timeout: Positive
+    rejoin_timeout: Positive
     site_manifest: Text
 
     @property

@@ -8,7 +8,7 @@ from fcpfl_app.speech.stock import WAV2VEC2
 
 Layer = Mapping[str, Any]
 # Keys that a stored config of format 2 may lack, with the behaviour from before each one.
-FORMAT_2: Layer = {"plus-features": "mfcc"}
+FORMAT_2: Layer = {"plus-features": "mfcc", "cluster-search": "long"}
 # The defaults that a config of format 1 was written under, where today's differ.
 FORMAT_1: Layer = {
     "backbone": WAV2VEC2,

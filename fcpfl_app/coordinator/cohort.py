@@ -25,7 +25,9 @@ _TYPES: dict[type, str] = {
 }
 _FAILURES: dict[FailureCode, str] = {
     "input": "its manifest, audio or node config cannot be used",
-    "policy": "its policy does not allow this task or manifest",
+    "policy": "its policy does not allow this task, manifest, split or personalise",
+    "limit": "the run has reached a limit in its policy, on epochs, hours, bytes or questions",
+    "withdrawal": "someone whose speech this run used has withdrawn consent, so start a new run",
     "backbone": "it does not have the coordinator's backbone, or does not allow it",
     "extra": "it lacks fcpfl's screening extra",
     "diverged": "training diverged, so lower learning-rate",
@@ -179,7 +181,7 @@ class Cohort:
         if self.simulated:  # such a site fails only through a fault that would recur
             needed = len(self.names)
         elif needed == "auto":
-            needed = math.ceil(self._most / 2)
+            needed = max(math.ceil(self._most / 2), min(self._most, 2))  # one is no federation
         left = len(set(self.names) - failed - self._away - self.sidelined)
         if left < needed or POOLED in problems:
             quorum = [f"That leaves {left} of a quorum of {needed}."] * (not self.simulated)

@@ -26,6 +26,7 @@ class NodeDirectory:
         self.simulated: list[int] = []  # by partition
         self._greeted: dict[int, GreetingReply | None] = {}  # None for a node that was refused
         self._retry_at: dict[int, float] = {}
+        self._mismatches: dict[int, str] = {}  # who must upgrade, for each node that differs
 
     def wait_for(self, min_sites: int, expected: Collection[str]) -> None:
         """Wait for all simulated nodes or `min_sites` real ones, and a while for the expected."""
@@ -37,9 +38,10 @@ class NodeDirectory:
             if len(present) >= wanted and (complete or waited > _GRACE_SECONDS):
                 break
             if waited > (_GRACE_SECONDS if len(self._greeted) >= wanted else _PATIENCE_SECONDS):
+                upgrades = "".join(f" Note that {text}." for text in self._mismatches.values())
                 raise RunError(
                     f"Only {len(present)} of {wanted} sites connected and were accepted. "
-                    "Start the others, or lower min-sites and quorum."
+                    f"Start the others, or lower min-sites and quorum.{upgrades}"
                 )
             time.sleep(0.5)
         names = Counter(p.site.lower() for p in present.values() if p.site)
@@ -80,15 +82,20 @@ class NodeDirectory:
             hellos = [
                 Message(wire.pack(Envelope(GreetingRequest())), n, MessageType.QUERY) for n in new
             ]
-            replies = self.grid.send_and_receive(hellos, timeout=_PATIENCE_SECONDS)
-            bodies = {r.metadata.src_node_id: wire.opened(r) for r in replies}
+            answered = self.grid.send_and_receive(hellos, timeout=_PATIENCE_SECONDS)
+            replies = {r.metadata.src_node_id: r for r in answered if not r.has_error()}
             registered = registered_names()
             for node in new:
-                body = envelope.body if (envelope := bodies.get(node)) else None
+                reply, name = replies.get(node), registered.get(node, f"node {node}")
+                body = envelope.body if reply and (envelope := wire.opened(reply)) else None
                 self._retry_at.pop(node, None)
+                self._mismatches.pop(node, None)
                 if not isinstance(body, GreetingReply):
                     self._retry_at[node] = time.monotonic() + _GRACE_SECONDS / 2
-                    self._refuse(node, _UNUSABLE)
+                    text = reply and wire.who_must_upgrade(reply.content, name, "the coordinator")
+                    if text:
+                        self._mismatches[node] = text
+                    self._refuse(node, f"cannot be understood, since {text}" if text else _UNUSABLE)
                 elif registered.get(node, body.site) != body.site:
                     self._refuse(
                         node, f"has the key of {registered[node]!r} and claims {body.site!r}"

@@ -13,6 +13,7 @@ from fcpfl_app.base.files import write_versioned
 from fcpfl_app.base.model_folder import MODEL
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator.courier import Courier
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.corpus.splits import LEAVE_ONE_OUT
@@ -23,7 +24,8 @@ from fcpfl_app.report.page import summary, write_report
 Deliver = Callable[[dict[str, Any]], None]
 
 
-def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
+def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = False) -> None:
+    """`deployed` is whether the grid leads to real hospitals, over a network that can fail."""
     folder = Path(config.out or run_folder.unused(Path("runs/flwr"))).resolve()
     config = run_folder.check(folder, config.model_copy(update={"out": str(folder)}))
     with run_folder.locked(folder):
@@ -31,6 +33,8 @@ def run(grid: Grid, config: Config, catalogue: Catalogue) -> None:
         progress = Progress(folder)
         try:
             progress.update(activity="Waiting for the sites")
+            if deployed:
+                grid = Courier(grid, config.rejoin_timeout, progress.say)
             nodes = NodeDirectory(grid, progress)
             nodes.wait_for(config.sites_to_start, run_folder.members(folder))
             if config.min_speakers > 1 and not nodes.simulated:

@@ -22,10 +22,10 @@ def similar_ids(rows: Sequence[Row]) -> dict[str, str]:
     different = {row.speaker for row in rows if row.different_person}
     first: dict[str, str] = {}
     return {
-        speaker: speaker if speaker in different else first.setdefault(_plain(speaker), speaker)
+        speaker: speaker if speaker in different else first.setdefault(plain_id(speaker), speaker)
         for speaker in dict.fromkeys(row.speaker for row in rows)
     }
 
 
-def _plain(speaker: str) -> str:
+def plain_id(speaker: str) -> str:
     return _SPACES_AND_LEADING_ZEROS.sub("", speaker.lower())

@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-import tomli_w
-
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.files import shipped, write_atomically
 from fcpfl_app.base.writable import check_cache, check_writable
-from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, VARIABLE, read_federation
+from fcpfl_app.coordinator.register import LINK_AUTHORITY, VARIABLE, read_federation
 from fcpfl_app.launch.environment import flower_environment
-from fcpfl_app.site.policy import NODE_KEY, POLICY, read_policy
+from fcpfl_app.node import status
+from fcpfl_app.site.policy import NODE_KEY, POLICY, Policy, read_policy
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,12 @@ def gateway(folder: Path, listen: str) -> Service:
     text = shipped("nginx.conf").read_text(encoding="utf-8")
     text = text.replace("@LISTEN@", f"{address}:{federation.port}")
     write_atomically(folder / "nginx.conf", text.replace("@LINK_PORT@", str(federation.link_port)))
-    places = ["-p", f"{folder}/", "-c", "nginx.conf", "-e", "stderr"]
+    places = ["-p", f"{folder}/", "-c", "nginx.conf"]  # not -e, which nginx 1.18 lacks
     return Service([nginx, *places], dict(os.environ))
 
 
-def node(folder: Path, port: int) -> Service:
+def checked_policy(folder: Path) -> Policy:
+    """That of a hospital's folder, if a node could start from it."""
     policy = read_policy(folder / POLICY)
     if not (folder / NODE_KEY).is_file():
         raise InputError(f"{folder} has no key. Make one: fcpfl deploy keygen {folder}")
@@ -70,35 +70,36 @@ def node(folder: Path, port: int) -> Service:
             raise InputError(f"{manifest} does not exist. Correct it in {folder / POLICY}.")
     check_writable(policy.records, cure=f"Set records in {folder / POLICY} to another folder")
     check_cache()
+    return policy
+
+
+def node(folder: Path) -> Service:
+    policy = checked_policy(folder)
     policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
-    # From a file, since Flower's parser of key=value pairs cannot take every path.
-    settings = policy.records / "node-config.toml"
-    write_atomically(settings, tomli_w.dumps({"policy": str(folder / POLICY)}))
-    command = [
-        *(sys.executable, "-P", "-m", "fcpfl_app.launch.supernode"),
-        *("--superlink", policy.superlink),
-        *("--root-certificates", str(folder / AUTHORITY)),
-        *("--auth-supernode-private-key", str(folder / NODE_KEY)),
-        *("--node-config", str(settings), "--host", "127.0.0.1", "--port", str(port)),
-    ]
+    command = [sys.executable, "-P", "-m", "fcpfl_app.node", str(folder)]
+    return Service(command, node_environment(policy))
+
+
+def node_environment(policy: Policy) -> dict[str, str]:
     environment = flower_environment(policy.records / "flower")
     # A hospital may reach the coordinator only through its proxy.
     if proxy := os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY"):
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         bypassed = ",".join(filter(None, ["127.0.0.1", "localhost", direct]))
         environment |= {"https_proxy": proxy, "no_proxy": bypassed}
-    return Service(command, environment)
+    return environment
 
 
-def check_health(service: str, folder: Path, node_port: int) -> None:
+def check_health(service: str, folder: Path) -> None:
+    if service == "node":
+        status.check(read_policy(folder / POLICY).records)
+        return
     try:
         if service == "gateway":
             socket.create_connection(("127.0.0.1", read_federation(folder).port), 10).close()
             return
-        url, trust = f"http://127.0.0.1:{node_port}/health", None
-        if service == "link":
-            url = f"https://127.0.0.1:{read_federation(folder).link_port}/health"
-            trust = ssl.create_default_context(cafile=folder / LINK_AUTHORITY)
+        url = f"https://127.0.0.1:{read_federation(folder).link_port}/health"
+        trust = ssl.create_default_context(cafile=folder / LINK_AUTHORITY)
         handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
         urllib.request.build_opener(*handlers).open(url, timeout=10).close()
     except OSError as error:

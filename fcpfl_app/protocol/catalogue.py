@@ -3,10 +3,19 @@
 import inspect
 
 from fcpfl_app.protocol import backbones, recognition, screening
-from fcpfl_app.protocol.messages import VERSION, Body, Failure, GreetingRequest, Reply, Request
-
-REQUESTS: tuple[type[GreetingRequest] | type[Request], ...] = (
+from fcpfl_app.protocol.messages import (
+    VERSION,
+    Body,
+    Failure,
     GreetingRequest,
+    ProgressRequest,
+    Reply,
+    Request,
+)
+
+REQUESTS: tuple[type[GreetingRequest | ProgressRequest | Request], ...] = (
+    GreetingRequest,
+    ProgressRequest,
     backbones.ListBackbonesRequest,
     recognition.DescribeDataRequest,
     recognition.DeliverLanguageModelRequest,

@@ -17,8 +17,9 @@ from fcpfl_app.base.values import Natural, Text, Value, Weights
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.summary import Amount
 from fcpfl_app.corpus.usable import Reason
+from fcpfl_app.protocol.shapes import Shapes
 
-VERSION = 5  # raise it when a message changes. The release without the number spoke version 1.
+VERSION = 6  # raise it when a message changes. The release without the number spoke version 1.
 POOLED = ""  # in place of a site's name: all simulated sites' rows together
 Split = Literal["train", "dev", "test"]
 ResultsText = Annotated[str, Field(max_length=100_000_000)]
@@ -26,6 +27,8 @@ Parts = dict[Part, Weights]
 FailureCode = Literal[
     "input",
     "policy",
+    "limit",
+    "withdrawal",
     "backbone",
     "extra",
     "diverged",
@@ -52,10 +55,11 @@ class GreetingReply(Reply):
     """A real node names its site. A simulated one gives its place among the nodes."""
 
     wire_name = "Presence"
-    discloses = "The site's name"
+    discloses = "The site's name, and whether its node runs only the code that it installed"
 
     partition: Natural | None = None
     partitions: Natural | None = None
+    installed: bool = False
 
 
 class GreetingRequest(Body):
@@ -63,6 +67,22 @@ class GreetingRequest(Body):
 
     wire_name = "Hello"
     reply: ClassVar[type[Reply]] = GreetingReply
+
+
+class ProgressReply(Reply):
+    wire_name = "Pong"
+    discloses = "Whether the site is still working on a request"
+
+    working: bool
+
+
+class ProgressRequest(Body):
+    """Asks whether a request has arrived, so that one that was lost can be sent again."""
+
+    wire_name = "Ping"
+    reply: ClassVar[type[Reply]] = ProgressReply
+
+    ticket: Annotated[str, Field(max_length=64)]  # the request's group id in Flower
 
 
 class Acknowledgement(Reply):
@@ -87,7 +107,12 @@ class Request(Body):
     run: Text = ""  # names the folder for the site's own copy
     fingerprint: Text = ""  # of the data that the site enrolled with
 
-    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
+    @property
+    def epochs(self) -> int:
+        """The most passes over the training rows that it asks for, for any one model."""
+        return 0
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
         """The arrays that may go back with the reply."""
         return {}
 

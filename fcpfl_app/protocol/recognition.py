@@ -24,8 +24,10 @@ from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.counts import ErrorCounts
 from fcpfl_app.metrics.results.recognition import Metric, Prompts
+from fcpfl_app.privacy.aggregation import shapes_of
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText, Split
+from fcpfl_app.protocol.shapes import Shapes
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.speech.decoder_spec import DecoderSpec, Digest
 from fcpfl_app.speech.spec import Device, ModelSpec, TrainingSpec
@@ -101,8 +103,10 @@ class ClusterSumsReply(Reply):
     wire_name = "Sums"
     discloses = (
         "Sums and histograms of speech features, overall and for each candidate cluster, from "
-        "which the clusters are found"
+        "which the clusters are found, or else that the policy forbids them"
     )
+
+    forbidden: bool = False
 
 
 class ClusterSumsRequest(RecognitionRequest):
@@ -113,8 +117,8 @@ class ClusterSumsRequest(RecognitionRequest):
 
     batch: QueryBatch  # its arrays, and the sums, travel as the shared part
 
-    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
-        return {SHARED: set(self.batch.wanted)}
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
+        return {SHARED: self.batch.wanted}
 
 
 class RouteReply(Reply):
@@ -178,8 +182,12 @@ class TrainRequest(ModelRequest):
     trains_on_all: bool
     averaging: Literal["membership", "equal"]
 
-    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
-        return {part: {*weights, WEIGHT} for part, weights in sent.items()}
+    @property
+    def epochs(self) -> int:
+        return max(self.recipe.epochs, self.fewest_steps)
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
+        return {part: {**shapes_of(weights), WEIGHT: (1,)} for part, weights in sent.items()}
 
 
 class WholeModelRequest(ModelRequest):
@@ -284,6 +292,10 @@ class PersonaliseRequest(WholeModelRequest):
     most_rounds: Count
     seed: Seed
     decoder: DecoderSpec
+
+    @property
+    def epochs(self) -> int:
+        return self.recipe.epochs * self.most_rounds
 
     @model_validator(mode="after")
     def _phrases_can_count(self) -> Self:

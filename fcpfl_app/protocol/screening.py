@@ -21,14 +21,19 @@ from fcpfl_app.base.values import (
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.classification import ClassifierScores
+from fcpfl_app.privacy.aggregation import shapes_of
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText
+from fcpfl_app.protocol.shapes import Shapes, up_to
+from fcpfl_app.screening import forest
 from fcpfl_app.screening.export import Card
 from fcpfl_app.screening.names import FEATURE_SETS, FeatureSet, Paradigm, Settings
 from fcpfl_app.screening.table import TEST
 from fcpfl_app.speech.spec import Device
 
 Fold = Annotated[int, Field(ge=TEST, le=LARGEST)]
+_WIDEST = 8192  # features. ComParE has 6,373.
+_WIDEST_EMBEDDING = 2048
 
 
 def model_part(number: int) -> Part:
@@ -96,8 +101,13 @@ class ExtractFeaturesRequest(ScreeningRequest):
 
     seconds: Positive
 
-    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
-        return {scaler_part(n): {"count", "sums", "squares"} for n in self.spec.feature_sets}
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
+        def moments(name: FeatureSet) -> Shapes:
+            width = up_to(_WIDEST)
+            squares = (up_to(_WIDEST_EMBEDDING),) * 2 if name == "wav2vec-pca" else (width,)
+            return {"count": (1,), "sums": (width,), "squares": squares}
+
+        return {scaler_part(name): moments(name) for name in self.spec.feature_sets}
 
 
 class Job(Value):
@@ -125,8 +135,22 @@ class FitRequest(ScreeningRequest):
     jobs: Numbered[Job]  # by the number of the model to start from
     round: Natural
 
-    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, set[str]]:
-        return {part: {*sent[part], WEIGHT} for part in map(model_part, self.jobs)}
+    @property
+    def epochs(self) -> int:
+        return max((job.settings.steps for job in self.jobs.values()), default=0)
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
+        def update(number: int, settings: Settings) -> Shapes:
+            if settings.model == "mlp":
+                return shapes_of(sent[model_part(number)])
+            trees = settings.steps * len(self.spec.labels)
+            nodes = trees * (2 ** (min(settings.max_depth, 32) + 1) - 1)
+            return {n: (up_to(trees if n in ("size", "label") else nodes),) for n in forest.TYPES}
+
+        return {
+            model_part(number): {**update(number, job.settings), WEIGHT: (1,)}
+            for number, job in self.jobs.items()
+        }
 
 
 class Candidate(Value):
@@ -158,6 +182,14 @@ class EvaluateClassifiersRequest(ScreeningRequest):
     reply = EvaluateClassifiersReply
 
     candidates: Numbered[Candidate]
+
+    @property
+    def epochs(self) -> int:
+        every = [candidate.settings for candidate in self.candidates.values()]
+        return max(
+            (s.steps * (s.rounds if s.model == "mlp" else 1) + s.personal_steps for s in every),
+            default=0,
+        )
 
 
 class EvaluateBaselinesReply(Reply):

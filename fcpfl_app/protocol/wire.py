@@ -37,13 +37,30 @@ def header(content: RecordDict, key: str) -> str:
     return str(content.config_records.get("body", ConfigRecord()).get(key, ""))
 
 
-def unpack(content: RecordDict) -> Envelope[Body]:
-    if (version := header(content, "version") or "1") != str(VERSION):
-        raise ProtocolError(
-            f"The message is in version {version[:9]} of the protocol, not {VERSION}."
-        )
+def who_must_upgrade(content: RecordDict, sender: str, reader: str) -> str | None:
+    """None if the sender of `content` speaks this version of the protocol."""
+    if (version := header(content, "version")[:9] or "1") == str(VERSION):
+        return None
+    if not (version.isascii() and version.isdigit()):
+        return f"{sender} speaks no known version of fcpfl's protocol"
+    return (
+        f"{sender} speaks version {version} of fcpfl's protocol and {reader} speaks version "
+        f"{VERSION}, so {sender if int(version) < VERSION else reader} must upgrade fcpfl"
+    )
+
+
+def body_of(content: RecordDict) -> Body:
+    if mismatch := who_must_upgrade(content, "the coordinator", "this hospital"):
+        raise ProtocolError(f"The message cannot be read: {mismatch}.")
     try:
-        body = KINDS[header(content, "kind")].model_validate_json(header(content, "json"))
+        return KINDS[header(content, "kind")].model_validate_json(header(content, "json"))
+    except (KeyError, ValueError) as error:
+        raise ProtocolError(f"The message is not valid ({error}).") from error
+
+
+def unpack(content: RecordDict) -> Envelope[Body]:
+    body = body_of(content)
+    try:
         parts: Parts = {}
         if record := content.array_records.get("parts"):
             for key, array in sorted(load(record["all"].numpy().tobytes()).items()):
@@ -60,6 +77,23 @@ def opened(reply: Message) -> Envelope[Body] | None:
         return None if reply.has_error() else unpack(reply.content)
     except ProtocolError:
         return None
+
+
+def flatten(content: RecordDict) -> tuple[dict[str, str], bytes]:
+    """All of a message that `unpack` reads, as text and bytes, to pass between processes."""
+    fields = {key: header(content, key) for key in ("version", "kind", "json", "site")}
+    record = content.array_records.get("parts")
+    arrays = record["all"].data if record and "all" in record else b""
+    return {key: text for key, text in fields.items() if text}, arrays
+
+
+def restore(fields: dict[str, str], arrays: bytes) -> RecordDict:
+    content = RecordDict({"body": ConfigRecord(dict(fields))})
+    if arrays:
+        content["parts"] = ArrayRecord(
+            {"all": Array("uint8", (len(arrays),), "numpy.ndarray", arrays)}
+        )
+    return content
 
 
 def size(content: RecordDict) -> int:

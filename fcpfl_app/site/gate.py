@@ -6,12 +6,15 @@ the site's log.
 """
 
 import logging
+import time
+from collections.abc import Container
+from contextlib import suppress
 
 from flwr.app import Context, RecordDict
 
 from fcpfl_app.base.errors import InputError, RunError, is_out_of_memory
 from fcpfl_app.privacy.release import release
-from fcpfl_app.protocol import wire
+from fcpfl_app.protocol import shapes, wire
 from fcpfl_app.protocol.backbones import ListBackbonesRequest
 from fcpfl_app.protocol.messages import (
     Body,
@@ -20,6 +23,8 @@ from fcpfl_app.protocol.messages import (
     FailureCode,
     GreetingRequest,
     Parts,
+    ProgressReply,
+    ProgressRequest,
     Reply,
     Request,
 )
@@ -31,16 +36,18 @@ from fcpfl_app.protocol.recognition import (
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.recognition.own_parts import OwnPartsError
 from fcpfl_app.screening.extraction import MissingExtraError
-from fcpfl_app.site import audit, backbones
+from fcpfl_app.site import audit, backbones, consent
 from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import BackboneError, Hospital, Node, read_node
-from fcpfl_app.site.policy import PolicyError
+from fcpfl_app.site.policy import LimitError, PolicyError
 from fcpfl_app.speech.memory import TooLittleMemory
 
 log = logging.getLogger("flwr")
 _CODES: dict[type[Exception], FailureCode] = {
     wire.ProtocolError: "protocol",
+    LimitError: "limit",
     PolicyError: "policy",
+    consent.WithdrawalError: "withdrawal",
     BackboneError: "backbone",
     MissingExtraError: "extra",
     OwnPartsError: "parts",
@@ -49,41 +56,94 @@ _CODES: dict[type[Exception], FailureCode] = {
     RunError: "diverged",
     OSError: "disk",
 }
+_EXPLAINED = InputError, wire.ProtocolError  # their text says all that a traceback would
 _LONGEST_NAME = 1000  # of a site, in a request that may be wrong in any way
 
 
-def answer(content: RecordDict, context: Context) -> RecordDict:
+def answer(
+    content: RecordDict,
+    context: Context,
+    *,
+    installed: bool = False,
+    working_on: Container[str] = (),
+    refusal: Exception | None = None,
+) -> RecordDict:
+    """The reply to one message, which is a failure if anything goes wrong.
+
+    Args:
+        content: The message, in which nothing is trusted.
+        context: The node's config, and the run's.
+        installed: Whether the caller is the node that runs only installed code.
+        working_on: The tickets of the requests that this node has and has not yet answered.
+        refusal: Why the node did not carry the request out, if it did not.
+    """
     node: Node | None = None
     asked: Body | None = None
     site = wire.header(content, "site")[:_LONGEST_NAME]
     try:
-        node = read_node(context.node_config, context.run_config)
+        node = read_node(context.node_config, context.run_config, context.run_id)
+        site = site or node.greeting.site
+        if refusal:
+            with suppress(wire.ProtocolError):  # it is logged as unreadable
+                asked = wire.body_of(content)
+            raise refusal
         envelope = wire.unpack(content)
-        asked = envelope.body
-        reply = _reply(node, asked, envelope.parts)
+        reply: Envelope[Reply]
+        match asked := envelope.body:
+            case GreetingRequest():
+                reply = Envelope(node.greeting.model_copy(update={"installed": installed}))
+            case ProgressRequest(ticket=ticket):
+                reply = Envelope(
+                    ProgressReply(site=node.greeting.site, working=ticket in working_on)
+                )
+            case Request() if isinstance(node, Hospital):
+                reply = _within_limits(node, asked, envelope.parts, wire.size(content))
+            case Request():
+                reply = _reply(node, asked, envelope.parts)
+            case _:
+                raise wire.ProtocolError(f"{asked.wire_name} is not a request.")
         outgoing = wire.pack(reply)
     except Exception as error:
         reply = _failure(site, error)
         outgoing = wire.pack(reply)
     if isinstance(node, Hospital):
         try:
-            audit.record(node.policy, context.run_id, asked, reply, wire.size(outgoing))
+            size = wire.size(outgoing)
+            audit.record(node.policy, context.run_id, asked, reply, size, installed=installed)
         except Exception as error:  # what cannot be recorded does not leave
             return wire.pack(_failure(site, error))
     return outgoing
 
 
-def _reply(node: Node, request: Body, parts: Parts) -> Envelope[Reply]:
-    if isinstance(request, GreetingRequest):
-        return Envelope(node.greeting)
-    if not isinstance(request, Request):
-        raise wire.ProtocolError(f"{request.wire_name} is not a request.")
-    node.admit(request)
+def _within_limits(node: Hospital, request: Request, parts: Parts, size: int) -> Envelope[Reply]:
+    policy, ledger = node.policy, node.ledger(request)
+    if size > policy.max_message_mb * 1e6:
+        raise LimitError("max-message-mb")
+    ledger.charge(questions=1, size=size)
+    with consent.speech_in_use(policy.records):
+        began, node.withdrawn = time.monotonic(), consent.read_withdrawn(policy.records)
+        try:
+            reply = _reply(node, request, parts)
+        finally:
+            ledger.charge(seconds=time.monotonic() - began)
+    if consent.read_withdrawn(policy.records) != node.withdrawn:  # someone withdrew meanwhile
+        return _within_limits(node, request, parts, size)
+    arrays = sum(array.nbytes for part in reply.parts.values() for array in part.values())
+    if (leaving := arrays + len(reply.body.model_dump_json())) > policy.max_message_mb * 1e6:
+        raise LimitError("max-message-mb")
+    ledger.charge(size=leaving)
+    return reply
+
+
+def _reply(node: Node, request: Request, parts: Parts) -> Envelope[Reply]:
+    request = node.admit(request)
     node = node.asked(request)
     allowed = request.returns(parts)
     draft = _handle(node, request, parts)
     released = release(draft.contributions, node.minimum)
-    declared = all(set(arrays) == allowed.get(part) for part, arrays in released.items())
+    declared = all(
+        p in allowed and shapes.fit(arrays, allowed[p]) for p, arrays in released.items()
+    )
     if type(draft.body) is not request.reply or not declared:
         raise TypeError(f"The reply to {request.wire_name} holds more than it declares.")
     # Through validation again, since a copy of a value can be given any content.
@@ -91,7 +151,7 @@ def _reply(node: Node, request: Body, parts: Parts) -> Envelope[Reply]:
 
 
 def _handle(node: Node, request: Request, parts: Parts) -> Draft:
-    """Imports wait until here: each message gets a new process, and torch is slow to load."""
+    """Imports wait until here: torch is slow to load, and many requests do without it."""
     if isinstance(request, ListBackbonesRequest):
         return backbones.handle(node, request)
     if isinstance(request, ScreeningRequest):
@@ -114,7 +174,7 @@ def _handle(node: Node, request: Request, parts: Parts) -> Draft:
 
 
 def _failure(site: str, error: Exception) -> Envelope[Reply]:
-    log.error("Site %r failed: %s", site, error, exc_info=not isinstance(error, InputError))
+    log.error("Site %r failed: %s", site, error, exc_info=not isinstance(error, _EXPLAINED))
     codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
     code: FailureCode = next(codes, "internal")
     return Envelope(Failure(site=site, code="memory" if is_out_of_memory(error) else code))

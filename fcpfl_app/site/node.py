@@ -1,21 +1,24 @@
 """A node: a hospital under its policy, or a simulated site."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import file_name
+from fcpfl_app.base.files import cache_root, file_name
 from fcpfl_app.corpus import demo
 from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
-from fcpfl_app.corpus.splits import LEAVE_ONE_OUT, SplitSpec
+from fcpfl_app.corpus.splits import BY_PROMPT, LEAVE_ONE_OUT, SplitSpec
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.protocol.messages import GreetingReply, Request, simulated_folder
-from fcpfl_app.protocol.recognition import RecognitionRequest
+from fcpfl_app.protocol.recognition import PersonaliseRequest, RecognitionRequest
 from fcpfl_app.protocol.screening import ScreeningRequest
-from fcpfl_app.site.policy import Policy, PolicyError, policy_of
+from fcpfl_app.site.consent import Withdrawn, read_withdrawn
+from fcpfl_app.site.consent import digest as hashed
+from fcpfl_app.site.ledger import Ledger
+from fcpfl_app.site.policy import LimitError, Policy, PolicyError, policy_of
 from fcpfl_app.speech import families, memory
 from fcpfl_app.speech.backbone import Backbone
 
@@ -44,9 +47,13 @@ def _splits_of(request: Request) -> SplitSpec | None:
 
 
 class Hospital:
-    def __init__(self, policy: Policy, chosen: str) -> None:
+    def __init__(self, policy: Policy, chosen: str, run_id: int = 0) -> None:
         """`chosen` is the run's name for one of the policy's manifests."""
-        self.policy, self._chosen = policy, chosen
+        self.policy, self._chosen, self._run_id = policy, chosen, run_id
+        self.withdrawn, self.gives_cluster_sums = (
+            read_withdrawn(policy.records),
+            policy.cluster_sums,
+        )
         self.greeting = GreetingReply(site=policy.site)
         self.minimum, self.device = SpeakerMinimum(policy.min_speakers), policy.device
         self.cache_gb, self.backbones = policy.cache_gb, policy.backbones
@@ -55,7 +62,11 @@ class Hospital:
     def manifest(self) -> Path:
         return self.policy.manifests[self._chosen] if self._chosen else self.policy.manifest
 
-    def admit(self, request: Request) -> None:
+    def ledger(self, request: Request) -> Ledger:
+        return Ledger(self.policy, request.run, self._run_id)
+
+    def admit(self, request: Request) -> Request:
+        """The request as it will be carried out, which is with the site's own split."""
         if request.site != self.policy.site:
             raise PolicyError(
                 f"This node is {self.policy.site!r}, and got {request.site!r}'s request."
@@ -66,6 +77,37 @@ class Hospital:
             raise PolicyError(f"{LEAVE_ONE_OUT} would send out each patient's own score.")
         if self._chosen and self._chosen not in self.policy.manifests:
             raise PolicyError(f"The policy's manifests do not include {self._chosen!r}.")
+        if isinstance(request, PersonaliseRequest) and not self.policy.personalise:
+            raise PolicyError("The policy does not allow personalise.")
+        if request.epochs > self.policy.max_epochs:
+            raise LimitError("max-epochs")
+        self.withdrawn.check(request.run)
+        if isinstance(request, RecognitionRequest | ScreeningRequest):
+            splits = self._own_splits(request.spec.splits, self.ledger(request).split_seed)
+            own = request.spec.model_copy(update={"splits": splits})
+            return request.model_copy(update={"spec": own})
+        return request
+
+    def _own_splits(self, asked: SplitSpec, seed: int | None) -> SplitSpec:
+        """Results under many splits could be subtracted until they single out one person."""
+        if asked.split_by not in self.policy.split_by:
+            raise PolicyError(f"The policy's split-by does not include {asked.split_by!r}.")
+        if seed is None or seed == asked.seed:
+            return asked
+        if asked.split_by in BY_PROMPT:  # or one site would train on another's test prompts
+            raise PolicyError(
+                f"A split by prompt needs one seed everywhere. The run's is {asked.seed}, and the "
+                f"policy's split-seed was {seed} when the run began. Agree on one for a new run."
+            )
+        return asked.model_copy(update={"seed": seed})
+
+    def note_use(self, request: Request, enrolled: Iterable[Row], trained: Iterable[Row]) -> None:
+        """So that a withdrawal can find what was made from a person's speech."""
+        self.ledger(request).note(
+            caches={str(cache_root())},
+            enrolled=set(map(hashed, {row.speaker for row in enrolled})),
+            trained=set(map(hashed, {row.speaker for row in trained})),
+        )
 
     def asked(self, request: Request) -> Self:
         """No request changes a hospital's minimum."""
@@ -89,7 +131,9 @@ class Hospital:
                 f"{self.manifest} has no row whose site is {site!r}. Correct the policy's site, "
                 "or remove the manifest's site column."
             )
-        return own
+        if not (consenting := self.withdrawn.without(own)):
+            raise InputError(f"Everyone in {self.manifest} has withdrawn. Add other speakers.")
+        return consenting
 
     def folder_for(self, request: Request) -> Path:
         return self.policy.records / "runs" / file_name(request.run)
@@ -103,14 +147,19 @@ class Simulated:
     path: str
     minimum: SpeakerMinimum = NO_MINIMUM  # the run's min-speakers, once a request gives it
     device = cache_gb = None
+    withdrawn, gives_cluster_sums = Withdrawn(), True
     backbones = ()  # it loads whichever the coordinator names
 
     @property
     def manifest(self) -> Path:
         return demo.or_demo(self.path)
 
-    def admit(self, request: Request) -> None:
+    def admit(self, request: Request) -> Request:
         """The data is the researcher's own, so every task is allowed."""
+        return request
+
+    def note_use(self, request: Request, enrolled: Iterable[Row], trained: Iterable[Row]) -> None:
+        """A researcher honours a withdrawal by changing the manifest."""
 
     def asked(self, request: Request) -> Self:
         spec = _splits_of(request)
@@ -136,10 +185,12 @@ class Simulated:
 Node = Hospital | Simulated
 
 
-def read_node(node_config: Mapping[str, Any], run_config: Mapping[str, Any]) -> Node:
+def read_node(
+    node_config: Mapping[str, Any], run_config: Mapping[str, Any], run_id: int = 0
+) -> Node:
     if set(node_config) == {"partition-id", "num-partitions"}:
         greeting = GreetingReply(
             site="", partition=node_config["partition-id"], partitions=node_config["num-partitions"]
         )
         return Simulated(greeting, run_config["manifest"])
-    return Hospital(policy_of(node_config), str(run_config.get("site-manifest", "")))
+    return Hospital(policy_of(node_config), str(run_config.get("site-manifest", "")), run_id)

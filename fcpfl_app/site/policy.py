@@ -4,24 +4,30 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name
-from fcpfl_app.base.values import Value
+from fcpfl_app.base.values import Seed, Value
 from fcpfl_app.config.keys import listed
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.speech.stock import WAV2VEC2
 
 FORMAT = 1
+SplitKind = Literal["speaker", "utterance", "prompt", "prompt-and-speaker"]
 # Flower's node config has no lists.
 _Listed = BeforeValidator(lambda value: listed(value) if isinstance(value, str) else value)
 
 
 class PolicyError(InputError):
     """The run asks for what the site does not allow."""
+
+
+class LimitError(PolicyError):
+    def __init__(self, key: str) -> None:
+        super().__init__(f"The run asks for more than the policy's {key}. Raise it to allow that.")
 
 
 class Policy(Value):
@@ -36,6 +42,15 @@ class Policy(Value):
     backbones: Annotated[list[str], _Listed] = [WAV2VEC2]  # so an old policy allows no more
     min_speakers: int = Field(default=3, ge=1, strict=True)
     groups: Annotated[list[str], _Listed] = []
+    cluster_sums: bool = True
+    personalise: bool = True
+    split_by: Annotated[list[SplitKind], _Listed] = list(get_args(SplitKind))
+    split_seed: Seed = 0  # a run's default, so that a site splits as a simulation does
+    max_epochs: int = Field(default=500, ge=1, strict=True)  # in one request
+    max_message_mb: float = Field(default=4000, gt=0)
+    max_hours: float = Field(default=168, gt=0)  # this and the next two are for a whole run
+    max_gb: float = Field(default=500, gt=0)
+    max_questions: int = Field(default=20_000, ge=1, strict=True)
     records: Path  # the folder for the audit log and the site's copies
     device: Literal["auto", "cpu", "cuda"] | None = None
     cache_gb: float | None = Field(default=None, gt=0)
@@ -85,4 +100,4 @@ def _validated(content: Mapping[str, Any], where: str) -> Policy:
         ) from error
 
 
-POLICY, NODE_KEY = "site.toml", "node.key"
+POLICY, NODE_KEY, AUTHORITY = "site.toml", "node.key", "ca.crt"

@@ -38,6 +38,8 @@ class SiteRows:
                 f"{node.manifest}, its audio or min-speakers has changed during the run. Restore "
                 "it to take part again, or start a new run."
             )
+        enrolled = [*(u.row for u in self.own.usable), *(e.row for e in self.own.excluded)]
+        node.note_use(request, enrolled, (u.row for u in self.splits["train"]))
 
     @property
     def _hashed(self) -> list[Utterance]:

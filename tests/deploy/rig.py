@@ -35,7 +35,7 @@ class Rig:
     def __init__(self, root):
         self.root, self.folder = root, root / "federation"
         self.port, self.link_port = free_port(), free_port()
-        self.processes, self.ports = {}, {}
+        self.processes = {}
         ports = ["--port", self.port, "--link-port", self.link_port]
         command("deploy", "init", self.folder, "--host", "127.0.0.1", *ports)
 
@@ -83,8 +83,7 @@ class Rig:
             command("deploy", "register", self.folder, site, folder / "node.pub")
 
     def start_node(self, site):
-        self.ports[site] = free_port()
-        self._start(site, "node", self.root / site, "--port", self.ports[site])
+        self._start(site, "node", self.root / site)
 
     def online(self):
         lines = command("deploy", "sites", self.folder).splitlines()

@@ -33,7 +33,6 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
     # The coordinator holds no recordings.
     rows = [row for row in rows_of(corpus) if row["site"] in ("north", "south")]
     keys = {**quick, "rounds": 1, "warmup-epochs": 1, "method": "fcpfl-plus"}
-    keys["clusters"] = 1  # more would take 15 further exchanges, each a new process at each node
     remote = ["--superlink", rig.folder, "--out"]
 
     done = fcpfl("train", *remote, tmp_path / "asr", *flags(keys))
@@ -72,7 +71,7 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
     assert b"north" in seen
     assert not [marker for marker in MARKERS if marker.encode() in seen]
 
-    assert rig.healthy("node", rig.root / "north", "--port", rig.ports["north"])
+    assert rig.healthy("node", rig.root / "north", "--port", 9094)  # as older scripts give it
     peers = set()
     for process in (process for name in rig.processes for process in rig.tree(name)):
         with suppress(psutil.NoSuchProcess):
@@ -97,12 +96,10 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
     def refusals():
         return rig.log("link").count("No SuperNode found with the given public key")
 
-    assert (rig.processes["west"].poll() in (None, 0), refusals()) == (False, 1)
+    assert (rig.processes["west"].wait(90), refusals() > 0) == (1, True)
     assert "refused this node, so have them register its node.pub" in rig.log("west")
-    assert "Exit Code: 305" not in rig.log("west")
+    assert "Traceback" not in rig.log("west")
     assert rig.online() == {"north", "south"}
     command("deploy", "revoke", rig.folder, "south")
-    rig.kill("south")
-    rig.start_node("south")
-    wait(lambda: rig.processes["south"].poll() is not None)
-    assert (rig.processes["south"].returncode == 0, refusals()) == (False, 2)
+    wait(lambda: "refused this node" in rig.log("south"))
+    assert not rig.healthy("node", rig.root / "south")

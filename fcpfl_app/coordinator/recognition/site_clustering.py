@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.parts import SHARED
 from fcpfl_app.clustering.exchanges import Ask
 from fcpfl_app.clustering.queries import Arrays, QueryBatch, conforms
@@ -23,7 +24,7 @@ def from_sums(
     cohort: Cohort, spec: RecognitionSpec, fit: Callable[[Ask], T], say: Callable[[str], None]
 ) -> T:
     """Sums over different sites do not compare, so the fit starts again when one drops out."""
-    sites, heard = cohort.present(), set[str]()
+    sites, heard, forbidding = cohort.present(), set[str](), set[str]()
 
     def ask(batch: QueryBatch, given: Arrays) -> Arrays:
         requests = [
@@ -32,6 +33,13 @@ def from_sums(
         ]
         cohort.sidelined = set(cohort.names) - set(sites)
         replies = cohort.exchange(requests, ClusterSumsReply, partial(_fault, batch))
+        forbidding.update(site for site, reply in replies.items() if reply.body.forbidden)
+        if forbidding >= set(replies):
+            raise InputError(
+                "No hospital's policy allows cluster-sums, so the clusters cannot be found from "
+                "their speech. Give the coordinator some speech of its own, or choose a method "
+                "without clusters, such as weighted."
+            )
         if list(replies) != sites:
             sites[:] = replies
             raise _SiteLostError
@@ -43,7 +51,10 @@ def from_sums(
         try:
             fitted = fit(ask)
             for site in sorted(set(sites) - heard):
-                say(f"{site}: too few speakers stand behind its sums, so it gave none")
+                if site in forbidding:
+                    say(f"{site}: its policy forbids cluster-sums, so it gave none")
+                else:
+                    say(f"{site}: too few speakers stand behind its sums, so it gave none")
             return fitted
         except _SiteLostError:
             continue

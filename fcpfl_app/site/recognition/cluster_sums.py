@@ -13,6 +13,8 @@ from fcpfl_app.site.recognition.data import SiteData
 
 
 def handle(node: Node, request: ClusterSumsRequest, parts: Parts) -> Draft:
+    if not node.gives_cluster_sums:
+        return Draft(ClusterSumsReply(site=request.site, forbidden=True))
     data = SiteData(node, request)
     speakers = [utterance.row.speaker for utterance in data.splits["train"]]
     features = _features(request, data) if speakers else {}
@@ -22,7 +24,7 @@ def handle(node: Node, request: ClusterSumsRequest, parts: Parts) -> Draft:
 
 
 def _features(request: ClusterSumsRequest, data: SiteData) -> Features:
-    """Kept as matrices, so that only the first of some thirty messages has to load torch."""
+    """Kept as matrices, so that only the first message has to run the backbone."""
     key = f"matrices/{data.fingerprint}/{sound_key(data.used)}/{data.backbone.digest}"
     found = data.cache.get(request.site, key) or {}
     if missing := [name for name in request.batch.features if name not in found]:

@@ -95,12 +95,13 @@ class SiteData:
 
     def table(self, name: FeatureSet) -> Table:
         if name not in self._tables:
-            # By the manifest's content too, so that a row that is withdrawn is never used again.
+            # By the manifest and the withdrawals too, so that no row outlives either.
             parts = (
                 self._spec.model_dump_json(),
                 self.node.minimum.min_speakers,
                 self._request.fingerprint,
                 READING,
+                *self.node.withdrawn.people,
             )
             key = hashlib.sha256(repr((*parts, content_hash(self.node.manifest))).encode())
             place = (self._request.site, f"table/{name}/{key.hexdigest()}")
