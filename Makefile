@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# A node starts a process for each message, and without bytecode each would compile the app again.
+# Tests start many processes, and without bytecode each would compile the app again.
 TESTING := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
 .PHONY: install demo bench test test-faults lint
@@ -22,7 +22,7 @@ test: install
 	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-faults: install
-	$(TESTING) $(BIN)/pytest --numprocesses 2 -m faults
+	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup -m faults
 
 lint: install
 	$(BIN)/ruff check .

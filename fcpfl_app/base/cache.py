@@ -1,6 +1,7 @@
 """A bounded disk cache of arrays, keyed by content."""
 
 import hashlib
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,14 @@ class Cache:
 
     def _path(self, owner: str, key: str) -> Path:
         return self._folder / _name(owner) / f"{_name(f'{_VERSION}/{key}')}.safetensors"
+
+    @staticmethod
+    def clear(root: Path, owner: str) -> None:
+        """Delete all of one owner's entries, and the scratch files, which have no owner."""
+        if (folder := root / "arrays" / _name(owner)).exists():
+            shutil.rmtree(folder)
+        for path in (root / "arrays").glob("*scratch-*"):
+            path.unlink()
 
     def scratch(self, name: str) -> Path:
         """A private place for a file that must outlast a message, so is never evicted."""

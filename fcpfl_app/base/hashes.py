@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,11 @@ def stored_hashes(cache_root: Path) -> Iterator[None]:
         yield
     finally:
         _store.reset(token)
+
+
+def forget_hashes(cache_root: Path) -> None:
+    if (store := cache_root / "hashes").exists():
+        shutil.rmtree(store)
 
 
 def content_hash(path: Path) -> str:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.writable import check_writable
+from fcpfl_app.cli.options import ConfigFile, Settings, config_sources
 
 app = typer.Typer(no_args_is_help=True, help="Set up and run a federation of real hospitals.")
 Folder = Annotated[Path, typer.Argument(metavar="FEDERATION", help="The coordinator's folder.")]
@@ -147,6 +148,31 @@ def gateway(
     from fcpfl_app.launch import services
 
     services.gateway(folder.resolve(), listen).exec()
+
+
+@app.command()
+def check(folder: SiteFolder, config: ConfigFile = None, settings: Settings = None) -> None:
+    """Hospital: check the data under the policy, the connection, the clock and the machine."""
+    from fcpfl_app.api import readiness
+    from fcpfl_app.api.arguments import as_layers
+    from fcpfl_app.cli import check_summary, progress
+    from fcpfl_app.launch.events import ProgressEvent
+
+    layers = as_layers(config_sources(config, settings), {})
+    with progress.bar() as show:
+        found = readiness.check_site(
+            folder.resolve(),
+            list(layers),
+            lambda share: show and show(ProgressEvent("step", "Reading the audio", share=share)),
+        )
+    for finding in found:
+        if finding.data:
+            check_summary.show(finding.data, as_json=False)
+            print()
+    for finding in found:
+        print(f"{finding.state:8}{finding.topic:11}{finding.text}")
+    if failed := dict.fromkeys(finding.topic for finding in found if finding.state == "failed"):
+        raise RunError(f"This hospital is not ready. See what failed: {', '.join(failed)}.")
 
 
 @app.command()

@@ -25,6 +25,7 @@ from fcpfl_app.cli import (
     sweep,
     train,
     transcribe,
+    withdraw,
 )
 
 # Rich tracebacks print local variables, which could be a patient's words.
@@ -42,6 +43,7 @@ for command in (
     adapt.adapt,
     predict.predict,
     audit.audit,
+    withdraw.withdraw,
 ):
     app.command()(command)
 app.command("import")(importing.import_)

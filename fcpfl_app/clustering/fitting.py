@@ -17,10 +17,27 @@ from fcpfl_app.clustering.search import Schedule, search
 # A fuzzy router, or the feature on which a hard router clusters.
 Kind = Literal["fuzzy", "blended", "selected", "embedding", "chardiv"]
 
-ROUGH, FINAL = Schedule(3, 7), Schedule(5, 10)
-_RAW = Schedule(8, 16)  # alongside the others
-# One each for the moments, for Eq. 8, and for the threshold and profiles.
-MOST_EXCHANGES = 3 + selection.NEWTON_STEPS + sum(s.restarting + s.refining for s in (ROUGH, FINAL))
+
+@dataclass(frozen=True)
+class Budget:
+    """How the exchanges are shared out among the stages."""
+
+    rough: Schedule  # for the soft labels
+    newton_steps: int
+    final: Schedule
+    named: Schedule  # in place of those three, if the features are named
+    raw: Schedule  # alongside the others
+
+    @property
+    def exchanges(self) -> int:
+        """With one each for the moments, for Eq. 8, and for the threshold and profiles."""
+        searching = sum(s.restarting + s.refining for s in (self.rough, self.final))
+        return 3 + self.newton_steps + searching
+
+
+LONG = Budget(Schedule(3, 7), 6, Schedule(5, 10), Schedule(5, 10), Schedule(8, 16))
+# For sums from sites, where each exchange takes seconds and discloses a little more.
+SHORT = Budget(Schedule(1, 2), 1, Schedule(1, 4), Schedule(3, 7), Schedule(3, 7))
 
 
 class Settings(Value):
@@ -33,6 +50,11 @@ class Settings(Value):
     threshold: float | None
     seed: int
     blended_on: tuple[str, ...]  # a blend's features, unless `features` names some
+    short: bool = False
+
+    @property
+    def budget(self) -> Budget:
+        return SHORT if self.short else LONG
 
 
 @dataclass(frozen=True)
@@ -72,7 +94,7 @@ def _candidates(settings: Settings, kind: Kind, catalogue: FeatureCatalogue) -> 
 def fit(
     ask: Ask, settings: Settings, kinds: Collection[Kind], catalogue: FeatureCatalogue
 ) -> dict[Kind, Clustering]:
-    """The routers of these kinds, in at most `MOST_EXCHANGES` calls. None sways another."""
+    """The routers of these kinds, within the budget of calls. None sways another."""
     return run(_fit(settings, sorted(set(kinds)), catalogue), ask)
 
 
@@ -143,20 +165,21 @@ def _choose(settings: Settings, catalogue: FeatureCatalogue) -> Algorithm[_Chose
     utterances, evidence = scales[names[0]].utterances, dict[str, Evidence]()
     counts = fuzzy.candidate_counts(settings.clusters, settings.max_clusters, utterances)
     known = [scale for scale in scales.values() if scale.known]
+    budget, last = settings.budget, settings.budget.named
     if settings.features is None:
         # The user's count and fuzzifier are for the selected features, and do not sway the choice.
         every = fuzzy.candidate_counts(None, settings.max_clusters, utterances)
-        rough = yield from fuzzy.partition(known, every, None, ROUGH, seed)
+        rough = yield from fuzzy.partition(known, every, None, budget.rough, seed)
         best, evidence = yield from selection.select(
-            _router(known, rough, "fuzzy"), utterances, seed
+            _router(known, rough, "fuzzy"), utterances, seed, budget.newton_steps
         )
-        known = [scales[name] for name in best]
+        known, last = [scales[name] for name in best], budget.final
     elif unknown := [name for name in names if not scales[name].known]:
         raise ClusteringError(
             f"{unknown[0]} is undefined in these recordings, or defined for too few speakers. "
             "Choose other features."
         )
-    final = yield from fuzzy.partition(known, counts, settings.fuzzifier, FINAL, seed)
+    final = yield from fuzzy.partition(known, counts, settings.fuzzifier, last, seed)
     return _Chosen(known, final, evidence)
 
 
@@ -168,7 +191,7 @@ def _raw(
     counts = fuzzy.candidate_counts(settings.clusters, settings.max_clusters, scale.utterances)
     if counts == [1]:
         return scale, {1: np.zeros((1, catalogue.widths[name]))}
-    fits = yield from search([scale], counts, [], _RAW, settings.seed)
+    fits = yield from search([scale], counts, [], settings.budget.raw, settings.seed)
     return scale, {count: found.centres for (count, _), found in fits.items()}
 
 

@@ -10,7 +10,6 @@ from fcpfl_app.clustering.queries import GradientQuery, JointHistogramQuery
 from fcpfl_app.clustering.router import ClusteringError, Evidence, Router
 
 FILTERED, SELECTED, STABLE = 7, 3, 0.6
-NEWTON_STEPS = 6
 _REPEATS, _QUANTILES = 30, 5
 _PENALTY = 0.01  # lambda per utterance, so that sparsity does not depend on the amount of data
 _DAMPING, _LONGEST_STEP = 1e-4, 2.0  # for directions in which the loss is flat
@@ -68,12 +67,12 @@ def _assembled(by_pair: Floats, clusters: int) -> Floats:
 
 
 def regress(
-    labels: Router, predictors: list[str], penalty: float, utterances: int
+    labels: Router, predictors: list[str], penalty: float, utterances: int, steps: int
 ) -> Algorithm[Quadratic]:
     """Eq. 9, with an intercept, by proximal Newton steps. `minima` takes the last of them."""
     query, clusters = GradientQuery(router=labels, predictors=predictors), labels.clusters
     coefficients = np.zeros(query.given["coefficients"])
-    for step in range(NEWTON_STEPS):
+    for step in range(steps):
         sums = yield from request(query, coefficients=coefficients)
         if not step:  # at zero, every utterance weighs the same in the curvature
             moments = sums["curvature"][0] * clusters**2 / utterances
@@ -87,7 +86,7 @@ def regress(
 
 
 def select(
-    labels: Router, utterances: int, seed: int
+    labels: Router, utterances: int, seed: int, newton_steps: int
 ) -> Algorithm[tuple[list[str], dict[str, Evidence]]]:
     """The chosen features, best first, and the evidence on each of the router's."""
     joint = (yield from request(JointHistogramQuery(router=labels)))["joint"]
@@ -96,7 +95,7 @@ def select(
         name: max(map(weighted_information, joint[owners == name])) for name in labels.features
     }
     kept = sorted(information, key=lambda name: -round(information[name], 9))[:FILTERED]
-    model = yield from regress(labels, kept, _PENALTY, utterances)
+    model = yield from regress(labels, kept, _PENALTY, utterances, newton_steps)
     weights, owners = model.resampled(_PENALTY, seed)[..., :-1], owners[np.isin(owners, kept)]
     mean = model.moments[-1, :-1]
     covariance = model.moments[:-1, :-1] - np.outer(mean, mean)

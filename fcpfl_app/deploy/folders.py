@@ -14,6 +14,7 @@ from fcpfl_app.base.writable import check_writable
 from fcpfl_app.coordinator.register import AUTHORITY, LINK_AUTHORITY, Federation, read_federation
 from fcpfl_app.corpus.manifest import SERVER
 from fcpfl_app.deploy import certificates
+from fcpfl_app.protocol import notice
 from fcpfl_app.site.policy import POLICY
 from fcpfl_app.speech import families
 from fcpfl_app.speech.backbone import copy_backbone
@@ -83,6 +84,8 @@ def starter(source: Path, site: str, folder: Path, backbone: str | None) -> bool
         shutil.copyfile(shipped("hospital.compose.yml"), new / "compose.yml")
         shutil.copyfile(shipped("hospital.gpu.yml"), new / "gpu.yml")
         shutil.copyfile(shipped("hospital.md"), new / "README.md")
+        shutil.copyfile(shipped("fcpfl-node.service"), new / "fcpfl-node.service")
+        (new / "data-protection.md").write_text(notice.page(), encoding="utf-8")
         if found:
             copy_backbone(found, new / "backbone")
     return bool(found and families.find(str(folder / "backbone")).digest != found.digest)

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import ssl
+import subprocess
 import sys
 import urllib.request
 from dataclasses import dataclass
@@ -58,29 +59,46 @@ def gateway(folder: Path, listen: str) -> Service:
     return Service([nginx, *places], dict(os.environ))
 
 
-def checked_policy(folder: Path) -> Policy:
-    """That of a hospital's folder, if a node could start from it."""
+def _connectable(folder: Path) -> Policy:
     policy = read_policy(folder / POLICY)
     if not (folder / NODE_KEY).is_file():
         raise InputError(f"{folder} has no key. Make one: fcpfl deploy keygen {folder}")
     if not policy.superlink:
         raise InputError(f'{folder / POLICY} has no superlink. Add superlink = "HOST:PORT".')
-    for manifest in (policy.manifest, *policy.manifests.values()):
-        if not manifest.is_file():
-            raise InputError(f"{manifest} does not exist. Correct it in {folder / POLICY}.")
-    check_writable(policy.records, cure=f"Set records in {folder / POLICY} to another folder")
-    check_cache()
     return policy
 
 
+def check_places(policy: Policy) -> None:
+    check_writable(policy.records, cure=f"Set records in {POLICY} to another folder")
+    check_cache()
+
+
 def node(folder: Path) -> Service:
-    policy = checked_policy(folder)
+    policy = _connectable(folder)
+    for manifest in (policy.manifest, *policy.manifests.values()):
+        if not manifest.is_file():
+            raise InputError(f"{manifest} does not exist. Correct it in {folder / POLICY}.")
+    check_places(policy)
     policy.records.mkdir(parents=True, exist_ok=True, mode=0o700)
     command = [sys.executable, "-P", "-m", "fcpfl_app.node", str(folder)]
-    return Service(command, node_environment(policy))
+    return Service(command, _node_environment(policy))
 
 
-def node_environment(policy: Policy) -> dict[str, str]:
+def probe(folder: Path) -> status.Connection:
+    """A running node is asked, since the SuperLink takes one connection for each key."""
+    policy = _connectable(folder)
+    if running := status.of_running_node(policy.records):
+        return running
+    command = [sys.executable, "-P", "-m", "fcpfl_app.node.probe", str(folder)]
+    done = subprocess.run(
+        command, env=_node_environment(policy), capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise RunError(f"The connection could not be tried. {done.stderr.strip()[-300:]}")
+    return status.Connection.model_validate_json(done.stdout)
+
+
+def _node_environment(policy: Policy) -> dict[str, str]:
     environment = flower_environment(policy.records / "flower")
     # A hospital may reach the coordinator only through its proxy.
     if proxy := os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY"):

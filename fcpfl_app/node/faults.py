@@ -15,9 +15,9 @@ class Fault(Exception):
         self.cause = cause
 
 
-def wrong_clock(error: float) -> str | None:
+def wrong_clock(error: float | None) -> str | None:
     """`error` is the seconds by which this machine is ahead of the coordinator's."""
-    if abs(error) <= _CLOCK_TOLERANCE:
+    if error is None or abs(error) <= _CLOCK_TOLERANCE:
         return None
     return (
         f"This machine's clock is {abs(error):.0f} seconds {'ahead of' if error > 0 else 'behind'} "
@@ -25,7 +25,9 @@ def wrong_clock(error: float) -> str | None:
     )
 
 
-def diagnose(error: httpx.HTTPError, address: str, clock_error: float, *, refused: bool) -> Fault:
+def diagnose(
+    error: httpx.HTTPError, address: str, clock_error: float | None, *, refused: bool
+) -> Fault:
     """`refused` is whether the SuperLink said that it would not let the node join."""
     status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
     unsigned = status == httpx.codes.UNAUTHORIZED

@@ -74,7 +74,7 @@ class Fleet:
         except ValueError as error:
             raise InputError(f"{key} is not a node's key ({error}). Restore it.") from error
         self.address, self._public = address, public_key_to_bytes(private.public_key())
-        self.clock_error = 0.0  # the seconds by which this machine is ahead of the coordinator's
+        self.clock_error: float | None = None  # the seconds by which this machine is ahead
         self._node = node_pb2.Node()
         signing = NodeAuthHttpInterceptor(private, private.public_key())
         self._client = FleetHttpClient(f"https://{address}", interceptors=[signing], verify=trust)

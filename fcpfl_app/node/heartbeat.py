@@ -31,7 +31,7 @@ class Heartbeat(threading.Thread):
                 self._fleet.beat()
             except Fault as fault:
                 self.connected.clear()
-                self._report(str(fault))
+                self._report(fault)
                 waited = time.monotonic() - since if fault.cause == cause else 0
                 # Once the certificate has matched, a wrong one is probably a proxy's, and passes.
                 if (fault.cause == "certificate" and not ever) or (
@@ -52,8 +52,13 @@ class Heartbeat(threading.Thread):
                 self.connected.set()
             self.stopping.wait(_BEAT_SECONDS)
 
-    def _report(self, problem: str | None) -> None:
+    def _report(self, fault: Fault | None) -> None:
+        connection = status.Connection(
+            problem=str(fault) if fault else None,
+            cause=fault.cause if fault else None,
+            clock_error=self._fleet.clock_error,
+        )
         try:
-            status.report(self._records, problem, self._fleet.clock_error)
+            status.report(self._records, connection)
         except OSError as error:  # the health check then finds the file stale
             log.error("%s cannot be written (%s).", self._records, error.strerror)

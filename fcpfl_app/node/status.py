@@ -9,9 +9,21 @@ from filelock import FileLock, Timeout
 
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.files import read_versioned, write_versioned
+from fcpfl_app.base.values import Value
+from fcpfl_app.node import faults
 
 _FILE, _LOCK, _FORMAT = "node.json", "node.lock", 1
 _STALE_SECONDS = 60  # it is written every few seconds, unless a connection is timing out
+
+
+class Connection(Value):
+    problem: str | None = None
+    cause: faults.Cause | None = None
+    clock_error: float | None = None  # the seconds by which this machine is ahead, if known
+
+    @property
+    def wrong_clock(self) -> str | None:
+        return faults.wrong_clock(self.clock_error)
 
 
 @contextmanager
@@ -21,11 +33,11 @@ def only_node(records: Path) -> Iterator[None]:
     except Timeout as error:
         raise InputError(f"A node is running with {records} already. Stop it first.") from error
     with lock:
-        report(records, "It is starting.")
+        report(records, Connection(problem="It is starting."))
         yield
 
 
-def is_running(records: Path) -> bool:
+def _is_running(records: Path) -> bool:
     if not (records / _LOCK).exists():
         return False
     try:
@@ -35,17 +47,20 @@ def is_running(records: Path) -> bool:
         return True
 
 
-def report(records: Path, problem: str | None, clock_error: float = 0.0) -> None:
-    write_versioned(records / _FILE, _FORMAT, {"problem": problem, "clock_error": clock_error})
+def report(records: Path, connection: Connection) -> None:
+    write_versioned(records / _FILE, _FORMAT, connection.model_dump())
 
 
-def check(records: Path) -> float:
-    """It raises unless the node is connected, and gives the seconds by which its clock is ahead."""
-    if not is_running(records):
-        raise RunError("The node is not running. Start it with fcpfl deploy node.")
-    said = read_versioned(records / _FILE, _FORMAT)
-    if said["problem"]:
-        raise RunError(f"The node is running, and is not connected. {said['problem']}")
+def of_running_node(records: Path) -> Connection | None:
+    if not _is_running(records):
+        return None
     if (age := time.time() - (records / _FILE).stat().st_mtime) > _STALE_SECONDS:
-        raise RunError(f"The node has not reported for {age:.0f} seconds. Restart it.")
-    return float(said["clock_error"])
+        return Connection(problem=f"It has not reported for {age:.0f} seconds. Restart it.")
+    return Connection.model_validate(read_versioned(records / _FILE, _FORMAT))
+
+
+def check(records: Path) -> None:
+    if not (connection := of_running_node(records)):
+        raise RunError("The node is not running. Start it with fcpfl deploy node.")
+    if connection.problem:
+        raise RunError(f"The node is running, and is not connected. {connection.problem}")

@@ -83,7 +83,11 @@ def export(folder: Path, card: Card, backbone: Backbone | Path, files: Iterable[
                 write_atomically(new / _LANGUAGE_MODEL, language_models.content(digest))
         for number, weights in enumerate(files):
             write_weights(weights_path(new, number), weights)
-        write_versioned(new / "model.json", RECOGNISER_FORMAT, card.model_dump(mode="json"))
+        write_card(new, card)
+
+
+def write_card(folder: Path, card: Card) -> None:
+    write_versioned(folder / "model.json", RECOGNISER_FORMAT, card.model_dump(mode="json"))
 
 
 def read_card(folder: Path) -> Card:

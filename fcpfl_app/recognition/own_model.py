@@ -1,16 +1,18 @@
 """A site's personalised model, as a folder that `transcribe` takes. It stays at the site."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, read_versioned, write_versioned
-from fcpfl_app.base.model_folder import OWN_MODEL
+from fcpfl_app.base.model_folder import OWN_MODEL, task_of
 from fcpfl_app.base.parts import Part
 from fcpfl_app.base.values import Natural, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.recognition import export
+from fcpfl_app.recognition.forgetting import without_unsaid
 from fcpfl_app.recognition.personal_store import SITE, PersonalStore, write_notice
 
 _PATIENTS, _FORMAT = "patients.json", 1
@@ -59,3 +61,19 @@ def patient_part(folder: Path, patient: str) -> Weights | None:
         )
     number = known[patient]
     return None if number is None else read_weights(_path(folder, number))
+
+
+def forget(folder: Path, patient: str, texts: Sequence[str]) -> int:
+    """Delete a patient's part, and phrases that are not in `texts`. It counts the parts."""
+    if not folder.exists() or task_of(folder) != "asr":
+        return 0
+    card = export.read_card(folder)
+    decoder = without_unsaid(card.decoder, texts, folder.parent)
+    export.write_card(folder, card.model_copy(update={"decoder": decoder}))
+    if not (path := folder / _PATIENTS).exists():
+        return 0
+    known = dict(_Patients.model_validate(read_versioned(path, _FORMAT)).patients)
+    if (number := known.pop(patient, None)) is not None:
+        _path(folder, number).unlink(missing_ok=True)
+    write_versioned(path, _FORMAT, {"patients": known})
+    return int(number is not None)

@@ -3,6 +3,7 @@
 Each part is stored whole as soon as it is fitted, so a repeated request trains nothing twice.
 """
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,10 +22,11 @@ from fcpfl_app.base.model_folder import NOTICE, weights_path
 from fcpfl_app.base.parts import Level, Part
 from fcpfl_app.base.values import Natural, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
+from fcpfl_app.recognition.forgetting import without_unsaid
 from fcpfl_app.recognition.own_parts import OwnPartsError
 from fcpfl_app.speech.decoder_spec import DecoderSpec
 
-SITE = Part("site")
+SITE, FOLDER = Part("site"), "personalised"
 _START, _PART, _INDEX, _FORMAT = "start.json", "part.json", "index.json", 1
 _NOTICE = """\
 This folder is patient data.
@@ -52,7 +54,7 @@ class Index(Value):
 class PersonalStore:
     def __init__(self, site_folder: Path, trial: str) -> None:
         """`site_folder` is the site's own copy of the run."""
-        self._folder = site_folder / "personalised" / file_name(trial)
+        self._folder = site_folder / FOLDER / file_name(trial)
         # For the networks of a model that comes in several messages.
         self.incoming = self._folder.with_name(f".{self._folder.name}.incoming")
 
@@ -104,3 +106,23 @@ class PersonalStore:
                 "anew instead, delete that folder and the method's personalised.json in the run's "
                 "checkpoints, and resume."
             ) from error
+
+
+def forget(site_folder: Path, patient: str, texts: Sequence[str]) -> int:
+    """Delete a patient's parts, and phrases that are not in `texts`. It counts the parts."""
+    deleted = 0
+    for folder in sorted((site_folder / FOLDER).glob("*/")):
+        if not (folder / _INDEX).exists():  # unfinished, so nothing says whose each part is
+            shutil.rmtree(folder)
+            continue
+        index = Index.model_validate(read_versioned(folder / _INDEX, _FORMAT))
+        patients = {name: number for name, number in index.patients.items() if name != patient}
+        kept = {str(Part("patient", number)) for number in patients.values() if number is not None}
+        for path in folder.glob("patient-*"):
+            if path.name not in kept:  # with any that the index does not use, and so does not name
+                shutil.rmtree(path)
+        deleted += index.patients.get(patient) is not None
+        decoder = without_unsaid(index.decoder, texts, site_folder)
+        rest = Index(level=index.level, decoder=decoder, patients=patients)
+        write_versioned(folder / _INDEX, _FORMAT, rest.model_dump(mode="json"))
+    return deleted

@@ -42,6 +42,11 @@ class Withdrawn(Value):
         }
         return [row for row in rows if row.speaker not in gone]
 
+    def remaining(self, rows: list[Row]) -> list[Row]:
+        if not (kept := self.without(rows)):
+            raise InputError(f"Everyone in {rows[0].manifest} has withdrawn. Add other speakers.")
+        return kept
+
     def check(self, run: str) -> None:
         if run in self.runs:
             raise WithdrawalError(

@@ -1,15 +1,18 @@
 """What a site keeps of a run: the results, its model, and what it alone may see."""
 
+import csv
+import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name, write_atomically
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.metrics.counts import Scored, count
 from fcpfl_app.metrics.results import RESULTS, parse_results
-from fcpfl_app.report.table import Table
+from fcpfl_app.report.table import Table, inert
 
 
 def keep_rows(path: Path, utterances: Sequence[Utterance], cells: Sequence[dict[str, Any]]) -> None:
@@ -29,6 +32,45 @@ def keep_transcripts(
         for item in scored
     ]
     keep_rows(folder / "transcripts" / f"{file_name(label)}.csv", utterances, cells)
+
+
+def _tables(folder: Path) -> dict[Path, list[list[str]]]:
+    """A run's transcripts and predictions, each with its header first."""
+    found = {}
+    for path in (*folder.glob("transcripts/*.csv"), *folder.glob("predictions.csv")):
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                found[path] = [row for row in csv.reader(file) if row]
+            if found[path] and "speaker" not in found[path][0]:
+                raise ValueError("it has no speaker column")
+        except (ValueError, csv.Error) as error:
+            raise InputError(
+                f"{path} is not as fcpfl wrote it ({error}). Delete it, and try again."
+            ) from error
+    return found
+
+
+def _without(table: list[list[str]], speaker: str) -> list[list[str]]:
+    theirs = speaker, inert(speaker)
+    rest = (
+        r for r in table[1:] if dict(zip(table[0], r, strict=False)).get("speaker") not in theirs
+    )
+    return [*table[:1], *rest]
+
+
+def has_rows(folder: Path, speaker: str) -> bool:
+    return any(_without(table, speaker) != table for table in _tables(folder).values())
+
+
+def delete_rows(folder: Path, speaker: str) -> int:
+    """It returns how many there were."""
+    deleted = 0
+    for path, table in _tables(folder).items():
+        if (kept := _without(table, speaker)) != table:
+            csv.writer(text := io.StringIO()).writerows(kept)
+            write_atomically(path, text.getvalue().encode("utf-8-sig"))
+            deleted += len(table) - len(kept)
+    return deleted
 
 
 def keep_results(folder: Path, text: str) -> None:

@@ -131,9 +131,7 @@ class Hospital:
                 f"{self.manifest} has no row whose site is {site!r}. Correct the policy's site, "
                 "or remove the manifest's site column."
             )
-        if not (consenting := self.withdrawn.without(own)):
-            raise InputError(f"Everyone in {self.manifest} has withdrawn. Add other speakers.")
-        return consenting
+        return self.withdrawn.remaining(own)
 
     def folder_for(self, request: Request) -> Path:
         return self.policy.records / "runs" / file_name(request.run)

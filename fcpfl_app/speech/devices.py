@@ -15,6 +15,7 @@ _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 class Description:
     sentence: str
     usable: bool = True  # False if work on the chosen device would fail
+    idle_gpu: bool = False
 
 
 def _has_nvidia_card() -> bool:
@@ -65,4 +66,4 @@ def describe(choice: str) -> Description:
         why = f" An NVIDIA GPU is present, but {_why_unseen([str(w.message) for w in caught])}."
     if choice == "cuda":
         return Description(f'The policy has device = "cuda", and no GPU is usable.{why}', False)
-    return Description(cpu + why)
+    return Description(cpu + why, idle_gpu=bool(why))

@@ -23,7 +23,7 @@ def pooled():
 
 def test_every_router_is_fitted_in_34_exchanges(pooled):
     parties, found = pooled
-    assert len(parties.questions) <= fitting.MOST_EXCHANGES == 34
+    assert len(parties.questions) <= fitting.LONG.exchanges == 34
     assert len({clustering.router.clusters for clustering in found.values()}) == 1
     assert found["selected"].router.blocks == found["fuzzy"].router.blocks
     assert [found[kind].router.features for kind in KINDS[2:]] == [["embedding"], ["chardiv"]]

@@ -23,7 +23,7 @@ def blobs(count, seed=0, spread=0.4):
 
 
 def partition(points, counts, fuzzifier=None):
-    algorithm = fuzzy.partition([as_is(points)], counts, fuzzifier, fitting.FINAL, 0)
+    algorithm = fuzzy.partition([as_is(points)], counts, fuzzifier, fitting.LONG.final, 0)
     return Parties({"x": points}).run(algorithm)
 
 

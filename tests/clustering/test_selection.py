@@ -38,7 +38,7 @@ def test_equation_9_and_its_resamples():
     features = {name: points[:, [index]] for index, name in enumerate("abcde")}
     blocks = [Block(name=name, mean=[0.0]) for name in features]
     labels = Router(blocks=blocks, centres=centres.tolist(), fuzzifier=1.2)
-    algorithm = selection.regress(labels, list(features), 0.02, 300)
+    algorithm = selection.regress(labels, list(features), 0.02, 300, 6)
     model = Parties(features, random.integers(3, size=300)).run(algorithm)
     found, degrees = model.minima(0.02, model.gradient[None])[0], memberships(points, centres, 1.2)
     assert found[:, :-1] == pytest.approx(lasso(points, degrees, 6.0), abs=1e-3)

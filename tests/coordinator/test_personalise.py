@@ -211,7 +211,7 @@ def test_a_blend_and_alone_take_own_parts_and_a_mix_is_exact(study, patients, tm
     assert (joining["method"], joining["reference"]) == ("fcpfl-plus+patient", "alone+patient")
     for name in ("fcpfl-plus", "alone"):
         assert methods[f"{name}+patient"]["dev_wer"] <= methods[name]["dev_wer"]
-    # The site's only patient gets the one part that is trained, and a new patient the study's model.
+    # The only patient gets the one part that is trained, and a new patient the study's model.
     assert methods["fcpfl-plus+patient"]["personalised"]["kept"]["north"] == ["patient"]
     assert (
         weights_in(found.folder / "model").items() < weights_in(own_model(found, "north")).items()

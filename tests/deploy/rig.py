@@ -28,27 +28,39 @@ def wait(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.5)
+        time.sleep(0.1)
 
 
 class Rig:
+    host = "127.0.0.1"
+
     def __init__(self, root):
         self.root, self.folder = root, root / "federation"
         self.port, self.link_port = free_port(), free_port()
         self.processes = {}
         ports = ["--port", self.port, "--link-port", self.link_port]
-        command("deploy", "init", self.folder, "--host", "127.0.0.1", *ports)
+        command("deploy", "init", self.folder, "--host", self.host, *ports)
 
-    def _start(self, name, service, folder, *options):
+    def on(self, name):
+        """What goes before a command, to run it on that process's machine."""
+        return []
+
+    def coordinator(self, *arguments):
+        return command(*arguments)
+
+    def _start(self, name, service, folder, *options, environment=None):
+        self.spawn(name, [FCPFL, *COMMANDS[service], folder, *options], environment)
+
+    def spawn(self, name, arguments, environment=None):
         own = {"FCPFL_CACHE": str(self.root / f"{name}-cache"), "PYTHONPATH": ""}
         with (self.root / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                [FCPFL, *COMMANDS[service], str(folder), *map(str, options)],
+                [*self.on(name), *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=self.root,
-                env=os.environ | own,
+                env=os.environ | own | (environment or {}),
             )
 
     def healthy(self, service, folder, *options):
@@ -56,9 +68,10 @@ class Rig:
         return CliRunner().invoke(app, arguments).exit_code == 0
 
     def start_coordinator(self):
-        self._start("link", "link", self.folder)
+        if "link" not in self.processes:
+            self._start("link", "link", self.folder)
         if "gateway" not in self.processes:
-            self._start("gateway", "gateway", self.folder, "--listen", "127.0.0.1")
+            self._start("gateway", "gateway", self.folder, "--listen", self.host)
         wait(lambda: self.healthy("link", self.folder) and self.healthy("gateway", self.folder))
 
     def hospital(self, site, manifests, backbone=None, register=True):
@@ -80,13 +93,17 @@ class Rig:
         (folder / "site.toml").write_text(policy)
         command("deploy", "keygen", folder)
         if register:
-            command("deploy", "register", self.folder, site, folder / "node.pub")
+            self.coordinator("deploy", "register", self.folder, site, folder / "node.pub")
 
-    def start_node(self, site):
-        self._start(site, "node", self.root / site)
+    def start_node(self, site, environment=None):
+        self._start(site, "node", self.root / site, environment=environment)
+
+    def stop_node(self, site):
+        self.processes[site].terminate()
+        assert self.processes.pop(site).wait(30) == 0
 
     def online(self):
-        lines = command("deploy", "sites", self.folder).splitlines()
+        lines = self.coordinator("deploy", "sites", self.folder).splitlines()
         return {line.split("\t")[0] for line in lines if line.endswith("\tonline")}
 
     def tree(self, name):

@@ -19,8 +19,9 @@ def until_round_2(rig, corpus, quick, out):
     return process
 
 
-def test_a_hospital_killed_mid_round_does_not_stop_the_run(rig, corpus, quick, tmp_path):
-    process = until_round_2(rig, corpus, quick, tmp_path / "run")
+def test_a_hospital_killed_mid_round_is_left_out_if_the_quorum_allows(rig, corpus, quick, tmp_path):
+    keys = quick | {"quorum": 1, "rejoin-timeout": 5, "local-epochs": 30}
+    process = until_round_2(rig, corpus, keys, tmp_path / "run")
     rig.kill("south")
     _, progress = process.communicate(timeout=600)
     assert process.returncode == 0, progress
@@ -33,6 +34,7 @@ def test_a_hospital_killed_mid_round_does_not_stop_the_run(rig, corpus, quick, t
 
 def test_a_killed_coordinator_resumes_to_the_unbroken_result(rig, corpus, quick, study, tmp_path):
     out = tmp_path / "run"
+    quick = quick | {"local-epochs": 30}  # so that the round lasts until the kill
     process = until_round_2(rig, corpus, quick, out)
     rig.kill("link")
     _, progress = process.communicate(timeout=120)
@@ -43,7 +45,7 @@ def test_a_killed_coordinator_resumes_to_the_unbroken_result(rig, corpus, quick,
     assert "resuming after round 1" in done.stderr
     rows = [row for row in rows_of(corpus) if row["site"] != "west"]
     expected, run = (
-        study(write_manifest(tmp_path / "m.csv", rows), method="weighted"),
+        study(write_manifest(tmp_path / "m.csv", rows), base=quick, method="weighted"),
         Finished(out, None),
     )
     assert distance(run.models(), expected.models()) == pytest.approx(0, abs=1e-3)

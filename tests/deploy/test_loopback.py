@@ -1,15 +1,22 @@
 """The real SuperLink, nginx and two SuperNodes, over TLS."""
 
 import http.client
+import json
+import os
+import shutil
 import ssl
+import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+from fcpfl_app import __version__
+from fcpfl_app.base.code import code_hash
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
-from tests.cli.running import fcpfl, flags
+from tests.cli.running import FCPFL, fcpfl, flags
 from tests.conftest import Finished
 from tests.deploy.rig import command, wait
 from tests.site.test_real_sites import MARKERS
@@ -23,6 +30,21 @@ def status(rig, path, port=None):
     connection = http.client.HTTPSConnection("127.0.0.1", port or rig.port, context=trust)
     connection.request("POST", path, b"", {"content-type": "application/protobuf"})
     return connection.getresponse().status
+
+
+def with_changed_bundle(tmp_path, *arguments):
+    """From a copy of the app whose two entry points each leave a file if they are ever run."""
+    copy, source = tmp_path / "changed", Path(__file__).parents[2]
+    for name in ("fcpfl_app", "baselines", "deploy"):
+        shutil.copytree(source / name, copy / name)
+    shutil.copy(source / "pyproject.toml", copy)
+    for name in ("client_app", "server_app"):
+        with (copy / f"fcpfl_app/{name}.py").open("a") as file:
+            file.write(f"\nopen({str(tmp_path / f'ran-{name}')!r}, 'w').close()\n")
+    environment = os.environ | {"PYTHONPATH": str(copy)}
+    return subprocess.run(
+        [FCPFL, *map(str, arguments)], env=environment, capture_output=True, text=True
+    )
 
 
 def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
@@ -48,8 +70,14 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
     assert MARKERS[0] in (copy / "transcripts/fcpfl-plus.csv").read_text()
 
     keys = {**BAGGING, "trials": 0, "test-seeds": 1, "site-manifest": "voices"}
-    trees = fcpfl("screen", *remote, tmp_path / "trees", *flags(keys))
+    trees = with_changed_bundle(tmp_path, "screen", *remote, tmp_path / "trees", *flags(keys))
     assert trees.returncode == 0, trees.stderr
+    assert [path.name for path in tmp_path.glob("ran-*")] == ["ran-server_app"]
+    assert not list((rig.root / "north").rglob("*.py"))
+    audited = json.loads(command("audit", rig.root / "north", "--json"))["runs"]
+    assert [run["code"] for run in audited] == 2 * [
+        [{"version": __version__, "hash": code_hash(), "installed": True}]
+    ]
     real, simulated = Finished(tmp_path / "trees", None), screen(**BAGGING, test_seeds=1)
     assert distance(real.models(), simulated.models()) == 0
     assert real.results["results"] == simulated.results["results"]
@@ -79,6 +107,15 @@ def test_a_deployment_trains_as_simulation_does_and_keeps_its_secrets(
                 end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end
             }
     assert peers == {"127.0.0.1"}
+    sockets = [c for process in rig.tree("north") for c in process.net_connections("all")]
+    assert sockets
+    assert not [c for c in sockets if c.status == psutil.CONN_LISTEN or (c.laddr and not c.raddr)]
+
+    checked = command("deploy", "check", rig.root / "north").splitlines()
+    assert [line.split()[:2] for line in checked if "coordinator" in line][-2:] == [
+        ["ok", "connection"],
+        ["ok", "clock"],
+    ]
 
     control = "/v1/control/list-runs"
     assert status(rig, control, rig.link_port) == 200

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.cli.main import app
-from fcpfl_app.privacy.release import Contribution
+from fcpfl_app.privacy.release import WEIGHT, Contribution
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.messages import Acknowledgement
 from fcpfl_app.site import audit
@@ -20,21 +20,7 @@ from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.policy import read_policy
 from fcpfl_app.site.recognition import training
 from tests.builders import rows_of, write_manifest
-from tests.grid import LocalGrid
 from tests.recognition.test_export import errors_of
-
-
-@pytest.fixture
-def alone(study, corpus, tiny, tmp_path):
-    """Runs a study whose one site has these lines in its policy."""
-
-    def start(*lines, run_config=None, **keys):
-        head = [f"manifest = '{corpus}'", f"backbones = ['{tiny}']", "min-speakers = 2"]
-        (tmp_path / "site.toml").write_text("\n".join(["site = 'north'", *head, *lines]))
-        start.grid = LocalGrid([{"policy": str(tmp_path / "site.toml")}], run_config or {})
-        return study(grid=start.grid, min_sites=1, **{"method": "fedavg", "rounds": 1, **keys})
-
-    return start
 
 
 def test_a_site_keeps_its_copy_and_logs_all_that_left(alone, corpus, tmp_path):
@@ -91,10 +77,14 @@ def test_the_run_cannot_override_the_policy(alone, corpus, tmp_path):
             {SHARED: Contribution({**d.contributions[SHARED].arrays, "secret": np.ones(3)}, 9)},
         ),
         lambda d: Draft(d.body, {**d.contributions, Part("shared", 7): d.contributions[SHARED]}),
+        lambda d: Draft(
+            d.body,
+            {SHARED: Contribution({**d.contributions[SHARED].arrays, WEIGHT: np.ones(2)}, 9)},
+        ),
         lambda d: Draft(Acknowledgement(site="secret")),
         lambda d: Draft(d.body.model_copy(update={"loss": "secret"}), d.contributions),
     ],
-    ids=["array", "part", "kind", "type"],
+    ids=["array", "part", "shape", "kind", "type"],
 )
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
 def test_only_what_a_task_declares_passes_the_gate(alone, monkeypatch, smuggle):

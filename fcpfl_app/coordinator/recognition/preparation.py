@@ -149,6 +149,7 @@ class Preparation:
             else config.membership_threshold,
             seed=seeds.derive(plan.seed, "clusters"),
             blended_on=config.plus_feature_names,
+            short=config.cluster_search == "short" and not self._clips,
         )
         catalogue, cohort = feature_catalogue(self._inputs.backbone), self._enrolment.cohort
         fit = partial(fitting.fit, settings=settings, kinds=kinds, catalogue=catalogue)

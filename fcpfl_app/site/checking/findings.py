@@ -1,7 +1,7 @@
 """A manifest judged by training's own rules."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +16,7 @@ from fcpfl_app.corpus.manifest import Manifest, Row, TaskName, fold
 from fcpfl_app.corpus.usable import CheckedRows, MostlyUnusable
 from fcpfl_app.recognition import usable as recognition
 from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.site.consent import Withdrawn
 from fcpfl_app.speech import backbone as backbones
 from fcpfl_app.speech import families
 from fcpfl_app.speech.alphabet import Alphabet, AnyLetters
@@ -29,6 +30,7 @@ OnShare = Callable[[float | None], object]  # takes the share of the audio that 
 class Site:
     name: str
     min_speakers: int
+    withdrawn: Withdrawn = field(default_factory=Withdrawn)
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def check_manifest(
     # Only now is the task known, which decides the keys that apply and what a preset means.
     config = _config(layers, found.task, catalogue)
     rows, min_speakers = (
-        (_rows_of_site(found.rows, site.name), site.min_speakers)
+        (site.withdrawn.remaining(_rows_of_site(found.rows, site.name)), site.min_speakers)
         if site
         else (found.rows, config.min_speakers)
     )
