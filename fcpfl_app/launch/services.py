@@ -108,13 +108,21 @@ def _node_environment(policy: Policy) -> dict[str, str]:
     return environment
 
 
+def _gateway_host(folder: Path) -> str:
+    """Where it was told to listen, which need not include loopback."""
+    text = (folder / "nginx.conf").read_text(encoding="utf-8")
+    host = text.partition(" listen ")[2].partition(" ")[0].rpartition(":")[0].strip("[]")
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+
+
 def check_health(service: str, folder: Path) -> None:
     if service == "node":
         status.check(read_policy(folder / POLICY).records)
         return
     try:
         if service == "gateway":
-            socket.create_connection(("127.0.0.1", read_federation(folder).port), 10).close()
+            port = read_federation(folder).port
+            socket.create_connection((_gateway_host(folder), port), 10).close()
             return
         url = f"https://127.0.0.1:{read_federation(folder).link_port}/health"
         trust = ssl.create_default_context(cafile=folder / LINK_AUTHORITY)
