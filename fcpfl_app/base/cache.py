@@ -36,12 +36,10 @@ class Cache:
         return self._folder / _name(owner) / f"{_name(f'{_VERSION}/{key}')}.safetensors"
 
     @staticmethod
-    def clear(root: Path, owner: str) -> None:
-        """Delete all of one owner's entries, and the scratch files, which have no owner."""
-        if (folder := root / "arrays" / _name(owner)).exists():
+    def clear(root: Path) -> None:
+        """Of every owner, since `adapt` and `evaluate` file the same recordings under others."""
+        if (folder := root / "arrays").exists():
             shutil.rmtree(folder)
-        for path in (root / "arrays").glob("*scratch-*"):
-            path.unlink()
 
     def scratch(self, name: str) -> Path:
         """A private place for a file that must outlast a message, so is never evicted."""

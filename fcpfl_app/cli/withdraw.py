@@ -26,7 +26,7 @@ def withdraw(
         print("\nNo shared model has learned from them.")
     lists = {
         "The shared models of these runs learned from them. Tell the coordinator": done.learned,
-        "These runs are from an earlier release, and may have learned from them": (
+        "These runs kept no note of whose speech they used, and may have learned from them": (
             done.may_have_learned
         ),
         "This hospital's own models of these runs learned from them among others, and are kept": (

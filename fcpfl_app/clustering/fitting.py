@@ -32,12 +32,13 @@ class Budget:
     def exchanges(self) -> int:
         """With one each for the moments, for Eq. 8, and for the threshold and profiles."""
         searching = sum(s.restarting + s.refining for s in (self.rough, self.final))
-        return 3 + self.newton_steps + searching
+        shared = self.newton_steps == 1  # with Eq. 8
+        return 3 + self.newton_steps - shared + searching
 
 
 LONG = Budget(Schedule(3, 7), 6, Schedule(5, 10), Schedule(5, 10), Schedule(8, 16))
 # For sums from sites, where each exchange takes seconds and discloses a little more.
-SHORT = Budget(Schedule(1, 2), 1, Schedule(1, 4), Schedule(3, 7), Schedule(3, 7))
+SHORT = Budget(Schedule(2, 2), 1, Schedule(1, 4), Schedule(3, 7), Schedule(3, 7))
 
 
 class Settings(Value):

@@ -1,11 +1,13 @@
 """Two-stage feature selection from soft pseudo-labels: a filter (Eq. 8), then L1 (Eq. 9)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fcpfl_app.base.values import Floats
-from fcpfl_app.clustering.exchanges import Algorithm, request
+from fcpfl_app.clustering.exchanges import Algorithm, request, together
 from fcpfl_app.clustering.queries import GradientQuery, JointHistogramQuery
 from fcpfl_app.clustering.router import ClusteringError, Evidence, Router
 
@@ -35,6 +37,18 @@ class Quadratic:
     curvature: Floats
     noise: Floats  # the covariance of the gradient over resamples of the utterances
     moments: Floats  # the columns' mean products
+
+    def on(self, columns: NDArray[np.bool_]) -> "Quadratic":
+        """With only those columns. The others' coefficients must be zero."""
+        flat = np.tile(columns, len(self.about))
+        pairs = np.ix_(flat, flat)
+        return Quadratic(
+            self.about[:, columns],
+            self.gradient[flat],
+            self.curvature[pairs],
+            self.noise[pairs],
+            self.moments[np.ix_(columns, columns)],
+        )
 
     def minima(self, penalty: float, gradients: Floats) -> Floats:
         """With the L1 penalty, for each of several gradients, by accelerated proximal descent."""
@@ -89,13 +103,20 @@ def select(
     labels: Router, utterances: int, seed: int, newton_steps: int
 ) -> Algorithm[tuple[list[str], dict[str, Evidence]]]:
     """The chosen features, best first, and the evidence on each of the router's."""
-    joint = (yield from request(JointHistogramQuery(router=labels)))["joint"]
+    asked: dict[str, Algorithm[Any]] = {"joint": request(JointHistogramQuery(router=labels))}
+    if newton_steps == 1:  # from zero, the step for any predictors is part of the step for all
+        asked["model"] = regress(labels, labels.features, _PENALTY, utterances, 1)
+    found = yield from together(asked)
+    joint = found["joint"]["joint"]
     owners = np.repeat(labels.features, [block.width for block in labels.blocks])
     information = {
         name: max(map(weighted_information, joint[owners == name])) for name in labels.features
     }
     kept = sorted(information, key=lambda name: -round(information[name], 9))[:FILTERED]
-    model = yield from regress(labels, kept, _PENALTY, utterances, newton_steps)
+    if "model" in found:
+        model = found["model"].on(np.append(np.isin(owners, kept), True))
+    else:
+        model = yield from regress(labels, kept, _PENALTY, utterances, newton_steps)
     weights, owners = model.resampled(_PENALTY, seed)[..., :-1], owners[np.isin(owners, kept)]
     mean = model.moments[-1, :-1]
     covariance = model.moments[:-1, :-1] - np.outer(mean, mean)

@@ -129,8 +129,10 @@ class Desk:
         return Ledger(self.policy, job.run, job.context.run_id)
 
     def _withdrawals(self) -> int | None:
-        path = self.policy.records / consent.FILE
-        return path.stat().st_mtime_ns if path.exists() else None
+        try:
+            return (self.policy.records / consent.FILE).stat().st_mtime_ns
+        except OSError:  # there is none, or else the gate will fail to read it and say so
+            return None
 
     def _at_gate(self, job: Job, refusal: Exception | None) -> RecordDict:
         tickets = {*(other.ticket for other in self.jobs), *(ticket for ticket, _ in self.outbox)}

@@ -25,9 +25,7 @@ def wrong_clock(error: float | None) -> str | None:
     )
 
 
-def diagnose(
-    error: httpx.HTTPError, address: str, clock_error: float | None, *, refused: bool
-) -> Fault:
+def diagnose(error: Exception, address: str, clock_error: float | None, *, refused: bool) -> Fault:
     """`refused` is whether the SuperLink said that it would not let the node join."""
     status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
     unsigned = status == httpx.codes.UNAUTHORIZED

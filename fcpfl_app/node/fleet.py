@@ -5,6 +5,7 @@ heartbeat fails. This has no call that fetches code. It is the only file that us
 modules, and tests/deploy runs it against the pinned version.
 """
 
+import json
 import ssl
 import time
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from typing import Any
 import httpx
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.serialization import load_ssh_private_key
-from flwr.app import Message, RecordDict
+from flwr.app import Array, Message, RecordDict
 from flwr.app.message import remove_content_from_message
 from flwr.common.serde import message_from_proto, message_to_proto, run_from_proto
 from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2, node_pb2, run_pb2
@@ -34,6 +35,7 @@ from fcpfl_app.node.faults import Fault, diagnose
 from fcpfl_app.site.policy import LimitError
 
 SILENCE_SECONDS = 60  # after so long without a heartbeat, the SuperLink takes a node for gone
+_CHUNK_BYTES = 5 << 20
 _UPLOAD_SECONDS = 300  # for a piece that the coordinator has announced and not yet stored
 
 
@@ -57,6 +59,14 @@ class Delivery:
     def ticket(self) -> str:
         """The same each time that the coordinator sends one request."""
         return self.header.metadata.group_id or self.tree.object_id
+
+
+def _inflated(piece: bytes) -> int:
+    """About the size of an array that this piece lists. Equal chunks of one travel only once."""
+    if objects.get_object_head_values_from_object_content(piece)[0] != Array.__qualname__:
+        return 0
+    chunks = json.loads(objects.get_object_body(piece, Array))["arraychunk_ids"]
+    return (len(chunks) - 1) * _CHUNK_BYTES
 
 
 class Fleet:
@@ -101,6 +111,8 @@ class Fleet:
             else:
                 refused = False
             raise diagnose(error, self.address, self.clock_error, refused=refused) from error
+        except ValueError as error:  # such as a proxy's own page, with the status 200
+            raise diagnose(error, self.address, self.clock_error, refused=False) from error
 
     def beat(self) -> None:
         """Join, or stay. A heartbeat also brings back a node that was taken for gone."""
@@ -151,7 +163,7 @@ class Fleet:
         def piece(name: str) -> bytes:
             if name not in pieces:
                 pieces[name] = pull(name)
-            if sum(map(len, list(pieces.values()))) > most_bytes:
+            if max(sum(map(len, list(pieces.values()))), _inflated(pieces[name])) > most_bytes:
                 raise LimitError("max-message-mb")
             return pieces[name]
 

@@ -1,9 +1,9 @@
 """The messages of screening. One message carries many trials, folds and seeds."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fcpfl_app.base.parts import Part
 from fcpfl_app.base.values import (
@@ -182,6 +182,14 @@ class EvaluateClassifiersRequest(ScreeningRequest):
     reply = EvaluateClassifiersReply
 
     candidates: Numbered[Candidate]
+
+    @model_validator(mode="after")
+    def _scores_every_fold_once(self) -> Self:
+        """A choice of folds could make a score almost wholly one person's."""
+        whole = [TEST], list(range(self.spec.folds))
+        if any(candidate.folds not in whole for candidate in self.candidates.values()):
+            raise ValueError("a candidate is scored on test, or on all folds")
+        return self
 
     @property
     def epochs(self) -> int:

@@ -58,8 +58,7 @@ def body_of(content: RecordDict) -> Body:
         raise ProtocolError(f"The message is not valid ({error}).") from error
 
 
-def unpack(content: RecordDict) -> Envelope[Body]:
-    body = body_of(content)
+def parts_of(content: RecordDict) -> Parts:
     try:
         parts: Parts = {}
         if record := content.array_records.get("parts"):
@@ -68,7 +67,11 @@ def unpack(content: RecordDict) -> Envelope[Body]:
                 parts.setdefault(Part.parse(part), {})[name] = array
     except (KeyError, ValueError, TypeError, SafetensorError) as error:
         raise ProtocolError(f"The message is not valid ({error}).") from error
-    return Envelope(body, dict(sorted(parts.items())))
+    return dict(sorted(parts.items()))
+
+
+def unpack(content: RecordDict) -> Envelope[Body]:
+    return Envelope(body_of(content), parts_of(content))
 
 
 def opened(reply: Message) -> Envelope[Body] | None:

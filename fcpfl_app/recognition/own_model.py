@@ -1,6 +1,6 @@
 """A site's personalised model, as a folder that `transcribe` takes. It stays at the site."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -63,7 +63,7 @@ def patient_part(folder: Path, patient: str) -> Weights | None:
     return None if number is None else read_weights(_path(folder, number))
 
 
-def forget(folder: Path, patient: str, texts: Sequence[str]) -> int:
+def forget(folder: Path, theirs: Callable[[str], bool], texts: Sequence[str]) -> int:
     """Delete a patient's part, and phrases that are not in `texts`. It counts the parts."""
     if not folder.exists() or task_of(folder) != "asr":
         return 0
@@ -72,8 +72,10 @@ def forget(folder: Path, patient: str, texts: Sequence[str]) -> int:
     export.write_card(folder, card.model_copy(update={"decoder": decoder}))
     if not (path := folder / _PATIENTS).exists():
         return 0
-    known = dict(_Patients.model_validate(read_versioned(path, _FORMAT)).patients)
-    if (number := known.pop(patient, None)) is not None:
+    known = _Patients.model_validate(read_versioned(path, _FORMAT)).patients
+    numbers = [number for name, number in known.items() if theirs(name) and number is not None]
+    for number in numbers:
         _path(folder, number).unlink(missing_ok=True)
-    write_versioned(path, _FORMAT, {"patients": known})
-    return int(number is not None)
+    rest = {name: number for name, number in known.items() if not theirs(name)}
+    write_versioned(path, _FORMAT, {"patients": rest})
+    return len(numbers)

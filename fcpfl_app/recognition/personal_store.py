@@ -4,7 +4,7 @@ Each part is stored whole as soon as it is fitted, so a repeated request trains 
 """
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -108,7 +108,7 @@ class PersonalStore:
             ) from error
 
 
-def forget(site_folder: Path, patient: str, texts: Sequence[str]) -> int:
+def forget(site_folder: Path, theirs: Callable[[str], bool], texts: Sequence[str]) -> int:
     """Delete a patient's parts, and phrases that are not in `texts`. It counts the parts."""
     deleted = 0
     for folder in sorted((site_folder / FOLDER).glob("*/")):
@@ -116,12 +116,12 @@ def forget(site_folder: Path, patient: str, texts: Sequence[str]) -> int:
             shutil.rmtree(folder)
             continue
         index = Index.model_validate(read_versioned(folder / _INDEX, _FORMAT))
-        patients = {name: number for name, number in index.patients.items() if name != patient}
+        patients = {name: number for name, number in index.patients.items() if not theirs(name)}
         kept = {str(Part("patient", number)) for number in patients.values() if number is not None}
         for path in folder.glob("patient-*"):
             if path.name not in kept:  # with any that the index does not use, and so does not name
                 shutil.rmtree(path)
-        deleted += index.patients.get(patient) is not None
+        deleted += sum(number is not None for number in index.patients.values()) - len(kept)
         decoder = without_unsaid(index.decoder, texts, site_folder)
         rest = Index(level=index.level, decoder=decoder, patients=patients)
         write_versioned(folder / _INDEX, _FORMAT, rest.model_dump(mode="json"))

@@ -40,7 +40,7 @@ class Table:
         keys = list(dict.fromkeys(key for record in flat for key in record))
         text = io.StringIO()
         rows: list[Sequence[object]] = [keys, *([record.get(k) for k in keys] for record in flat)]
-        csv.writer(text).writerows(map(inert, row) for row in rows)
+        csv.writer(text).writerows(map(_inert, row) for row in rows)
         return "\ufeff" + text.getvalue()  # without the mark, Excel misreads accents
 
 
@@ -71,7 +71,7 @@ def _flatten(record: Record) -> dict[str, Any]:
     return flat
 
 
-def inert(cell: object) -> object:
+def _inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if risky else cell

@@ -24,6 +24,11 @@ def digest(speaker: str) -> str:
     return hashlib.sha256(speaker.encode()).hexdigest()[:32]
 
 
+def mark(speaker: str) -> str:
+    """How the ledger names a speaker: by the id, and by what its other spellings share."""
+    return f"{digest(speaker)}/{digest(plain_id(speaker))}"
+
+
 class Withdrawn(Value):
     people: list[str] = []
     spellings: list[str] = []  # so that a spreadsheet that turns 007 into 7 brings nobody back

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from fcpfl_app.base.files import file_name, write_atomically
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.metrics.counts import Scored, count
 from fcpfl_app.metrics.results import RESULTS, parse_results
-from fcpfl_app.report.table import Table, inert
+from fcpfl_app.report.table import Table
 
 
 def keep_rows(path: Path, utterances: Sequence[Utterance], cells: Sequence[dict[str, Any]]) -> None:
@@ -50,23 +50,23 @@ def _tables(folder: Path) -> dict[Path, list[list[str]]]:
     return found
 
 
-def _without(table: list[list[str]], speaker: str) -> list[list[str]]:
-    theirs = speaker, inert(speaker)
-    rest = (
-        r for r in table[1:] if dict(zip(table[0], r, strict=False)).get("speaker") not in theirs
-    )
-    return [*table[:1], *rest]
+def _without(table: list[list[str]], theirs: Callable[[str], bool]) -> list[list[str]]:
+    def kept(row: list[str]) -> bool:
+        cell = dict(zip(table[0], row, strict=False)).get("speaker", "")
+        return not (theirs(cell) or theirs(cell.removeprefix("'")))  # as a formula is disarmed
+
+    return [*table[:1], *filter(kept, table[1:])]
 
 
-def has_rows(folder: Path, speaker: str) -> bool:
-    return any(_without(table, speaker) != table for table in _tables(folder).values())
+def has_rows(folder: Path, theirs: Callable[[str], bool]) -> bool:
+    return any(_without(table, theirs) != table for table in _tables(folder).values())
 
 
-def delete_rows(folder: Path, speaker: str) -> int:
+def delete_rows(folder: Path, theirs: Callable[[str], bool]) -> int:
     """It returns how many there were."""
     deleted = 0
     for path, table in _tables(folder).items():
-        if (kept := _without(table, speaker)) != table:
+        if (kept := _without(table, theirs)) != table:
             csv.writer(text := io.StringIO()).writerows(kept)
             write_atomically(path, text.getvalue().encode("utf-8-sig"))
             deleted += len(table) - len(kept)

@@ -87,9 +87,8 @@ def answer(
             with suppress(wire.ProtocolError):  # it is logged as unreadable
                 asked = wire.body_of(content)
             raise refusal
-        envelope = wire.unpack(content)
         reply: Envelope[Reply]
-        match asked := envelope.body:
+        match asked := wire.body_of(content):  # only a request's arrays are ever unpacked
             case GreetingRequest():
                 reply = Envelope(node.greeting.model_copy(update={"installed": installed}))
             case ProgressRequest(ticket=ticket):
@@ -97,9 +96,9 @@ def answer(
                     ProgressReply(site=node.greeting.site, working=ticket in working_on)
                 )
             case Request() if isinstance(node, Hospital):
-                reply = _within_limits(node, asked, envelope.parts, wire.size(content))
+                reply = _within_limits(node, asked, wire.parts_of(content), wire.size(content))
             case Request():
-                reply = _reply(node, asked, envelope.parts)
+                reply = _reply(node, asked, wire.parts_of(content))
             case _:
                 raise wire.ProtocolError(f"{asked.wire_name} is not a request.")
         outgoing = wire.pack(reply)
@@ -124,6 +123,8 @@ def _within_limits(node: Hospital, request: Request, parts: Parts, size: int) ->
         began, node.withdrawn = time.monotonic(), consent.read_withdrawn(policy.records)
         try:
             reply = _reply(node, request, parts)
+            if reply.parts:
+                ledger.note(sent={reply.body.wire_name})
         finally:
             ledger.charge(seconds=time.monotonic() - began)
     if consent.read_withdrawn(policy.records) != node.withdrawn:  # someone withdrew meanwhile

@@ -12,9 +12,10 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name, read_versioned, write_versioned
 from fcpfl_app.base.values import Value
 from fcpfl_app.site import audit
-from fcpfl_app.site.policy import LimitError, Policy
+from fcpfl_app.site.policy import LimitError, Policy, PolicyError
 
 FOLDER, _FORMAT = "ledger", 1
+MOST_ROUTERS = 8  # a comparison of all methods uses five
 
 
 class Account(Value):
@@ -24,8 +25,10 @@ class Account(Value):
     seconds: float = 0.0
     bytes: int = 0
     caches: list[str] = []  # the folders that hold what was computed from the speech
-    enrolled: list[str] = []  # hashes of speakers' ids
+    enrolled: list[str] = []  # speakers, as `consent.mark` gives them
     trained: list[str] = []
+    sent: list[str] = []  # the kinds of reply that have left with arrays
+    routers: list[str] = []  # their hashes, if the policy forbids cluster-sums
 
 
 def _read(path: Path) -> Account:
@@ -94,8 +97,19 @@ class Ledger:
                     bytes=account.bytes + size,
                 )
 
+    def count_router(self, digest: str) -> None:
+        """Counts under many nearly equal routers would home in on one utterance's feature."""
+        with self._locked():
+            known = [{*self._account(path).routers, digest} for path in self._paths]
+            if max(map(len, known)) > MOST_ROUTERS:
+                raise PolicyError(
+                    f"With cluster-sums = false, a run may use {MOST_ROUTERS} clusterings at most."
+                )
+            for path, routers in zip(self._paths, known, strict=True):
+                self._change(path, routers=sorted(routers))
+
     def note(self, **additions: set[str]) -> None:
-        """Add to the account's `caches`, `enrolled` or `trained`."""
+        """Add to the account's lists."""
         with self._locked():
             known = self._account(self._named).model_dump()
             if any(new - set(known[name]) for name, new in additions.items()):

@@ -1,5 +1,6 @@
 """A node: a hospital under its policy, or a simulated site."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +14,14 @@ from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
 from fcpfl_app.corpus.splits import BY_PROMPT, LEAVE_ONE_OUT, SplitSpec
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.protocol.messages import GreetingReply, Request, simulated_folder
-from fcpfl_app.protocol.recognition import PersonaliseRequest, RecognitionRequest
+from fcpfl_app.protocol.recognition import (
+    ModelRequest,
+    PersonaliseRequest,
+    RecognitionRequest,
+    RouteRequest,
+)
 from fcpfl_app.protocol.screening import ScreeningRequest
-from fcpfl_app.site.consent import Withdrawn, read_withdrawn
-from fcpfl_app.site.consent import digest as hashed
+from fcpfl_app.site.consent import Withdrawn, mark, read_withdrawn
 from fcpfl_app.site.ledger import Ledger
 from fcpfl_app.site.policy import LimitError, Policy, PolicyError, policy_of
 from fcpfl_app.speech import families, memory
@@ -82,6 +87,10 @@ class Hospital:
         if request.epochs > self.policy.max_epochs:
             raise LimitError("max-epochs")
         self.withdrawn.check(request.run)
+        routed = isinstance(request, RouteRequest | ModelRequest) and request.layout.router
+        if routed and routed.blocks and not self.policy.cluster_sums:
+            digest = hashlib.sha256(routed.model_dump_json().encode()).hexdigest()
+            self.ledger(request).count_router(digest)
         if isinstance(request, RecognitionRequest | ScreeningRequest):
             splits = self._own_splits(request.spec.splits, self.ledger(request).split_seed)
             own = request.spec.model_copy(update={"splits": splits})
@@ -105,8 +114,8 @@ class Hospital:
         """So that a withdrawal can find what was made from a person's speech."""
         self.ledger(request).note(
             caches={str(cache_root())},
-            enrolled=set(map(hashed, {row.speaker for row in enrolled})),
-            trained=set(map(hashed, {row.speaker for row in trained})),
+            enrolled=set(map(mark, {row.speaker for row in enrolled})),
+            trained=set(map(mark, {row.speaker for row in trained})),
         )
 
     def asked(self, request: Request) -> Self:

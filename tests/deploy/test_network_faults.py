@@ -156,6 +156,13 @@ def test_what_is_lost_is_sent_again(network, run, what):
     assert network.log("west").count("Working on Train") == trainings + 2  # none was done twice
 
 
+def test_a_reply_that_is_cut_off_halfway(network, run):
+    with ordered(network, "cut a reply"):
+        run.start_until_training("west")
+        wait(lambda: "could not be passed on" in network.log("west"))
+    run.ends_undisturbed()
+
+
 def test_a_node_that_is_killed_and_started_again(network, run):
     run.start_until_training("south")
     network.kill("south")

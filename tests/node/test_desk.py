@@ -80,7 +80,10 @@ def test_a_resumed_run_replaces_its_old_work_and_another_run_waits(clerk):
     clerk.give(WORK.model_copy(update={"run": "other"}), "other", run_id=2)
     assert worker.is_running()
     clerk.give(WORK, "new", run_id=3)
-    assert (worker.is_running(), [job.ticket for job in clerk.desk.jobs]) == (False, ["other", "new"])
+    assert (worker.is_running(), [job.ticket for job in clerk.desk.jobs]) == (
+        False,
+        ["other", "new"],
+    )
 
 
 @pytest.mark.parametrize("clerk", [["max-hours = 0.0002"]], indirect=True)

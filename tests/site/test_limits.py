@@ -44,7 +44,10 @@ def test_a_new_name_or_a_resume_alone_does_not_reset_a_limit(tmp_path, again):
     with pytest.raises(LimitError, match="max-questions"):
         ledger.Ledger(policy, *again).charge(questions=1)
     ledger.Ledger(policy, "../another", 3).charge(questions=2)
-    assert sorted(account.run for account in ledger.accounts(policy.records)) == ["../another", "run"]
+    assert sorted(account.run for account in ledger.accounts(policy.records)) == [
+        "../another",
+        "run",
+    ]
 
 
 @pytest.mark.parametrize("line", ["max-hours = inf", "max-epochs = 0", "split-by = ['site']"])
@@ -139,6 +142,14 @@ def test_a_site_that_forbids_cluster_sums_gives_none_and_still_trains(without_co
     assert len(sums) <= 2 * 12
     assert list(run.results["methods"]["fcpfl-plus"]["sites"]) == ["north", "south"]
     assert any("south: its policy forbids cluster-sums" in line for line in run.lines)
+
+
+def test_such_a_site_counts_its_utterances_under_few_clusterings(alone, monkeypatch):
+    monkeypatch.setattr(ledger, "MOST_ROUTERS", 1)
+    keys = {"method": "fcpfl-plus", "warmup_epochs": 0}
+    alone("cluster-sums = false", **keys)
+    with pytest.raises(RunError, match="its policy does not allow"):
+        alone("cluster-sums = false", methods="cbfl,fcpfl-plus", **keys)
 
 
 def test_if_every_site_forbids_them_the_run_says_what_to_do(without_coordinators_speech):

@@ -18,6 +18,12 @@ from tests.deploy.rig import command
 GONE, STAYS = "secretlow", "secrethigh"
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    """A withdrawal empties it."""
+    monkeypatch.setenv("FCPFL_CACHE", str(tmp_path / "cache"))
+
+
 def withdraw(folder, speaker):
     return withdrawal.withdraw(read_policy(folder / "site.toml"), speaker, print)
 
@@ -27,7 +33,6 @@ def everything_in(folder):
 
 
 def test_all_that_was_made_from_them_alone_is_deleted(alone, patients, tmp_path, monkeypatch):  # noqa: F811
-    monkeypatch.setenv("FCPFL_CACHE", str(tmp_path / "cache"))
     keys = KEYS | {"method": "fcpfl", "site_phrases": True, "own": patients, "fewest": 1}
     run, manifest = alone(**keys), patients.read_bytes()
     (copy,) = (tmp_path / "records/runs").iterdir()
@@ -36,7 +41,8 @@ def test_all_that_was_made_from_them_alone_is_deleted(alone, patients, tmp_path,
     kept = {path: path.read_bytes() for path in (copy / "own-model").glob(others)}
     assert len(list(copy.rglob(theirs))) == 2
     assert GONE.encode() in everything_in(copy / "transcripts")
-    entries = len(list((tmp_path / "cache/arrays").glob("*/*")))
+    assert list((tmp_path / "cache/arrays").glob("*/*"))
+    (copy / "transcripts/.fcpfl.csv.0123abcd.part").write_text(GONE)  # as a killed worker leaves
 
     monkeypatch.setenv("FCPFL_CACHE", str(tmp_path / "another"))  # as under another account
     said = command("withdraw", tmp_path, GONE)
@@ -45,8 +51,7 @@ def test_all_that_was_made_from_them_alone_is_deleted(alone, patients, tmp_path,
     assert not list(copy.rglob(theirs))
     assert kept and kept == {path: path.read_bytes() for path in kept}
     assert STAYS.encode() in everything_in(copy / "transcripts")
-    assert len(list((tmp_path / "cache/arrays").glob("*/*"))) < entries
-    assert len(list((tmp_path / "cache/arrays").iterdir())) == 1  # the coordinator's
+    assert not (tmp_path / "cache/arrays").exists()
     card = json.loads((copy / "own-model/model.json").read_text())
     rows = rows_of(patients)
     assert {phrase.upper() for phrase in card["decoder"]["vocabulary"]} == {
@@ -87,6 +92,21 @@ def test_someone_who_was_only_tested_taught_no_model(alone, corpus, tmp_path):
     outcome = withdraw(tmp_path, tested["speaker"])
     assert (outcome.learned, len(outcome.closed), outcome.table_rows > 0) == ([], 1, True)
     assert withdraw(tmp_path, tested["speaker"]).table_rows == 0
+
+
+@pytest.mark.parametrize("lost", ["spelling", "manifest", "audit.jsonl", "ledger"])
+def test_their_traces_are_found_after_the_hospital_has_tidied_up(alone, patients, tmp_path, lost):  # noqa: F811
+    rows = rows_of(patients)
+    own = write_manifest(tmp_path / "own.csv", rows)
+    alone(own=own, fewest=1, split_by="utterance", warmup_epochs=0)
+    speaker = GONE.upper() if lost == "spelling" else GONE
+    write_manifest(own, [r | {"speaker": r["speaker"].replace(GONE, speaker)} for r in rows])
+    if lost != "spelling":
+        (own if lost == "manifest" else tmp_path / "records" / lost).rename(tmp_path / "archive")
+    outcome = withdraw(tmp_path, speaker)
+    found = len(outcome.learned), len(outcome.may_have_learned)
+    assert (found, outcome.table_rows > 0) == ((0, 1) if lost == "ledger" else (1, 0), True)
+    assert GONE.encode() not in everything_in(tmp_path / "records")
 
 
 @pytest.fixture

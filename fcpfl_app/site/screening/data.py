@@ -101,6 +101,7 @@ class SiteData:
                 self.node.minimum.min_speakers,
                 self._request.fingerprint,
                 READING,
+                self._request.run,  # building the table notes whose speech the run uses
                 *self.node.withdrawn.people,
             )
             key = hashlib.sha256(repr((*parts, content_hash(self.node.manifest))).encode())
