@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks import contenders, patients, speech, tables
+from benchmarks import clustering, contenders, patients, routing, speech, tables
 from benchmarks.__main__ import Record, race
 from fcpfl_app.base.errors import InputError
 
@@ -52,3 +52,13 @@ def test_adapt_is_never_given_a_patients_test_rows(tmp_path, utterances, count):
     given = {row["audio"] for row in patients.given_to_adapt(found["p"], utterances)}
     assert len(given) == count
     assert given <= {str(tmp_path / f"{n}.wav") for n in range(30)}
+
+
+def test_the_clustering_benchmark_compares_both_searches(corpus, tiny):
+    found = clustering.compare(clustering.speech_of(corpus, "speaker", str(tiny)), "blended", 2)
+    assert list(found) == ["short", "long, another seed"]
+    assert found["short"]["same features"] == 1
+
+
+def test_a_routing_trial_is_read_from_its_text():
+    assert routing.Trial.parse("routing=speaker,rounds=2") == routing.Trial("speaker", rounds=2)

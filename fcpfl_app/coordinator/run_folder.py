@@ -135,6 +135,12 @@ def locked(folder: Path, name: str = APP_LOCK) -> Iterator[None]:
         yield
 
 
+def wait_until_free(folder: Path) -> None:
+    """A ServerApp that has been told to stop takes some seconds to end."""
+    with suppress(Timeout), FileLock(folder / APP_LOCK, timeout=30):
+        pass
+
+
 def _fingerprints(folder: Path) -> dict[str, str]:
     path = folder / _DATA
     return read_versioned(path, _DATA_FORMAT)["fingerprints"] if path.exists() else {}

@@ -18,6 +18,7 @@ import tomli_w
 
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.config.keys import Config
+from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.register import LINK_AUTHORITY, read_federation
 from fcpfl_app.coordinator.run_folder import LOG
 from fcpfl_app.launch.environment import flower_environment
@@ -148,6 +149,7 @@ def running(config: Config, link: Link) -> Iterator[Poll]:
         except BaseException:
             if _listening(link):
                 cli.ask("stop", run)
+                run_folder.wait_until_free(Path(config.out))  # so that --resume can follow at once
             raise
         finally:
             stream.kill()

@@ -21,6 +21,13 @@ def pooled():
     return parties, parties.fit(KINDS)
 
 
+def test_the_short_search_takes_12_exchanges_and_finds_the_same_clusters(pooled):
+    parties = Parties(FEATURES)
+    short, long = parties.fit(KINDS, short=True)["fuzzy"].router, pooled[1]["fuzzy"].router
+    assert len(parties.questions) <= fitting.SHORT.exchanges == 12
+    assert (set(short.features), short.clusters) == (set(long.features), long.clusters)
+
+
 def test_every_router_is_fitted_in_34_exchanges(pooled):
     parties, found = pooled
     assert len(parties.questions) <= fitting.LONG.exchanges == 34

@@ -4,7 +4,8 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mutual_info_score
 
-from fcpfl_app.clustering import selection
+from fcpfl_app.clustering import scaling, selection
+from fcpfl_app.clustering.exchanges import run
 from fcpfl_app.clustering.router import Router, memberships
 from fcpfl_app.clustering.space import Block
 from tests.clustering.parties import PLANTED, Parties, planted
@@ -46,6 +47,18 @@ def test_equation_9_and_its_resamples():
     refitted = [lasso(points[d], degrees[d], 6.0) for d in random.integers(300, size=(30, 300))]
     spread = np.linalg.norm(model.resampled(0.02, 0)[..., :-1].std(axis=0))
     assert spread == pytest.approx(np.linalg.norm(np.std(refitted, axis=0)), rel=0.3)
+
+
+def test_the_first_step_for_some_predictors_is_part_of_that_for_all():
+    features = {name: np.random.default_rng(n).normal(size=(50, 1)) for n, name in enumerate("abc")}
+    scales = [run(scaling.measure(name, 1, standardise=True), Parties(features)) for name in "abc"]
+    labels = Router(blocks=[s.block for s in scales], centres=np.eye(3).tolist(), fuzzifier=2.0)
+    every, some = (
+        run(selection.regress(labels, list(names), 0.01, 50, 1), Parties(features))
+        for names in ("abc", "ac")
+    )
+    for name, values in vars(every.on(np.array([True, False, True, True]))).items():
+        assert values == pytest.approx(getattr(some, name))
 
 
 @pytest.mark.parametrize(

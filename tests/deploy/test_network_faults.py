@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from fcpfl_app.base.files import write_atomically
 from tests.checks import distance
 from tests.conftest import Finished
 from tests.deploy.network import SITES, Network
@@ -18,7 +19,6 @@ from tests.deploy.rig import wait
 
 pytestmark = [pytest.mark.faults, pytest.mark.xdist_group("network")]
 MEDDLER_PORT = 9444
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +30,8 @@ def keys(quick):
 @pytest.fixture(scope="module")
 def network(corpus, tiny, tmp_path_factory):
     tools = ("ip", "tc", "nginx", "vde_switch", "wirefilter")
-    if os.geteuid() or not FAKETIME or not all(map(shutil.which, tools)):
-        pytest.skip("needs root, iproute2, nginx, faketime, vde-switch and vde-wirefilter")
+    if os.geteuid() or not all(map(shutil.which, tools)):
+        pytest.skip("needs root, iproute2, nginx, vde-switch and vde-wirefilter")
     found = Network(tmp_path_factory.mktemp("network"))
     try:
         found.build()
@@ -187,23 +187,15 @@ def test_ctrl_c_and_resume_while_a_node_is_training(network, run):
 def test_a_clock_that_is_a_minute_off(network, run, tmp_path, offset, way):
     (clock := tmp_path / "clock").write_text(offset)
     network.stop_node("south")
-    network.start_node(
-        "south",
-        {
-            "LD_PRELOAD": str(FAKETIME),
-            "FAKETIME_TIMESTAMP_FILE": str(clock),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "NO_FAKE_STAT": "1",
-        },
-    )
+    wrong = Path(__file__).with_name("wrong_clock")
+    network.start_node("south", {"PYTHONPATH": str(wrong), "CLOCK_ERROR_FILE": str(clock)})
     wait(lambda: re.search(f"clock is (59|6[0-2]) seconds {way}", network.log("south")), 60)
     checked = network.run("south", "deploy", "check", network.root / "south")
     assert re.search(f"(?m)^failed +clock .*{way}", checked.stdout), checked
     run.start()
     if way == "ahead of":  # the SuperLink accepts a slow clock, and not a fast one
         assert not network.connected("south")
-        clock.write_text("+0")
+        write_atomically(clock, "0")
     run.ends_undisturbed()
     network.stop_node("south")
 
