@@ -158,9 +158,9 @@ def test_what_is_lost_is_sent_again(network, run, what):
 
 def test_a_reply_that_is_cut_off_halfway(network, run):
     with ordered(network, "cut a reply"):
-        run.start_until_training("west")
+        run.start()
         wait(lambda: "could not be passed on" in network.log("west"))
-    run.ends_undisturbed()
+    assert "A message to or from west was lost" in run.ends_undisturbed()
 
 
 def test_a_node_that_is_killed_and_started_again(network, run):
