@@ -16,7 +16,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.base.hashes import stored_hashes
 from fcpfl_app.base.writable import check_new
-from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator import protection, run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.coordinator.recognition import settling
@@ -39,7 +39,7 @@ _NOT_HERE: tuple[str, ...] = (
     "rounds",
     "max-rounds",
 )
-_NOT_HERE += ("personalise", "site-phrases")
+_NOT_HERE += ("personalise", "site-phrases", "dp-epsilon")
 
 
 class PreparedStudy(Setup):
@@ -116,6 +116,7 @@ def prepare(grid: Grid, context: Context, *, out: PathLike, **keys: object) -> P
         with run_folder.locked(folder), stored_hashes(cache_root()):
             nodes = NodeDirectory(grid, Progress(folder))
             nodes.wait_for(config.sites_to_start, run_folder.members(folder))
+            protection.settle(nodes, config, METHODS)
             config = settling.for_study(
                 nodes, settling.with_backbone(nodes, config, METHODS), METHODS
             )

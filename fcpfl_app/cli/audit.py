@@ -22,9 +22,13 @@ def audit(
     """Summarise what has left a hospital, when, and how much."""
     from fcpfl_app.cli.display import print_table
     from fcpfl_app.site.audit import FILE, WITHDRAWAL, read_log
+    from fcpfl_app.site.budget import Budget
     from fcpfl_app.site.policy import POLICY, read_policy
 
-    records = read_policy(folder / POLICY).records if (folder / POLICY).is_file() else folder
+    policy = read_policy(folder / POLICY) if (folder / POLICY).is_file() else None
+    records = policy.records if policy else folder
+    budget = Budget(records, policy.dp_epsilon, policy.dp_delta) if policy else Budget(records)
+    privacy = {"epsilon": budget.spent(), "delta": budget.delta, "budget": budget.epsilon}
     path = records / FILE if records.is_dir() else records
     log, by_run = read_log(path), defaultdict(list)
     withdrawals = [entry.time for entry in log.entries if entry.asked == WITHDRAWAL]
@@ -34,7 +38,7 @@ def audit(
     runs = [_summary(entries) for entries in by_run.values()]
     if as_json:
         rest = log.model_dump(exclude={"entries"})
-        print(json.dumps({"runs": runs, "withdrawals": withdrawals, **rest}))
+        print(json.dumps({"runs": runs, "withdrawals": withdrawals, "privacy": privacy, **rest}))
     else:
         for run in runs:
             print_table(
@@ -49,6 +53,12 @@ def audit(
             print("\n".join(map(_code_line, run["code"])))
         for time in withdrawals:
             print(f"\n{time}: a person's consent was withdrawn.")
+        if privacy["epsilon"] or budget.epsilon:
+            limit = f" of {budget.epsilon:g}" if budget.epsilon else ""
+            print(
+                f"\nRuns with differential privacy have spent an epsilon of "
+                f"{privacy['epsilon']:.2f}{limit}, with a delta of {budget.delta:g}."
+            )
         messages = len(log.entries) - len(withdrawals)
         print(f"\n{messages} messages. Note down the last line's hash: {log.last_hash}")
     if faults := sorted(log.unreadable + log.broken):

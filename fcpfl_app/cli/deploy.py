@@ -83,6 +83,27 @@ def keygen(folder: SiteFolder) -> None:
 
 
 @app.command()
+def pin(
+    folder: SiteFolder,
+    keys: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="SITE=FINGERPRINT...", help="From the hospitals themselves."),
+    ] = None,
+) -> None:
+    """Hospital: trust the other hospitals' keys, for secure aggregation. Without any, list them."""
+    from fcpfl_app.privacy import masks
+    from fcpfl_app.site import peers
+    from fcpfl_app.site.policy import NODE_KEY, POLICY, read_policy
+
+    site, identity = read_policy(folder / POLICY).site, peers.read_identity(folder / NODE_KEY)
+    own = masks.fingerprint(masks.public_text(identity.public_key()))
+    pinned = peers.pin(folder, site, own, keys) if keys else peers.read_peers(folder)
+    print(f"This hospital is '{site}={own}'.")
+    for name, fingerprint in pinned.items():
+        print(f"It trusts '{name}={fingerprint}'.")
+
+
+@app.command()
 def register(
     folder: Folder, site: Site, key: Annotated[Path, typer.Argument(metavar="node.pub")]
 ) -> None:

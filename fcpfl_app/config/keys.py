@@ -23,6 +23,7 @@ SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
 SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
 SHARED_KEYS |= {"backbone", "device", "cache-gb", "min-speakers"}
 SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "rejoin-timeout", "site-manifest"}
+SHARED_KEYS |= {"secure-aggregation", "dp-epsilon", "dp-delta", "dp-clip", "dp-sample-rate"}
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
 Natural = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
@@ -111,6 +112,13 @@ class Config(BaseModel):
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "bf16", "fp32"]
     cache_gb: Positive
+    secure_aggregation: Annotated[Auto | bool, Field(description='"auto", true or false')]
+    dp_epsilon: Annotated[float, Field(ge=0, description="a number, 0 or more")]
+    dp_delta: Annotated[float, Field(gt=0, le=0.01, description="above 0 and at most 0.01")]
+    dp_clip: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
+    dp_sample_rate: Annotated[
+        Auto | Fraction, Field(description='"auto", or above 0 and at most 1')
+    ]
     min_sites: Count
     quorum: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     round_timeout: Positive

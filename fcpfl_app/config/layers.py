@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from fcpfl_app.base.choices import check_choice, hint
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import LARGEST
+from fcpfl_app.config import noise
 from fcpfl_app.config.keys import (
     FILE_KEYS,
     FORMAT,
@@ -25,6 +26,7 @@ from fcpfl_app.config.presets import (
     PAPER_AUTO,
     PRESETS,
     SCREENING_PRESETS,
+    WITH_NOISE,
     Layer,
 )
 from fcpfl_app.corpus import languages, textfile
@@ -57,6 +59,8 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
     values = {**defaults(), **(FORMAT_1 if old else {})}
     layers = [{k: v for k, v in layer.items() if k != "format"} for layer in layers]
     task = next((layer["task"] for layer in reversed(layers) if "task" in layer), values["task"])
+    if next((layer["dp-epsilon"] for layer in reversed(layers) if "dp-epsilon" in layer), 0):
+        values |= WITH_NOISE["screening" if task == "screening" else "asr"]
     presets = SCREENING_PRESETS if task == "screening" else PRESETS
     for layer in layers:
         _check_keys(layer)
@@ -91,6 +95,7 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
     if config.sweep:
         parse_sweep(config.sweep)
     _check_folds(config)
+    noise.check(config, catalogue)
     for names in (config.feature_names, config.plus_feature_names):
         if names is not None:
             for name in names or ("",):
@@ -161,7 +166,16 @@ def parse_setting(setting: str) -> tuple[str, Any]:
 def parse_sweep(sweep: str) -> tuple[str, list[Any]]:
     key, _, text = (part.strip() for part in sweep.partition("="))
     _check_keys({key: text})
-    if key in ("manifest", "out", "resume", "sweep", "methods", "task", "site-manifest"):
+    if key in (
+        "manifest",
+        "out",
+        "resume",
+        "sweep",
+        "secure-aggregation",
+        "methods",
+        "task",
+        "site-manifest",
+    ):
         raise InputError(f"{key} says what to run, so it cannot be swept. Make a run for each.")
     if key in ("personalise", "site-phrases"):
         raise InputError(f"{key} cannot be swept. Set it, and resume the run to try another value.")

@@ -8,7 +8,7 @@ from fcpfl_app.speech.stock import WAV2VEC2
 
 Layer = Mapping[str, Any]
 # Keys that a stored config of format 2 may lack, with the behaviour from before each one.
-FORMAT_2: Layer = {"plus-features": "mfcc", "cluster-search": "long"}
+FORMAT_2: Layer = {"plus-features": "mfcc", "cluster-search": "long", "secure-aggregation": False}
 # The defaults that a config of format 1 was written under, where today's differ.
 FORMAT_1: Layer = {
     "backbone": WAV2VEC2,
@@ -39,6 +39,17 @@ PRESETS: dict[str, Layer] = {
 }
 # What "auto" is under the paper's preset. A number from an earlier layer stays, as it always has.
 PAPER_AUTO: Layer = {"batch-seconds": 8.0, "layer-drop": 0.1}
+# The defaults of a run with dp-epsilon, by task. Every further model or round needs more noise.
+WITH_NOISE: dict[str, Layer] = {
+    "asr": {"method": "weighted", "max-rounds": 2},
+    "screening": {
+        "feature-sets": "egemaps",
+        "models": "mlp",
+        "paradigms": "local,federated,personalised",
+        "trials": 0,
+        "test-seeds": 1,
+    },
+}
 DEMO: Layer = {"backbone": WAV2VEC2, "rounds": 1}  # small and quick
 SCREENING_PRESETS: dict[str, Layer] = {
     "none": {},

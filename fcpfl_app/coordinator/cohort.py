@@ -13,6 +13,7 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.waves import in_waves, site_of
+from fcpfl_app.privacy import masks
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.messages import POOLED, Envelope, Failure, FailureCode, Reply, Request
 from fcpfl_app.protocol.recognition import EvaluateRequest, PersonaliseRequest, TrainRequest
@@ -26,6 +27,8 @@ _TYPES: dict[type, str] = {
 _FAILURES: dict[FailureCode, str] = {
     "input": "its manifest, audio or node config cannot be used",
     "policy": "its policy does not allow this task, manifest, split or personalise",
+    "masking": "it refused a step of a masked sum, for a key that it has not pinned or a lost term",
+    "budget": "the run would pass its privacy budget, or the run's own dp-epsilon",
     "limit": "the run has reached a limit in its policy, on epochs, hours, bytes or questions",
     "withdrawal": "someone whose speech this run used has withdrawn consent, so start a new run",
     "backbone": "it does not have the coordinator's backbone, or does not allow it",
@@ -90,7 +93,41 @@ class Cohort:
 
     def newcomers(self) -> list[str]:
         self._directory.refresh()
-        return sorted(set(self._directory.real) - set(self.names))
+        nodes, new = self._directory, sorted(set(self._directory.real) - set(self.names))
+        if not self.masked:
+            return new
+        # One key that is not pinned everywhere would make the others refuse the whole sum.
+        known, admitted = [name for name in self.names if name in nodes.said], list[str]()
+        for name in new:
+            everyone = [*known, *admitted, name]
+            if all(nodes.has_pinned(site, everyone) for site in everyone):
+                admitted.append(name)
+            else:
+                self.say_once(f"{name} cannot join: it and the others must pin each other's keys.")
+        return admitted
+
+    @property
+    def masked(self) -> bool:
+        return self._directory.masked
+
+    @property
+    def smallest_sum(self) -> int:
+        return max(
+            (self._directory.said[s].min_cohort for s in self.names if s in self._directory.said),
+            default=2,
+        )
+
+    @property
+    def sharing_scores(self) -> set[str]:
+        return {site for site, said in self._directory.said.items() if said.shares_scores}
+
+    def key_of(self, site: str) -> str:
+        if self.simulated:
+            return masks.public_text(masks.simulated_identity(site).public_key())
+        return self._directory.said[site].key
+
+    def say_once(self, text: str) -> None:
+        self._directory.progress.say_once(text)
 
     def meter(self) -> Meter:
         return time.monotonic(), self.bytes_up, self.bytes_down

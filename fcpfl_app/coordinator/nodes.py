@@ -11,6 +11,7 @@ from fcpfl_app.base.errors import RunError
 from fcpfl_app.coordinator.progress import Progress
 from fcpfl_app.coordinator.register import registered_names
 from fcpfl_app.corpus.manifest import SERVER
+from fcpfl_app.privacy.masks import fingerprint
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.messages import Envelope, GreetingReply, GreetingRequest
 
@@ -25,6 +26,8 @@ class NodeDirectory:
         self.real: dict[str, int] = {}  # those that are connected now
         self.simulated: list[int] = []  # by partition
         self._greeted: dict[int, GreetingReply | None] = {}  # None for a node that was refused
+        self.said: dict[str, GreetingReply] = {}  # the latest of each real site, even if away
+        self.masked = False  # whether this run's sums are
         self._retry_at: dict[int, float] = {}
         self._mismatches: dict[int, str] = {}  # who must upgrade, for each node that differs
 
@@ -69,6 +72,18 @@ class NodeDirectory:
             else:
                 self.real[name] = node
 
+    @property
+    def smallest_sum(self) -> int:
+        return max((self.said[site].min_cohort for site in self.real), default=2)
+
+    def has_pinned(self, site: str, others: Collection[str]) -> bool:
+        pinned, keys = self.said[site].pinned, {name: self.said[name].key for name in others}
+        # One that has pinned nobody shows no key, and is at fault itself.
+        return all(
+            name == site or (name in pinned and (not key or pinned[name] == fingerprint(key)))
+            for name, key in keys.items()
+        )
+
     def _refuse(self, node: int, why: str) -> None:
         self._greeted[node] = None
         self.progress.say(f"Node {node} is refused: it {why}.")
@@ -102,4 +117,6 @@ class NodeDirectory:
                     )
                 else:
                     self._greeted[node] = body
+                    if self.real.get(body.site, node) == node:
+                        self.said[body.site] = body
         return {node: greeting for node, greeting in self._greeted.items() if greeting}

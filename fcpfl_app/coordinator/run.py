@@ -12,7 +12,7 @@ from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.files import write_versioned
 from fcpfl_app.base.model_folder import MODEL
 from fcpfl_app.config.keys import Config
-from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator import protection, run_folder
 from fcpfl_app.coordinator.courier import Courier
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
@@ -41,6 +41,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = Fa
                 progress.say(
                     "min-speakers has no effect here: each real site's policy sets its own."
                 )
+            protection.settle(nodes, config, catalogue)
             found, deliver = _study(nodes, config, catalogue)
             _write(folder, found)
             if not nodes.simulated:

@@ -1,7 +1,6 @@
 """The run folder, which is never overwritten: it is new, or it is resumed as the same run."""
 
 import itertools
-import json
 import platform
 import shutil
 import uuid
@@ -18,14 +17,14 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import content_hash, read_versioned, write_atomically, write_versioned
 from fcpfl_app.base.writable import check_writable
 from fcpfl_app.config import layers as configuration
-from fcpfl_app.config.keys import FILE_KEYS, Config
+from fcpfl_app.config.keys import Config
 from fcpfl_app.config.presets import FORMAT_1, Layer
 from fcpfl_app.coordinator import progress
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.metrics.results import RESULTS_FORMAT
 from fcpfl_app.recognition.method import Catalogue
 
 CONFIG, LOG, CHOICE = "config.toml", "flower.log", "backbone.json"
+PRIVACY = "privacy.json"
 DISK_FULL = "The coordinator's disk is full. Free some space: the checkpoints are whole."
 APP_LOCK, LAUNCHER_LOCK = ".lock", ".launcher.lock"
 _DATA, _DATA_FORMAT, _ASSIGNMENT_FORMAT = "data.json", 1, 1
@@ -34,6 +33,7 @@ _FREE_ON_RESUME = {"out", "resume", "manifest", "backbone", "device", "cache-gb"
 _FREE_ON_RESUME |= {"method", "methods", "group-by", "quorum", "round-timeout", "rejoin-timeout"}
 _FREE_ON_RESUME |= {"personalise", "site-phrases"}
 _MAY_RISE = ("rounds", "max-rounds", "repeats", "trials", "test-seeds")
+_MORE_NOISE = {*_MAY_RISE, "method", "methods"}
 _CHOSEN = ("backbone", "language")  # "auto" stays what it was when the run began
 _FEDERATION, _FEDERATION_FORMAT = "federation.json", 1
 _NOW_READ = " If you have upgraded fcpfl since, see the manual's page on upgrading."
@@ -96,7 +96,7 @@ def check(folder: Path, config: Config) -> Config:
     check_place(folder)
     if not (folder / CONFIG).exists():
         names = {path.name for path in folder.glob("*") if not path.match(".*.part")}
-        if names - {APP_LOCK, LAUNCHER_LOCK, LOG, CHOICE, progress.FILE, _FEDERATION}:
+        if names - {APP_LOCK, LAUNCHER_LOCK, LOG, CHOICE, PRIVACY, progress.FILE, _FEDERATION}:
             raise InputError(f"{folder} is not empty and holds no run. Choose a new folder.")
         return config
     if not config.resume:
@@ -108,6 +108,8 @@ def check(folder: Path, config: Config) -> Config:
     files = config.decoder_files.keys() & saved.decoder_files.keys()
     for key, value in config.values().items():
         allowed = key in _FREE_ON_RESUME | files or _rises(folder, key, before[key], value)
+        if config.dp_epsilon and key in _MORE_NOISE:  # the noise was set for the first plan
+            allowed = False
         if value != before[key] and not allowed:
             raise InputError(
                 f"The run in {folder} has {key} = {before[key]!r}, not {value!r}. "
@@ -220,13 +222,6 @@ def add_incident(folder: Path, site: str, during: str, text: str) -> None:
     content = _federation(folder)
     content["incidents"].append({"site": site, "during": during, "text": text})
     write_versioned(folder / _FEDERATION, _FEDERATION_FORMAT, content)
-
-
-def for_sites(results: dict[str, Any]) -> str:
-    """results.json without the coordinator's paths."""
-    config = results["config"] | {"manifest": "", "out": ""}
-    config |= {key: Path(config[key]).name for key in FILE_KEYS if key in config}
-    return json.dumps({"format": RESULTS_FORMAT, **results, "config": config}, indent=1)
 
 
 def versions(*libraries: str) -> dict[str, str]:

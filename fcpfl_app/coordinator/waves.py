@@ -7,7 +7,7 @@ from flwr.app import Message
 from fcpfl_app.protocol import wire
 
 IN_FLIGHT_BYTES = 200_000_000  # each way. Flower and the coordinator hold several copies of them.
-_SMALLEST_WAVE = 5  # a wave waits for the one before it, so a small study goes in one
+SMALLEST_WAVE = 5  # a wave waits for the one before it, so a small study goes in one
 
 
 def site_of(message: Message) -> str:
@@ -19,7 +19,7 @@ def in_waves(messages: Iterable[Message]) -> Iterator[dict[str, Message]]:
     wave, size = dict[str, Message](), 0
     for message in messages:
         more = wire.size(message.content)
-        full = len(wave) >= _SMALLEST_WAVE and size + more > IN_FLIGHT_BYTES
+        full = len(wave) >= SMALLEST_WAVE and size + more > IN_FLIGHT_BYTES
         if full or site_of(message) in wave:
             yield wave
             wave, size = {}, 0

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509 import verification
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.privacy import masks
 
 _LIFETIME = timedelta(days=5 * 365)
 _USES = dict.fromkeys(
@@ -118,6 +119,4 @@ def fingerprint(path: Path) -> str:
         raise InputError(f"{path} is not a public key ({error}). Give the node.pub.") from error
     if not isinstance(key, ec.EllipticCurvePublicKey):
         raise InputError(f"{path} is not an ECDSA key. Make one with fcpfl deploy keygen.")
-    digest = hashes.Hash(hashes.SHA256())
-    digest.update(key.public_bytes(pem.Encoding.OpenSSH, pem.PublicFormat.OpenSSH))
-    return digest.finalize()[:16].hex(" ", 2)
+    return masks.fingerprint(masks.public_text(key))

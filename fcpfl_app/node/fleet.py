@@ -16,8 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
-from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 from flwr.app import Array, Message, RecordDict
 from flwr.app.message import remove_content_from_message
 from flwr.common.serde import message_from_proto, message_to_proto, run_from_proto
@@ -32,6 +30,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.node.faults import Fault, diagnose
+from fcpfl_app.site.peers import read_identity
 from fcpfl_app.site.policy import LimitError
 
 SILENCE_SECONDS = 60  # after so long without a heartbeat, the SuperLink takes a node for gone
@@ -77,12 +76,7 @@ class Fleet:
             raise InputError(
                 f"{authority} cannot be read as a certificate. Ask the coordinator for ca.crt."
             ) from error
-        try:
-            private = load_ssh_private_key(key.read_bytes(), None)
-            if not isinstance(private, EllipticCurvePrivateKey):
-                raise ValueError("it is of another kind")
-        except ValueError as error:
-            raise InputError(f"{key} is not a node's key ({error}). Restore it.") from error
+        private = read_identity(key)
         self.address, self._public = address, public_key_to_bytes(private.public_key())
         self.clock_error: float | None = None  # the seconds by which this machine is ahead
         self._node = node_pb2.Node()

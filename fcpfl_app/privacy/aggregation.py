@@ -64,6 +64,10 @@ class Average:
             for name, start in self._start.items()
         )
 
+    def add_terms(self, terms: Weights) -> None:
+        """Updates that the sites have multiplied out, and that are summed already."""
+        self._aggregator.add(terms.items())
+
     def result(self) -> Weights:
         """The start, if nothing was added."""
         sums = self._aggregator.sums

@@ -29,6 +29,15 @@ def weighted(trained: Weights, weight: float) -> Weights:
     return {**trained, WEIGHT: np.array([weight], np.float64)}
 
 
+def as_terms(arrays: Weights, start: Weights) -> Weights:
+    """An update multiplied out, for a masked sum. Any other arrays are their own terms."""
+    if WEIGHT not in arrays:
+        return arrays
+    weight = float(arrays[WEIGHT][0])
+    changes = {name: arrays[name].astype(np.float64) - value for name, value in start.items()}
+    return {name: weight * change for name, change in changes.items()} | {WEIGHT: arrays[WEIGHT]}
+
+
 def release(
     contributions: Mapping[Part, Contribution], minimum: SpeakerMinimum
 ) -> dict[Part, Weights]:

@@ -2,7 +2,7 @@
 
 import inspect
 
-from fcpfl_app.protocol import backbones, recognition, screening
+from fcpfl_app.protocol import backbones, privacy, recognition, screening
 from fcpfl_app.protocol.messages import (
     VERSION,
     Body,
@@ -32,6 +32,10 @@ REQUESTS: tuple[type[GreetingRequest | ProgressRequest | Request], ...] = (
     screening.EvaluateClassifiersRequest,
     screening.EvaluateBaselinesRequest,
     screening.DeliverClassifierRequest,
+    privacy.OfferAgainRequest,
+    privacy.MaskRequest,
+    privacy.UnmaskRequest,
+    privacy.SpentRequest,
 )
 REPLIES: tuple[type[Reply], ...] = (*dict.fromkeys(request.reply for request in REQUESTS), Failure)
 _BODIES: tuple[type[Body], ...] = (*REQUESTS, *REPLIES)
@@ -43,7 +47,9 @@ _PAGE = """\
 
 These are all the messages that pass between the coordinator and a hospital, in version {version}
 of the protocol. The names are those in the hospital's audit log. A hospital can answer any request
-with `Failure` instead, which holds an error code and never the error's text.
+with `Failure` instead, which holds an error code and never the error's text. With secure
+aggregation, it answers `Add`, `Route`, `Train`, `Measure` and `Fit` with `Offer`, and their numbers
+leave in `Masked`.
 
 | Task | Request | What it does | Reply | What leaves the hospital |
 |---|---|---|---|---|
@@ -54,9 +60,9 @@ The command `python -m fcpfl_app.protocol.catalogue` writes this page from the c
 
 
 def reference_page() -> str:
-    tasks = {"asr": "Recognition", "screening": "Screening"}
+    tasks = {"asr": "Recognition", "screening": "Screening", None: "Both"}
     rows = [
-        f"| {tasks[kind.task] if issubclass(kind, Request) else 'Both'} | `{kind.wire_name}` "
+        f"| {tasks[getattr(kind, 'task', None)]} | `{kind.wire_name}` "
         f"| {inspect.getdoc(kind)} | `{kind.reply.wire_name}` | {kind.reply.discloses}. |"
         for kind in REQUESTS
     ]

@@ -17,18 +17,25 @@ from fcpfl_app.base.values import Natural, Text, Value, Weights
 from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.summary import Amount
 from fcpfl_app.corpus.usable import Reason
-from fcpfl_app.protocol.shapes import Shapes
+from fcpfl_app.privacy.fixed_point import MOST_SITES
+from fcpfl_app.privacy.noise import Noise
+from fcpfl_app.privacy.release import WEIGHT
+from fcpfl_app.privacy.terms import TOTALS, Term
+from fcpfl_app.protocol.shapes import Shapes, exact
 
-VERSION = 6  # raise it when a message changes. The release without the number spoke version 1.
+VERSION = 7  # raise it when a message changes. The release without the number spoke version 1.
 POOLED = ""  # in place of a site's name: all simulated sites' rows together
 Split = Literal["train", "dev", "test"]
 ResultsText = Annotated[str, Field(max_length=100_000_000)]
+SumName = Annotated[str, Field(max_length=39, pattern=r"^[0-9a-f]{32}-[0-9]{1,6}$")]
 Parts = dict[Part, Weights]
 FailureCode = Literal[
     "input",
     "policy",
     "limit",
     "withdrawal",
+    "masking",
+    "budget",
     "backbone",
     "extra",
     "diverged",
@@ -55,11 +62,20 @@ class GreetingReply(Reply):
     """A real node names its site. A simulated one gives its place among the nodes."""
 
     wire_name = "Presence"
-    discloses = "The site's name, and whether its node runs only the code that it installed"
+    discloses = (
+        "The site's name, whether its node runs only the code that it installed, its public key, "
+        "the keys that it has pinned, and what its policy requires and shares"
+    )
 
     partition: Natural | None = None
     partitions: Natural | None = None
     installed: bool = False
+    key: str = ""  # empty unless it has pinned others
+    pinned: dict[str, str] = {}  # their fingerprints
+    min_cohort: Annotated[int, Field(ge=2)] = 2
+    requires_masks: bool = False
+    requires_noise: bool = False
+    shares_scores: bool = False
 
 
 class GreetingRequest(Body):
@@ -99,13 +115,20 @@ class Failure(Reply):
     code: FailureCode
 
 
+class Masking(Value):
+    sum: SumName  # a batch of sums, and this one's number in it
+    roster: Annotated[dict[Text, Text], Field(max_length=MOST_SITES)]  # each site's public key
+
+
 class Request(Body):
-    task: ClassVar[TaskName]
+    task: ClassVar[TaskName | None]  # None if it serves both
     reply: ClassVar[type[Reply]] = Acknowledgement
 
     site: Text
     run: Text = ""  # names the folder for the site's own copy
     fingerprint: Text = ""  # of the data that the site enrolled with
+    masking: Masking | None = None  # if the reply is to be a term of a masked sum
+    noise: Noise | None = None  # if it is to train under differential privacy
 
     @property
     def epochs(self) -> int:
@@ -115,6 +138,20 @@ class Request(Body):
     def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
         """The arrays that may go back with the reply."""
         return {}
+
+    @property
+    def totals(self) -> Shapes:
+        """The fields of the reply that are summed too, under masks."""
+        return {}
+
+    def terms(self, sent: Mapping[Part, Weights]) -> list[Term]:
+        """The layout of the masked sum, which the coordinator and each site work out alike."""
+        every = self.returns(sent) | ({TOTALS: self.totals} if self.totals else {})
+        return [
+            Term(part=part, name=name, shape=exact(shapes[name]), fine=WEIGHT not in shapes)
+            for part, shapes in sorted(every.items())
+            for name in sorted(shapes)
+        ]
 
 
 class DataReply(Reply):

@@ -4,7 +4,7 @@ from fcpfl_app.base.files import shipped
 from fcpfl_app.protocol.catalogue import REPLIES, REQUESTS
 from fcpfl_app.protocol.messages import VERSION, Reply, Request
 
-_HEADINGS = {
+_HEADINGS: dict[frozenset[str | None], str] = {
     frozenset({"asr"}): "In a study of speech recognition",
     frozenset({"screening"}): "In a screening study",
 }

@@ -20,7 +20,6 @@ from fcpfl_app.base.values import (
 )
 from fcpfl_app.clustering.queries import QueryBatch
 from fcpfl_app.corpus.groups import Grouping
-from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.counts import ErrorCounts
 from fcpfl_app.metrics.results.recognition import Metric, Prompts
@@ -45,7 +44,7 @@ class RecognitionSpec(Value):
 
 
 class RecognitionRequest(Request):
-    task: ClassVar[TaskName] = "asr"
+    task = "asr"
 
     spec: RecognitionSpec
 
@@ -82,7 +81,7 @@ class DeliverLanguageModelRequest(Request):
     """Gives the site the file of the coordinator's own language model."""
 
     wire_name = "DeliverLanguageModel"
-    task: ClassVar[TaskName] = "asr"
+    task = "asr"
     array: ClassVar[str] = "file"  # its bytes travel under this name in the shared part
 
     digest: Digest
@@ -135,8 +134,15 @@ class RouteReply(Reply):
     def utterances(self) -> int:
         return self.stable + self.boundary + self.unused
 
+    @classmethod
+    def hidden(cls, site: str, utterances: int) -> Self:
+        """What the coordinator knows of a site whose usage was masked."""
+        return cls(site=site, weights=[], members=[], stable=0, boundary=0, unused=utterances)
+
     def by_network(self, layout: Layout) -> list[float]:
         """A network that mixes adapters learns from every utterance."""
+        if not self.weights:
+            return [self.utterances] * len(layout.networks)
         return [self.utterances] if layout.mixes_adapters else self.weights
 
 
@@ -147,6 +153,11 @@ class RouteRequest(RecognitionRequest):
     reply = RouteReply
 
     layout: Layout
+
+    @property
+    def totals(self) -> Shapes:
+        each = dict.fromkeys(("weights", "members"), (self.layout.router.clusters,))
+        return each | dict.fromkeys(("stable", "boundary", "unused"), (1,))
 
 
 class ModelRequest(RecognitionRequest):
@@ -185,6 +196,16 @@ class TrainRequest(ModelRequest):
     @property
     def epochs(self) -> int:
         return max(self.recipe.epochs, self.fewest_steps)
+
+    @model_validator(mode="after")
+    def _noise_can_cover_it(self) -> Self:
+        if self.noise and (len(self.layout.networks) > 1 or self.layout.router.blocks):
+            raise ValueError("noise needs a model without clusters")
+        return self
+
+    @property
+    def totals(self) -> Shapes:
+        return {"loss": (1,), "weight": (1,)}
 
     def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
         return {part: {**shapes_of(weights), WEIGHT: (1,)} for part, weights in sent.items()}

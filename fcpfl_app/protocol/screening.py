@@ -1,7 +1,7 @@
 """The messages of screening. One message carries many trials, folds and seeds."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -14,11 +14,11 @@ from fcpfl_app.base.values import (
     Numbered,
     Positive,
     Seed,
+    Share,
     Text,
     Value,
     Weights,
 )
-from fcpfl_app.corpus.manifest import TaskName
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.classification import ClassifierScores
 from fcpfl_app.privacy.aggregation import shapes_of
@@ -57,7 +57,7 @@ class ScreeningSpec(Value):
 
 
 class ScreeningRequest(Request):
-    task: ClassVar[TaskName] = "screening"
+    task = "screening"
 
     spec: ScreeningSpec
 
@@ -87,10 +87,13 @@ class ExtractFeaturesReply(Reply):
     """With the moments of each feature set, once `done` is `total`."""
 
     wire_name = "Measured"
-    discloses = "Progress, then sums and sums of products of the features"
+    discloses = (
+        "Progress, the number of features, and then sums and sums of products of the features"
+    )
 
     done: Natural
     total: Natural
+    widths: dict[FeatureSet, Count] = {}  # once it is done, if it has training rows
 
 
 class ExtractFeaturesRequest(ScreeningRequest):
@@ -100,14 +103,19 @@ class ExtractFeaturesRequest(ScreeningRequest):
     reply = ExtractFeaturesReply
 
     seconds: Positive
+    moments: bool = True  # False while the sites get ready for a masked sum of them
+    widths: Annotated[
+        dict[FeatureSet, Annotated[int, Field(ge=1, le=_WIDEST)]], Field(max_length=9)
+    ] = {}  # for that sum
 
     def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
         def moments(name: FeatureSet) -> Shapes:
-            width = up_to(_WIDEST)
-            squares = (up_to(_WIDEST_EMBEDDING),) * 2 if name == "wav2vec-pca" else (width,)
+            paired = name == "wav2vec-pca"
+            width = self.widths.get(name) or up_to(_WIDEST_EMBEDDING if paired else _WIDEST)
+            squares = (width,) * (1 + paired)
             return {"count": (1,), "sums": (width,), "squares": squares}
 
-        return {scaler_part(name): moments(name) for name in self.spec.feature_sets}
+        return {scaler_part(name): moments(name) for name in self.spec.feature_sets if self.moments}
 
 
 class Job(Value):
@@ -134,6 +142,14 @@ class FitRequest(ScreeningRequest):
 
     jobs: Numbered[Job]  # by the number of the model to start from
     round: Natural
+    label_weights: Items[Share] = []  # under noise, where a site's own counts may not be used
+
+    @model_validator(mode="after")
+    def _noise_can_cover_it(self) -> Self:
+        networks = all(job.settings.model == "mlp" for job in self.jobs.values())
+        if self.noise and not (networks and len(self.label_weights) == len(self.spec.labels)):
+            raise ValueError("noise needs networks, and a weight for each label")
+        return self
 
     @property
     def epochs(self) -> int:

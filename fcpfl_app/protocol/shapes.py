@@ -23,3 +23,10 @@ def fit(arrays: Weights, shapes: Shapes) -> bool:
         )
         for name, array in arrays.items()
     )
+
+
+def exact(shape: Shape) -> tuple[int, ...]:
+    lengths = tuple(length for length in shape if isinstance(length, int))
+    if len(lengths) < len(shape):
+        raise ValueError("Arrays whose length depends on the data cannot be summed.")
+    return lengths

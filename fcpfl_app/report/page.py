@@ -6,7 +6,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fcpfl_app.base.files import atomic_folder, file_name, write_atomically
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
-from fcpfl_app.report import recognition, screening, shared_tables
+from fcpfl_app.report import privacy, recognition, screening, shared_tables
 from fcpfl_app.report.formats import listed, percent
 from fcpfl_app.report.recognition import charts as recognition_charts
 from fcpfl_app.report.recognition import joining
@@ -32,7 +32,11 @@ _TEMPLATES.filters.update(
     listed=listed, percent=percent, profiled=profiled, decoder_name=decoder_name
 )
 _TEMPLATES.globals.update(
-    joining=joining, lead_of=lead_of, phrase_list=phrase_list, built_in_licence=BUILT_IN_LICENCE
+    privacy_sentences=privacy.sentences,
+    joining=joining,
+    lead_of=lead_of,
+    phrase_list=phrase_list,
+    built_in_licence=BUILT_IN_LICENCE,
 )
 
 

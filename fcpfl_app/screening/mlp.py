@@ -1,7 +1,7 @@
 """Two hidden layers with ReLU and dropout, trained by AdamW and federated by FedAvg.
 
-It is NumPy, and the tests hold it to PyTorch. A site starts a process for every message, and
-importing torch takes longer than training a few hundred of these.
+It is NumPy, and the tests hold it to PyTorch. Importing torch takes longer than training a few
+hundred of these.
 """
 
 import itertools
@@ -13,6 +13,7 @@ import numpy as np
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.privacy import aggregation
 from fcpfl_app.privacy.minimum import SpeakerMinimum
+from fcpfl_app.privacy.noise import Noise, clipped, noisy_sum
 from fcpfl_app.screening.cases import Cases, softmax
 from fcpfl_app.screening.names import Settings
 
@@ -41,6 +42,50 @@ def gradient(model: Weights, values: Floats, targets: Floats, masks: Sequence[Fl
     return np.concatenate(parts)
 
 
+class _AdamW:
+    """`model` is a copy of the start, which each step changes in place."""
+
+    def __init__(self, start: Weights, settings: Settings) -> None:
+        self.flat = np.concatenate([start[name].ravel() for name in _NAMES])
+        views = np.split(self.flat, np.cumsum([start[name].size for name in _NAMES])[:-1])
+        self.model = {
+            n: view.reshape(start[n].shape) for n, view in zip(_NAMES, views, strict=True)
+        }
+        self._first, self._second = np.zeros_like(self.flat), np.zeros_like(self.flat)
+        self._settings, self._steps = settings, 0
+
+    def step(self, slope: Floats) -> None:
+        rate, self._steps = self._settings.learning_rate, self._steps + 1
+        self._first += (1 - _BETAS[0]) * (slope - self._first)
+        self._second += (1 - _BETAS[1]) * (slope * slope - self._second)
+        spread = np.sqrt(self._second / (1 - _BETAS[1] ** self._steps)) + _EPSILON
+        self.flat *= 1 - rate * self._settings.weight_decay
+        self.flat -= rate / (1 - _BETAS[0] ** self._steps) * self._first / spread
+
+
+def noisy_steps(settings: Settings, rate: float) -> int:
+    """In one round, so that each patient is expected in `settings.steps` of them."""
+    return math.ceil(settings.steps / rate)
+
+
+def train_with_noise(
+    model: Weights, cases: Cases, settings: Settings, label_weights: Floats, noise: Noise
+) -> Weights:
+    """DP-SGD with the patient as the unit (Abadi et al., 2016). The noise takes dropout's place."""
+    optimiser, targets = _AdamW(model, settings), np.eye(cases.classes, dtype="f")[cases.labels]
+    patients = [np.flatnonzero(cases.speakers == who) for who in np.unique(cases.speakers)]
+
+    def of(patient: int) -> Floats:
+        rows, no_dropout = patients[patient], [np.ones(1, "f")] * 2
+        slope = gradient(optimiser.model, cases.values[rows], targets[rows], no_dropout)
+        # After clipping, which would otherwise undo the weight.
+        return np.asarray(clipped(slope, noise.clip) * label_weights[cases.labels[rows]].mean())
+
+    for _ in range(noisy_steps(settings, noise.rate)):
+        optimiser.step(noisy_sum(noise, len(patients), optimiser.flat.size, of))
+    return optimiser.model
+
+
 class Mlp:
     def start(self, settings: Settings, width: int, classes: int, seed: int) -> Weights:
         random, model = np.random.default_rng(seed), {}
@@ -62,17 +107,11 @@ class Mlp:
         seed: int,
         minimum: SpeakerMinimum,
     ) -> Weights:
-        random, rate, kept = (
-            np.random.default_rng(seed),
-            settings.learning_rate,
-            1 - settings.dropout,
-        )
-        flat = np.concatenate([model[name].ravel() for name in _NAMES])
-        views = np.split(flat, np.cumsum([model[name].size for name in _NAMES])[:-1])
-        model = {n: view.reshape(model[n].shape) for n, view in zip(_NAMES, views, strict=True)}
+        random, kept = np.random.default_rng(seed), 1 - settings.dropout
+        optimiser = _AdamW(model, settings)
+        model = optimiser.model
         weights = cases.weights(settings.class_weight_exponent)
         targets = np.eye(cases.classes, dtype="f")[cases.labels] * weights[:, None]
-        first, second, step = np.zeros_like(flat), np.zeros_like(flat), 0
         for _ in range(steps):
             order = random.permutation(len(targets))
             masks = [
@@ -80,15 +119,9 @@ class Mlp:
                 for bias in ("bias0", "bias1")
             ]
             for at in range(0, len(order), settings.batch_size):
-                batch, step = order[at : at + settings.batch_size], step + 1
-                slope = gradient(
-                    model, cases.values[batch], targets[batch], [m[batch] for m in masks]
-                )
-                first += (1 - _BETAS[0]) * (slope - first)
-                second += (1 - _BETAS[1]) * (slope * slope - second)
-                spread = np.sqrt(second / (1 - _BETAS[1] ** step)) + _EPSILON
-                flat *= 1 - rate * settings.weight_decay
-                flat -= rate / (1 - _BETAS[0] ** step) * first / spread
+                batch = order[at : at + settings.batch_size]
+                own = [mask[batch] for mask in masks]
+                optimiser.step(gradient(model, cases.values[batch], targets[batch], own))
         return model
 
     def accepts(

@@ -60,6 +60,13 @@ def untuned(model: Model, paradigm: Paradigm) -> Settings:
     )
 
 
+def under_noise(paradigm: Paradigm) -> Settings:
+    """Noise grows with the weights and the steps, so a shared network has few of both."""
+    usual = untuned("mlp", paradigm)
+    small = {"layers": "16x16", "steps": 2, "rounds": 5, "learning_rate": 0.01}
+    return usual if paradigm == "local" else usual.model_copy(update=small)
+
+
 def propose(
     model: Model, paradigm: Paradigm, past: Sequence[tuple[Settings, float]], count: int, seed: int
 ) -> list[Settings]:

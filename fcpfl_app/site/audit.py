@@ -63,7 +63,7 @@ def record(
         policy,
         run_id=str(run_id),
         run=asked.run[:200] if isinstance(asked, Request) else "",
-        task=asked.task if isinstance(asked, Request) else "",
+        task=(asked.task or "") if isinstance(asked, Request) else "",
         asked=asked.wire_name if asked else "Unreadable",
         sent=body.wire_name,
         fields=[name for name, value in body if value is not None],

@@ -10,10 +10,12 @@ import time
 from collections.abc import Container
 from contextlib import suppress
 
+import numpy as np
 from flwr.app import Context, RecordDict
 
 from fcpfl_app.base.errors import InputError, RunError, is_out_of_memory
-from fcpfl_app.privacy.release import release
+from fcpfl_app.privacy.release import as_terms, release
+from fcpfl_app.privacy.terms import TOTALS, length
 from fcpfl_app.protocol import shapes, wire
 from fcpfl_app.protocol.backbones import ListBackbonesRequest
 from fcpfl_app.protocol.messages import (
@@ -28,6 +30,7 @@ from fcpfl_app.protocol.messages import (
     Reply,
     Request,
 )
+from fcpfl_app.protocol.privacy import SpentReply, SpentRequest, SumRequest
 from fcpfl_app.protocol.recognition import (
     ClusterSumsRequest,
     DeliverLanguageModelRequest,
@@ -36,7 +39,8 @@ from fcpfl_app.protocol.recognition import (
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.recognition.own_parts import OwnPartsError
 from fcpfl_app.screening.extraction import MissingExtraError
-from fcpfl_app.site import audit, backbones, consent
+from fcpfl_app.site import audit, backbones, consent, masking
+from fcpfl_app.site.budget import BudgetError
 from fcpfl_app.site.draft import Draft
 from fcpfl_app.site.node import BackboneError, Hospital, Node, read_node
 from fcpfl_app.site.policy import LimitError, PolicyError
@@ -46,6 +50,8 @@ log = logging.getLogger("flwr")
 _CODES: dict[type[Exception], FailureCode] = {
     wire.ProtocolError: "protocol",
     LimitError: "limit",
+    BudgetError: "budget",
+    masking.MaskingError: "masking",
     PolicyError: "policy",
     consent.WithdrawalError: "withdrawal",
     BackboneError: "backbone",
@@ -82,7 +88,8 @@ def answer(
     site = wire.header(content, "site")[:_LONGEST_NAME]
     try:
         node = read_node(context.node_config, context.run_config, context.run_id)
-        site = site or node.greeting.site
+        name = node.policy.site if isinstance(node, Hospital) else ""
+        site = site or name
         if refusal:
             with suppress(wire.ProtocolError):  # it is logged as unreadable
                 asked = wire.body_of(content)
@@ -92,9 +99,7 @@ def answer(
             case GreetingRequest():
                 reply = Envelope(node.greeting.model_copy(update={"installed": installed}))
             case ProgressRequest(ticket=ticket):
-                reply = Envelope(
-                    ProgressReply(site=node.greeting.site, working=ticket in working_on)
-                )
+                reply = Envelope(ProgressReply(site=name, working=ticket in working_on))
             case Request() if isinstance(node, Hospital):
                 reply = _within_limits(node, asked, wire.parts_of(content), wire.size(content))
             case Request():
@@ -139,22 +144,43 @@ def _within_limits(node: Hospital, request: Request, parts: Parts, size: int) ->
 def _reply(node: Node, request: Request, parts: Parts) -> Envelope[Reply]:
     request = node.admit(request)
     node = node.asked(request)
-    allowed = request.returns(parts)
+    if isinstance(request, SumRequest):  # its term passed the gate when it was offered
+        return _declared(request, parts, masking.step(node, request))
+    if not request.masking:
+        return _released(node, request, parts)
+    masking.check_roster(node, request.site, request.masking)
+    if not (layout := request.terms(parts)):
+        raise wire.ProtocolError(f"{request.wire_name} has nothing to sum.")
+    if isinstance(node, Hospital) and 8 * length(layout) > node.policy.max_message_mb * 1e6:
+        raise LimitError("max-message-mb")
+    reply = _released(node, request, parts)
+    own = {part: as_terms(arrays, parts.get(part, {})) for part, arrays in reply.parts.items()}
+    own[TOTALS] = {name: np.array(getattr(reply.body, name), float) for name in request.totals}
+    return masking.offer(node, request, layout, own)
+
+
+def _released(node: Node, request: Request, parts: Parts) -> Envelope[Reply]:
     draft = _handle(node, request, parts)
     released = release(draft.contributions, node.minimum)
-    declared = all(
-        p in allowed and shapes.fit(arrays, allowed[p]) for p, arrays in released.items()
-    )
-    if type(draft.body) is not request.reply or not declared:
+    return _declared(request, parts, Envelope(draft.body, released))
+
+
+def _declared(request: Request, sent: Parts, reply: Envelope[Reply]) -> Envelope[Reply]:
+    allowed = request.returns(sent)
+    fits = all(p in allowed and shapes.fit(own, allowed[p]) for p, own in reply.parts.items())
+    if type(reply.body) is not request.reply or not fits:
         raise TypeError(f"The reply to {request.wire_name} holds more than it declares.")
     # Through validation again, since a copy of a value can be given any content.
-    return Envelope(request.reply.model_validate_json(draft.body.model_dump_json()), released)
+    return Envelope(request.reply.model_validate_json(reply.body.model_dump_json()), reply.parts)
 
 
 def _handle(node: Node, request: Request, parts: Parts) -> Draft:
     """Imports wait until here: torch is slow to load, and many requests do without it."""
     if isinstance(request, ListBackbonesRequest):
         return backbones.handle(node, request)
+    if isinstance(request, SpentRequest):
+        spent = node.budget(request).spent(request.delta, request.run)
+        return Draft(SpentReply(site=request.site, epsilon=spent))
     if isinstance(request, ScreeningRequest):
         from fcpfl_app.site.screening import handlers as screening
 

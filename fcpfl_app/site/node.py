@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from fcpfl_app.corpus import demo
 from fcpfl_app.corpus.groups import Grouping, parse
 from fcpfl_app.corpus.manifest import Row, TaskName, fold, read_manifest
 from fcpfl_app.corpus.splits import BY_PROMPT, LEAVE_ONE_OUT, SplitSpec
+from fcpfl_app.privacy import masks
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
 from fcpfl_app.protocol.messages import GreetingReply, Request, simulated_folder
 from fcpfl_app.protocol.recognition import (
@@ -21,9 +23,11 @@ from fcpfl_app.protocol.recognition import (
     RouteRequest,
 )
 from fcpfl_app.protocol.screening import ScreeningRequest
+from fcpfl_app.site import peers, requirements
+from fcpfl_app.site.budget import Budget
 from fcpfl_app.site.consent import Withdrawn, mark, read_withdrawn
 from fcpfl_app.site.ledger import Ledger
-from fcpfl_app.site.policy import LimitError, Policy, PolicyError, policy_of
+from fcpfl_app.site.policy import NODE_KEY, LimitError, Policy, PolicyError, policy_of
 from fcpfl_app.speech import families, memory
 from fcpfl_app.speech.backbone import Backbone
 
@@ -59,13 +63,46 @@ class Hospital:
             read_withdrawn(policy.records),
             policy.cluster_sums,
         )
-        self.greeting = GreetingReply(site=policy.site)
+        self.min_cohort = policy.min_cohort
         self.minimum, self.device = SpeakerMinimum(policy.min_speakers), policy.device
         self.cache_gb, self.backbones = policy.cache_gb, policy.backbones
 
     @property
     def manifest(self) -> Path:
         return self.policy.manifests[self._chosen] if self._chosen else self.policy.manifest
+
+    @cached_property
+    def _pinned(self) -> dict[str, str]:
+        return peers.read_peers(self.policy.folder) if self.policy.folder else {}
+
+    @cached_property
+    def _identity(self) -> masks.Identity:
+        if not self.policy.folder:
+            raise PolicyError("Secure aggregation needs a site.toml, with node.key beside it.")
+        return peers.read_identity(self.policy.folder / NODE_KEY)
+
+    @property
+    def greeting(self) -> GreetingReply:
+        return GreetingReply(
+            site=self.policy.site,
+            key=masks.public_text(self._identity.public_key()) if self._pinned else "",
+            pinned=self._pinned,
+            min_cohort=self.min_cohort,
+            requires_masks=self.policy.secure_aggregation,
+            requires_noise=bool(self.policy.dp_epsilon),
+            shares_scores=self.policy.share_scores,
+        )
+
+    def identity(self, site: str) -> masks.Identity:
+        return self._identity
+
+    def trusts(self, site: str, peer: str, key: str) -> bool:
+        if peer == site:
+            return key == masks.public_text(self._identity.public_key())
+        return self._pinned.get(peer) == masks.fingerprint(key)
+
+    def budget(self, request: Request) -> Budget:
+        return Budget(self.policy.records, self.policy.dp_epsilon, self.policy.dp_delta)
 
     def ledger(self, request: Request) -> Ledger:
         return Ledger(self.policy, request.run, self._run_id)
@@ -76,7 +113,7 @@ class Hospital:
             raise PolicyError(
                 f"This node is {self.policy.site!r}, and got {request.site!r}'s request."
             )
-        if request.task not in self.policy.tasks:
+        if request.task and request.task not in self.policy.tasks:
             raise PolicyError(f"The policy's tasks do not include {request.task!r}.")
         if (spec := _splits_of(request)) and spec.split_by == LEAVE_ONE_OUT:
             raise PolicyError(f"{LEAVE_ONE_OUT} would send out each patient's own score.")
@@ -87,6 +124,7 @@ class Hospital:
         if request.epochs > self.policy.max_epochs:
             raise LimitError("max-epochs")
         self.withdrawn.check(request.run)
+        requirements.check(self.policy, request)
         routed = isinstance(request, RouteRequest | ModelRequest) and request.layout.router
         if routed and routed.blocks and not self.policy.cluster_sums:
             digest = hashlib.sha256(routed.model_dump_json().encode()).hexdigest()
@@ -155,6 +193,7 @@ class Simulated:
     minimum: SpeakerMinimum = NO_MINIMUM  # the run's min-speakers, once a request gives it
     device = cache_gb = None
     withdrawn, gives_cluster_sums = Withdrawn(), True
+    min_cohort = 2
     backbones = ()  # it loads whichever the coordinator names
 
     @property
@@ -167,6 +206,15 @@ class Simulated:
 
     def note_use(self, request: Request, enrolled: Iterable[Row], trained: Iterable[Row]) -> None:
         """A researcher honours a withdrawal by changing the manifest."""
+
+    def identity(self, site: str) -> masks.Identity:
+        return masks.simulated_identity(site)
+
+    def trusts(self, site: str, peer: str, key: str) -> bool:
+        return key == masks.public_text(self.identity(peer).public_key())
+
+    def budget(self, request: Request) -> Budget:
+        return Budget(self.folder_for(request))
 
     def asked(self, request: Request) -> Self:
         spec = _splits_of(request)

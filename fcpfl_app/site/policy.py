@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import file_name
@@ -51,10 +51,21 @@ class Policy(Value):
     max_hours: float = Field(default=168, gt=0)  # this and the next two are for a whole run
     max_gb: float = Field(default=500, gt=0)
     max_questions: int = Field(default=20_000, ge=1, strict=True)
+    secure_aggregation: bool = False  # whether it is required
+    min_cohort: int = Field(default=2, ge=2, strict=True)
+    share_scores: bool = False
+    dp_epsilon: float | None = Field(default=None, gt=0)  # for all runs together
+    dp_delta: float = Field(default=1e-5, gt=0, le=0.01)
     records: Path  # the folder for the audit log and the site's copies
     device: Literal["auto", "cpu", "cuda"] | None = None
     cache_gb: float | None = Field(default=None, gt=0)
     superlink: str = ""
+    _folder: Path | None = PrivateAttr(default=None)
+
+    @property
+    def folder(self) -> Path | None:
+        """That of the policy's file, which holds the keys. None for a node config."""
+        return self._folder
 
 
 def read_policy(path: Path) -> Policy:
@@ -77,6 +88,7 @@ def read_policy(path: Path) -> Policy:
         "records": located(policy.records),
         "backbones": [str(located(b)) if located(b).is_dir() else b for b in policy.backbones],
     }
+    policy._folder = folder
     return policy.model_copy(update=placed)
 
 

@@ -16,7 +16,7 @@ from fcpfl_app.corpus import manifest
 from fcpfl_app.corpus.manifest import Row, fold
 from fcpfl_app.corpus.speakers import plain_id
 from fcpfl_app.recognition import export, own_model, personal_store
-from fcpfl_app.site import audit, consent, copies, ledger
+from fcpfl_app.site import audit, consent, copies, ledger, masking
 from fcpfl_app.site.policy import Policy
 
 
@@ -123,7 +123,10 @@ def _delete(policy: Policy, person: _Person, texts: list[str], outcome: Outcome)
     trained = {a.run: a.trained for a in accounts if a.run not in outcome.may_have_learned}
     for run in outcome.closed:
         folder = policy.records / "runs" / file_name(run)
-        for path in sorted(folder.rglob(".*.part"), reverse=True):  # left by a killed worker
+        for path in [
+            *sorted(folder.rglob(".*.part"), reverse=True),
+            *folder.glob(masking.FOLDER),
+        ]:  # of unfinished work
             _remove(path)
         outcome.table_rows += copies.delete_rows(folder, person.has_id)
         theirs = [person.has_mark(mark) for mark in trained.get(run, [])]

@@ -53,6 +53,7 @@ class State(Value):
     round: int = 0
     clustering: Clustering = Clustering()
     usage: dict[str, RouteReply] = {}
+    summed_usage: RouteReply | None = None  # under masks, where `usage` has only counts
     files: Files = {}  # by site, if sites are served different ones
     own_rounds: dict[str, int] = {}  # when each site last trained the parts that it keeps
     scores: dict[str, Round] = {}  # for a warm-up: its dev score under each way of scoring

@@ -1,6 +1,6 @@
 """A trial's model, written to the run folder and sent to each site."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,8 +49,8 @@ class Exporter:
             whole.held |= {(site, part): arrays_of(weights) for part, weights in kept.items()}
         return whole
 
-    def deliver(self, model: FederatedModel, results: str) -> None:
-        """Each site gets the results, and the model that serves it."""
+    def deliver(self, model: FederatedModel, results: Callable[[str], str]) -> None:
+        """Each site gets its copy of the results, and the model that serves it."""
         setup, spec = self.setup, self.setup.plan.spec
         envelopes = (
             Envelope(
@@ -65,7 +65,7 @@ class Exporter:
                     synthetic=self.synthetic,
                     decoder=setup.decoder,
                     personalised=shipment.site in self.personalised,
-                    results=results if shipment.last else "",
+                    results=results(shipment.site) if shipment.last else "",
                 ),
                 shipment.parts,
             )

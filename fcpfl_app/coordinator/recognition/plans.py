@@ -8,9 +8,12 @@ from fcpfl_app.config.specs import split_spec, training_spec
 from fcpfl_app.coordinator.recognition.inputs import Inputs
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.splits import SplitSpec
+from fcpfl_app.privacy.noise import Noise, calibrated
 from fcpfl_app.protocol.recognition import RecognitionSpec
-from fcpfl_app.recognition.method import Method
+from fcpfl_app.recognition.method import Catalogue, Method
 from fcpfl_app.speech.spec import ModelSpec, TrainingSpec
+
+_CLIP = 1.0
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Plan:
     seed: int
     head_start: int = 0  # epochs added to the first round, in place of a warm-up
     server_momentum: float = 0.0
+    noise: Noise | None = None
 
 
 def splits_for(config: Config, inputs: Inputs) -> SplitSpec:
@@ -63,3 +67,16 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         config.warmup_epochs if does_without else 0,
         config.server_momentum if averaged else 0.0,
     )
+
+
+def noise_for(config: Config, catalogue: Catalogue, inputs: Inputs) -> Noise | None:
+    """For the most rounds in which a site could send an update, over all methods and seeds."""
+    if not config.dp_epsilon:
+        return None
+    methods = {catalogue[name] for name in config.method_names}
+    warms = not inputs.own and any(m.warms_up and m.training != "none" for m in methods)
+    rounds = sum(method.joins for method in methods) * config.most_rounds
+    steps = config.repeats * (rounds + warms * config.warmup_epochs)
+    rate = 1.0 if config.dp_sample_rate == "auto" else config.dp_sample_rate
+    clip = _CLIP if config.dp_clip == "auto" else config.dp_clip
+    return calibrated(config.dp_epsilon, config.dp_delta, max(1, steps), rate, clip)

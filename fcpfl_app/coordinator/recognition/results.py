@@ -271,7 +271,10 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def _clustering(state: State, method: Method) -> dict[str, Any]:
-    clustering, usage = state.clustering, state.usage.values()
+    clustering, usage = (
+        state.clustering,
+        [state.summed_usage] if state.summed_usage else list(state.usage.values()),
+    )
     router = clustering.router
     members = [sum(counts) for counts in zip(*(site.members for site in usage), strict=True)]
     kinds = {k: sum(getattr(site, k) for site in usage) for k in ("stable", "boundary", "unused")}
@@ -285,7 +288,7 @@ def _clustering(state: State, method: Method) -> dict[str, Any]:
         "mean_members": sum(members) / len(members),
         **kinds,
         "primary_valid_ratio": sum(kinds.values()) / sum(members) if any(members) else None,
-        "site_weights": {name: site.weights for name, site in state.usage.items()},
+        "site_weights": {name: site.weights for name, site in state.usage.items() if site.weights},
         "profiles": {
             name: {"unit": UNITS[name], "means": means}
             for name, means in clustering.profiles.items()

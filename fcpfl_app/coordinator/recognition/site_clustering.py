@@ -8,6 +8,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.parts import SHARED
 from fcpfl_app.clustering.exchanges import Ask
 from fcpfl_app.clustering.queries import Arrays, QueryBatch, conforms
+from fcpfl_app.coordinator import masked_sum
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.privacy import aggregation
 from fcpfl_app.protocol.messages import Envelope
@@ -24,6 +25,8 @@ def from_sums(
     cohort: Cohort, spec: RecognitionSpec, fit: Callable[[Ask], T], say: Callable[[str], None]
 ) -> T:
     """Sums over different sites do not compare, so the fit starts again when one drops out."""
+    if cohort.masked:
+        return fit(_masked(cohort, spec))
     sites, heard, forbidding = cohort.present(), set[str](), set[str]()
 
     def ask(batch: QueryBatch, given: Arrays) -> Arrays:
@@ -60,6 +63,28 @@ def from_sums(
             continue
         finally:
             cohort.sidelined = set()
+
+
+def _masked(cohort: Cohort, spec: RecognitionSpec) -> Ask:
+    """It goes on without a site that drops out: asking again would show that site's sums."""
+    sites = cohort.present()
+
+    def ask(batch: QueryBatch, given: Arrays) -> Arrays:
+        requests = [
+            Envelope(ClusterSumsRequest(site=site, spec=spec, batch=batch), {SHARED: given})
+            for site in sites
+        ]
+        total = masked_sum.total(cohort, requests)
+        sites[:] = total.sites
+        if not any(sums.any() for sums in total.parts[SHARED].values()):
+            raise InputError(
+                "Too few sites gave sums for clustering to hide them, because of their "
+                "cluster-sums or min-speakers. Give the coordinator some speech of its own, or "
+                "choose a method without clusters, such as weighted."
+            )
+        return total.parts[SHARED]
+
+    return ask
 
 
 def _fault(batch: QueryBatch, reply: Envelope[ClusterSumsReply]) -> str | None:

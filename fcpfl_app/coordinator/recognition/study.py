@@ -1,12 +1,14 @@
 """A study: the chosen methods on one federation, from the first checks to the exported model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.config.keys import Config
-from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator import protection, run_folder, site_copies
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.recognition import dev_rows, inputs, personalisation, results, workload
@@ -16,7 +18,7 @@ from fcpfl_app.coordinator.recognition.enrolment import Enrolment
 from fcpfl_app.coordinator.recognition.exporting import Exporter
 from fcpfl_app.coordinator.recognition.model import FederatedModel
 from fcpfl_app.coordinator.recognition.personalisation import Personalisation
-from fcpfl_app.coordinator.recognition.plans import Plan, plan_for
+from fcpfl_app.coordinator.recognition.plans import Plan, noise_for, plan_for
 from fcpfl_app.coordinator.recognition.preparation import Preparation
 from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.coordinator.recognition.stopping import Stopping
@@ -184,7 +186,10 @@ class Study:
             self._cohort,
             self._decoding.chosen,
         )
-        return found | {"synthetic": self._enrolment.synthetic}
+        return found | {
+            "synthetic": self._enrolment.synthetic,
+            "privacy": protection.results(self._cohort, self._config),
+        }
 
     def _on_common_sites(self, states: dict[Scored, State]) -> dict[Scored, State]:
         """Methods are compared on the same speakers, so a site that missed one is in none."""
@@ -202,9 +207,11 @@ class Study:
     def _plan_trials(self) -> dict[str, list[Trial]]:
         """Methods that come to the same thing under this config share their trials."""
         config, trials = self._config, dict[str, list[Trial]]()
+        noise = noise_for(config, self._catalogue, self._inputs)
         for name in dict.fromkeys([PRETRAINED.name, *config.method_names]):
             repeats = range(1 if name == PRETRAINED.name else config.repeats)
             plans = [plan_for(self._catalogue[name], config, self._inputs, r) for r in repeats]
+            plans = [replace(plan, noise=noise) for plan in plans]
             twin = next((t for t in trials.values() if t[0].plan == plans[0]), None)
             trials[name] = twin or [self._trial(plan, r) for r, plan in enumerate(plans)]
         return trials
@@ -272,4 +279,6 @@ class Study:
 
     def deliver(self, found: dict[str, Any]) -> None:
         exporter, model = self._exported()
-        exporter.deliver(model, run_folder.for_sites(found))
+        exporter.deliver(
+            model, partial(site_copies.for_site, found, sharing=self._cohort.sharing_scores)
+        )

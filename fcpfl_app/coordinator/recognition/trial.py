@@ -10,7 +10,7 @@ from flwr.app import ArrayRecord
 from fcpfl_app.base import seeds
 from fcpfl_app.clustering.router import Clustering, ClusteringError
 from fcpfl_app.coordinator.progress import Progress
-from fcpfl_app.coordinator.recognition import scores
+from fcpfl_app.coordinator.recognition import masked, scores
 from fcpfl_app.coordinator.recognition.checkpoints import Checkpoints, Round, State
 from fcpfl_app.coordinator.recognition.decoder_choice import DecoderChoice, scoring_key
 from fcpfl_app.coordinator.recognition.enrolment import Enrolment
@@ -181,6 +181,10 @@ class Trial:
     def _round(self, number: int) -> str:
         return f"{self.label}: round {number} of {'at most ' * self.stopping.auto}{self.rounds}"
 
+    def _outcome(self, entry: Round) -> str:
+        text = _outcome(entry, self.stopping.metric)
+        return text.removeprefix("nothing trained, ") if self.plan.noise else text  # no loss leaves
+
     def _say_idle(self, strategy: FcpflStrategy, number: int) -> None:
         for cluster in strategy.idle_clusters(number):
             self._progress.say(
@@ -220,7 +224,7 @@ class Trial:
         history = [*state.history, entry]
         state = self._advanced(state, setup, round=entry.round, history=history, tested=tested)
         state = self._save(state, FederatedModel.of_record(setup.layout, arrays))
-        self._progress.say(f"{self._round(entry.round)}: {_outcome(entry, self.stopping.metric)}")
+        self._progress.say(f"{self._round(entry.round)}: {self._outcome(entry)}")
         return state
 
     def _save(self, state: State, model: FederatedModel) -> State:
@@ -256,14 +260,16 @@ class Trial:
         training = self.plan.method.training
         routed = {"federated": self._cohort.names, "pooled": [POOLED]}.get(training, [])
         usage = self._route(layout, routed)
-        if routed and not any(any(site.by_network(layout)) for site in usage.values()):
+        summed = self._summed_usage(layout) if routed and self._masks_usage(layout) else None
+        known = [summed] if summed else usage.values()
+        if routed and not any(any(site.by_network(layout)) for site in known):
             minimum = self.plan.spec.splits.simulated_min_speakers
             no_minimum = self._cohort.simulated and minimum == 1
             raise ClusteringError(_why_no_cluster(layout, no_minimum))
         if layout.mixes_adapters:
             seed = seeds.derive(self.plan.seed, "cluster adapters")
             weights = adapters.with_clusters(weights, layout.router.clusters, seed)
-        state = self._advanced(start, clustering=clustering, usage=usage)
+        state = self._advanced(start, clustering=clustering, usage=usage, summed_usage=summed)
         return self._save(state, FederatedModel.starting_from(layout, weights))
 
     def _scored_warm_up(self, warm: Checkpoints) -> State:
@@ -279,13 +285,24 @@ class Trial:
             entry = Round.of(0, state.history[0].loss, dev, self._cohort.names)
             state = state.model_copy(update={"scores": state.scores | {key: entry}})
             warm.amend(state)
-        outcome = _outcome(state.scores[key], self.stopping.metric)
+        outcome = self._outcome(state.scores[key])
         self._progress.say_once(f"{name.removeprefix('the ').capitalize()}: {outcome}")
         return state.model_copy(update={"history": [state.scores[key]], "scores": {}})
+
+    def _masks_usage(self, layout: Layout) -> bool:
+        return self._cohort.masked and layout.router.clusters > 1
+
+    def _summed_usage(self, layout: Layout) -> RouteReply:
+        activity = f"{self.label}: sites are computing memberships"
+        with self._progress.step((self.label, "route"), activity):
+            return masked.summed_usage(self._cohort, self.plan, layout)
 
     def _route(self, layout: Layout, names: list[str]) -> dict[str, RouteReply]:
         if not names:
             return {}
+        if self._masks_usage(layout):
+            data = self._enrolment.data
+            return {s: RouteReply.hidden(s, data[s].splits["train"].utterances) for s in names}
         requests = [RouteRequest(site=site, spec=self.plan.spec, layout=layout) for site in names]
         fault = partial(self._enrolment.usage_fault, layout.router.clusters)
         activity = f"{self.label}: sites are computing memberships"

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from fcpfl_app.base.model_folder import MODEL
 from fcpfl_app.base.values import Weights
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.specs import split_spec
-from fcpfl_app.coordinator import run_folder
+from fcpfl_app.coordinator import masked_sum, protection, run_folder, site_copies
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.coordinator.enrolment import omissions
 from fcpfl_app.coordinator.nodes import NodeDirectory
@@ -88,13 +89,16 @@ class ScreeningStudy:
             )
             for arm, found in tuned.items()
         ]
+        trainer = trainer.with_noise(config, candidates)
         with progress.step("test", "Training the tuned models, and scoring on test") as reached:
             outcomes = dict(zip(tuned, trainer.run(candidates, reached), strict=True))
         baselines = self._baselines()
         if shared:
             self._export(shared, tuned[shared], outcomes[shared], trainer.scalers[shared.features])
         findings = results.Findings(tuned, chosen, outcomes, baselines, own, shared)
-        return results.assemble(config, self._spec.labels, self._described, findings, self._cohort)
+        privacy = protection.results(self._cohort, config)
+        found = results.assemble(config, self._spec.labels, self._described, findings, self._cohort)
+        return found | {"privacy": privacy}
 
     def _enrol(self) -> None:
         cohort, say = self._cohort, self._progress.say
@@ -151,7 +155,11 @@ class ScreeningStudy:
         self._progress.update(activity="Sites are measuring features")
         while pending:
             requests = [
-                Envelope(ExtractFeaturesRequest(site=site, spec=self._spec, seconds=seconds))
+                Envelope(
+                    ExtractFeaturesRequest(
+                        site=site, spec=self._spec, seconds=seconds, moments=not self._cohort.masked
+                    )
+                )
                 for site in pending
             ]
             replies = self._cohort.exchange(requests, ExtractFeaturesReply, _moments_fault)
@@ -164,12 +172,29 @@ class ScreeningStudy:
             total = sum(reply.body.total for reply in latest.values())
             self._progress.update(activity=f"Sites have measured {done} of {total} recordings")
         moments = [latest[site].parts for site in sorted(latest) if latest[site].parts]
+        if self._cohort.masked and (
+            ready := {s: r.body for s, r in latest.items() if r.body.widths}
+        ):
+            moments = [self._masked_moments(ready, seconds)]
         if not moments:
             raise RunError("No site with training rows has measured them. Resume when one is back.")
         return {
             name: scaling.fit([site[scaler_part(name)] for site in moments])
             for name in self._spec.feature_sets
         }
+
+    def _masked_moments(self, ready: dict[str, ExtractFeaturesReply], seconds: float) -> Parts:
+        widths = next(iter(ready.values())).widths
+        requests = [
+            ExtractFeaturesRequest(site=site, spec=self._spec, seconds=seconds, widths=widths)
+            for site in ready
+        ]
+        moments = masked_sum.total(self._cohort, list(map(Envelope, requests))).parts
+        if not all(map(scaling.plausible, moments.values())):
+            raise RunError(
+                "The features' summed moments are impossible. Masks hide whose they are."
+            )
+        return moments
 
     def _baselines(self) -> dict[str, dict[str, ClassifierScores]]:
         found: dict[str, dict[str, ClassifierScores]] = {}
@@ -195,9 +220,11 @@ class ScreeningStudy:
         export.export(folder, self._card, outcome.model, scaler, self._inputs.backbone)
 
     def deliver(self, found: dict[str, Any]) -> None:
-        text = run_folder.for_sites(found)
+        copy = partial(site_copies.for_site, found, sharing=self._cohort.sharing_scores)
         requests = [
-            DeliverClassifierRequest(site=site, spec=self._spec, results=text, card=self._card)
+            DeliverClassifierRequest(
+                site=site, spec=self._spec, results=copy(site), card=self._card
+            )
             for site in self._cohort.names
         ]
         self._cohort.exchange(

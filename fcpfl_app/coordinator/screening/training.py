@@ -1,18 +1,22 @@
 """The one loop for every paradigm. All the jobs take each round together, in few messages."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from fcpfl_app.base import seeds
+from fcpfl_app.base.errors import RunError
 from fcpfl_app.base.values import Weights
+from fcpfl_app.config.keys import Config
+from fcpfl_app.coordinator import masked_sum
 from fcpfl_app.coordinator.cohort import Cohort
 from fcpfl_app.metrics.classification import ClassifierScores
 from fcpfl_app.metrics.counts import DRAWS
-from fcpfl_app.privacy.aggregation import weighs_at_most, without_weight
+from fcpfl_app.privacy.aggregation import Average, weighs_at_most, weight_of, without_weight
+from fcpfl_app.privacy.noise import Noise, calibrated
 from fcpfl_app.protocol.messages import POOLED, Envelope, Parts
 from fcpfl_app.protocol.screening import (
     Candidate,
@@ -27,10 +31,12 @@ from fcpfl_app.protocol.screening import (
     scaler_part,
 )
 from fcpfl_app.screening.learners import LEARNERS
+from fcpfl_app.screening.mlp import noisy_steps
 from fcpfl_app.screening.names import FeatureSet
 from fcpfl_app.screening.table import TEST
 
 _MESSAGE_BYTES = 100e6
+_SAMPLE_RATE, _CLIP = 0.25, 1.0  # under noise
 T = TypeVar("T")
 
 
@@ -87,6 +93,38 @@ class Trainer:
     spec: ScreeningSpec
     described: Mapping[str, DescribeRecordingsReply]
     scalers: Mapping[FeatureSet, Weights]
+    noise: Noise | None = None
+
+    def with_noise(self, config: Config, candidates: Sequence[Candidate]) -> "Trainer":
+        """With enough for all the shared models of these candidates, if the run asks for any."""
+        if not config.dp_epsilon:
+            return self
+        rate = _SAMPLE_RATE if config.dp_sample_rate == "auto" else config.dp_sample_rate
+        clip = _CLIP if config.dp_clip == "auto" else config.dp_clip
+        jobs = {item.job for c in candidates for by_fold in _shared(c) for item in by_fold}
+        steps = sum(job.settings.rounds * noisy_steps(job.settings, rate) for job in jobs)
+        noise = calibrated(config.dp_epsilon, config.dp_delta, max(1, steps), rate, clip)
+        return replace(self, noise=noise)
+
+    def _label_weights(self) -> list[float]:
+        """From the counts that the sites have disclosed. The rarest label's is 1."""
+        sites = self.described.values()
+        counts = [sum(site.labels.get(label, 0) for site in sites) for label in self.spec.labels]
+        return [min(counts) / count for count in counts] if self.noise else []
+
+    def _request(
+        self, site: str, jobs: dict[int, Job], models: list[Weights], number: int
+    ) -> Envelope[FitRequest]:
+        request = FitRequest(
+            site=site,
+            spec=self.spec,
+            jobs=jobs,
+            round=number,
+            noise=self.noise,
+            label_weights=self._label_weights(),
+        )
+        scalers = self._scalers_for({job.features for job in jobs.values()})
+        return Envelope(request, {model_part(at): models[at] for at in jobs} | scalers)
 
     def run(
         self, candidates: Sequence[Candidate], reached: Callable[[float], None]
@@ -127,18 +165,16 @@ class Trainer:
         able = [
             site for site in self.cohort.present() if self.described[site].splits["train"].speakers
         ]
+        if self.cohort.masked:
+            if joint := {at: item.job for at, item in shared.items() if not item.pooled}:
+                self._masked_round(able, joint, models, number)
+            if not (shared := {at: item for at, item in shared.items() if item.pooled}):
+                return
         work: dict[str, dict[int, Job]] = {}
         for at, item in shared.items():
             for site in [POOLED] if item.pooled else _sample(able, item.job, number):
                 work.setdefault(site, {})[at] = item.job
-        envelopes = [
-            Envelope(
-                FitRequest(site=site, spec=self.spec, jobs=jobs, round=number),
-                {model_part(at): models[at] for at in jobs}
-                | self._scalers_for({job.features for job in jobs.values()}),
-            )
-            for site, jobs in sorted(work.items())
-        ]
+        envelopes = [self._request(site, work[site], models, number) for site in sorted(work)]
 
         def fault(reply: Envelope[FitReply]) -> str | None:
             site = reply.body.site
@@ -160,6 +196,20 @@ class Trainer:
             part = model_part(at)
             if updates := [reply.parts[part] for reply in replies if part in reply.parts]:
                 models[at] = LEARNERS[item.job.settings.model].merge(models[at], updates)
+
+    def _masked_round(
+        self, sites: list[str], jobs: dict[int, Job], models: list[Weights], number: int
+    ) -> None:
+        """Every site takes part whatever `site_fraction` is, since a few would hide too little."""
+        requests = [self._request(site, jobs, models, number) for site in sites]
+        total = masked_sum.total(self.cohort, requests)
+        most = 2 * sum(self.described[site].splits["train"].utterances for site in total.sites)
+        for at in jobs:
+            sums, average = total.parts[model_part(at)], Average(models[at])
+            if weight_of(sums) and not weighs_at_most(sums, most):
+                raise RunError("The sites' summed weight is impossible. Masks hide whose it is.")
+            average.add_terms(sums)
+            models[at] = average.result()
 
     def _accepts(self, job: Job, update: Weights, model: Weights, number: int) -> bool:
         shape = self._width(job.features), len(self.spec.labels), _steps(job, number)

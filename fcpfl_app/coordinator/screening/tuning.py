@@ -75,9 +75,14 @@ class Tuner:
         return {
             arm: Tuned(*max(scored, key=lambda pair: pair[1]))
             if (scored := self._scored(arm))
-            else Tuned(search.untuned(arm.model, arm.paradigm), None)
+            else Tuned(self._untuned(arm), None)
             for arm in self._trials
         }
+
+    def _untuned(self, arm: Arm) -> Settings:
+        if self._config.dp_epsilon:
+            return search.under_noise(arm.paradigm)
+        return search.untuned(arm.model, arm.paradigm)
 
     def _propose(self, count: int) -> list[tuple[Arm, Candidate]]:
         config = self._config

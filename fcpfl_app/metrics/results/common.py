@@ -102,6 +102,25 @@ class SiteAmounts(Frozen):
     withheld: tuple[str, ...]
 
 
+class Privacy(Frozen):
+    """How the sites' contributions were protected.
+
+    Attributes:
+        secure_aggregation: Whether the coordinator saw updates and sums only as sums over sites.
+        epsilon: The most that any site spent in this run, for each patient. None without
+            differential privacy.
+        delta: The delta that goes with `epsilon`, or None likewise.
+        outside: What left the sites without noise, and so is outside that guarantee.
+        hidden_scores: In a hospital's copy, the sites whose own scores are left out of it.
+    """
+
+    secure_aggregation: bool = False
+    epsilon: float | None = None
+    delta: float | None = None
+    outside: tuple[str, ...] = ()
+    hidden_scores: tuple[str, ...] = ()
+
+
 class Results(Frozen):
     """What every run records.
 
@@ -111,9 +130,11 @@ class Results(Frozen):
         incidents: Each time that a site was away, late or rejected.
         config: The run's config, by key as it is written in config.toml.
         versions: The versions of fcpfl and of the main libraries.
+        privacy: The protections that were used. Older runs had none.
     """
 
     synthetic: bool
     incidents: tuple[Incident, ...]
     config: Mapping[str, ConfigValue]
     versions: Mapping[str, str]
+    privacy: Privacy = Privacy()

@@ -112,7 +112,8 @@ class ClusteringResults(Frozen):
         boundary: The utterances that are in several.
         unused: The utterances that are in none.
         primary_valid_ratio: All the utterances over the sum of `members`, or None if that is zero.
-        site_weights: Each site's summed memberships in each cluster.
+        site_weights: Each site's summed memberships in each cluster. Empty under secure
+            aggregation.
         profiles: What the clusters sound like, by feature.
         xie_beni: The Xie-Beni index for each number of clusters that was tried. Lower is better.
         selection: The evidence on each candidate feature. Empty if nothing was selected.
@@ -425,7 +426,7 @@ class RecognitionResults(Results):
             decoding was greedy.
         lead_question: Which question fits the split. For "these patients", who were heard in
             training, read `ci95_within` and `within`. For "new patients", read `ci95`.
-        synthetic, incidents, config, versions: See `Results`.
+        synthetic, incidents, config, versions, privacy: See `Results`.
     """
 
     task: Literal["asr"]

@@ -183,7 +183,7 @@ class ScreeningResults(Results):
         kept_at_sites: The arm that each site keeps as `own-model/`, or None.
         importance: The features that the exported and the kept arm relied on.
         protocol: The amounts of data and of traffic.
-        synthetic, incidents, config, versions: See `Results`.
+        synthetic, incidents, config, versions, privacy: See `Results`.
     """
 
     task: Literal["screening"]
@@ -215,7 +215,8 @@ class ScreeningResults(Results):
         for paradigm, arm in self.chosen.items():
             require([paradigm], [r.paradigm for r in self.overall if r.arm == arm], "overall")
             sites = [row.site for row in self.results if row.arm == arm]
-            require(self.protocol.averaged_sites, sites, f"results for {paradigm}")
+            shown = set(self.protocol.averaged_sites) - set(self.privacy.hidden_scores)
+            require(sorted(shown), sites, f"results for {paradigm}")
         for gains in self.site_gains.values():
             require(gains, self.protocol.averaged_sites, "protocol.averaged_sites")
         for matrix in filter(None, (row.confusion for row in self.results)):

@@ -85,7 +85,11 @@ def notes(results: RecognitionResults) -> Iterator[str]:
         )
     yield from recipe.untested_patients(results, joined)
     yield from _repeated_texts(results)
-    if names := [site for site in protocol.sites if site not in joining.sites]:
+    if names := [
+        site
+        for site in protocol.sites
+        if site not in (*joining.sites, *results.privacy.hidden_scores)
+    ]:
         yield f"There is no table for {listed(names)}, for lack of a test score."
 
 

@@ -61,7 +61,8 @@ def macro_f1(results: ScreeningResults) -> Table:
         if (rows := [row for row in results.baselines if row.baseline == name])
     ]
     # The space keeps a site from taking another column's title.
-    sites = {f"{site} ": _score(f"{site} ") for site in results.protocol.sites}
+    shown = (site for site in results.protocol.sites if site not in results.privacy.hidden_scores)
+    sites = {f"{site} ": _score(f"{site} ") for site in shown}
     return Table("macro-f1", {**_ARM, "All sites": _score(), **sites}, records)
 
 

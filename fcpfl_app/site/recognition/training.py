@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from fcpfl_app.base.parts import Part
+from fcpfl_app.base.parts import SHARED, Part
 from fcpfl_app.base.values import Floats
+from fcpfl_app.corpus.speakers import similar_ids
+from fcpfl_app.corpus.splits import grouped
 from fcpfl_app.privacy.minimum import speakers_in
 from fcpfl_app.privacy.release import Contribution, weighted
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import RouteReply, RouteRequest, TrainReply, TrainRequest
-from fcpfl_app.recognition import training
+from fcpfl_app.recognition import noisy_training, training
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.recognition.routing import memberships, usage_of
 from fcpfl_app.site.draft import Draft
@@ -49,6 +51,8 @@ def route(request: RouteRequest, data: SiteData) -> Draft:
 
 
 def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -> Draft:
+    if request.noise and "site" not in request.layout.owners:
+        return _train_with_noise(request, data, runner, parts)
     layout, recipe, utterances = request.layout, request.recipe, data.splits["train"]
     by_cluster, parts = _by_cluster(request, data), models.with_own(request, data, parts)
     everyone: Floats = np.ones(len(utterances))
@@ -57,6 +61,8 @@ def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -
     loss = total = 0.0
     for network, seed in sorted(request.seeds.items()):
         weights, mix = layout.for_network(by_cluster, network)
+        if not weights.any():  # under masks, the coordinator cannot know which to leave out
+            continue
         weights = everyone if request.trains_on_all else weights
         examples = training.examples_of(runner, utterances, weights, recipe.trim_silence, mix)
         start = layout.join(parts, network)
@@ -77,7 +83,35 @@ def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -
         # The round that it started from stays too, since the coordinator may ask again.
         keep = (request.own_round, request.best_own_round)
         models.own_store(request, data).save(request.round, own, keep)
+    if (
+        request.noise
+    ):  # the site's own model needs none, but its loss would be outside the guarantee
+        loss = total = 0.0
     return Draft(
         TrainReply(site=request.site, loss=loss, weight=total),
         {part: contribution(part) for part in trained if part not in own},
     )
+
+
+def _train_with_noise(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -> Draft:
+    """No loss leaves, since it would need noise of its own."""
+    noise, recipe = request.noise, request.recipe
+    people = similar_ids([utterance.row for utterance in data.splits["train"]])
+    patients = grouped(data.splits["train"], lambda utterance: people[utterance.row.speaker])
+    reply = TrainReply(site=request.site, loss=0.0, weight=0.0)
+    if not (noise and data.node.minimum.met(len(people))):
+        return Draft(reply)
+
+    def train() -> Parts:
+        examples = [
+            training.examples_of(runner, own, [1.0] * len(own), recipe.trim_silence)
+            for own in patients
+        ]
+        start, seed = parts[SHARED], request.seeds[0]
+        return {
+            SHARED: noisy_training.train(runner.recogniser, start, examples, recipe, seed, noise)
+        }
+
+    trained = data.node.budget(request).once(data.cache, request, parts, 1, train)[SHARED]
+    update = weighted(trained, 1.0 if request.averaging == "equal" else len(patients))
+    return Draft(reply, {SHARED: Contribution(update, len(people))})

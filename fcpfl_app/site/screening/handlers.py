@@ -1,7 +1,10 @@
 """What a site does for each screening request."""
 
+import numpy as np
+
 from fcpfl_app.base import seeds
 from fcpfl_app.base.model_folder import MODEL
+from fcpfl_app.base.values import Weights
 from fcpfl_app.privacy.minimum import speakers_by
 from fcpfl_app.privacy.release import Contribution, weighted
 from fcpfl_app.protocol.messages import Acknowledgement, Parts
@@ -19,7 +22,8 @@ from fcpfl_app.protocol.screening import (
     model_part,
     scaler_part,
 )
-from fcpfl_app.screening import export, extraction, references, scaling
+from fcpfl_app.screening import export, extraction, mlp, references, scaling
+from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.learners import LEARNERS
 from fcpfl_app.screening.table import TEST
 from fcpfl_app.site import copies
@@ -63,13 +67,16 @@ def _describe(request: DescribeRecordingsRequest, data: SiteData) -> DescribeRec
 
 def _extract(request: ExtractFeaturesRequest, data: SiteData) -> Draft:
     done, total, moments = data.measure(request.seconds), len(data.rows.used), {}
+    widths = {}
     if done == total and data.rows.splits["train"]:
         for name in request.spec.feature_sets:
             table = data.table(name)
             rows = table.training(TEST)
             sums = scaling.moments(table.values[rows], name)
             moments[scaler_part(name)] = Contribution(sums, table.people(rows))
-    return Draft(ExtractFeaturesReply(site=request.site, done=done, total=total), moments)
+            widths[name] = len(sums["sums"])
+    reply = ExtractFeaturesReply(site=request.site, done=done, total=total, widths=widths)
+    return Draft(reply, moments if request.moments else {})
 
 
 def _fit(request: FitRequest, data: SiteData, parts: Parts) -> Draft:
@@ -83,6 +90,27 @@ def _fit(request: FitRequest, data: SiteData, parts: Parts) -> Draft:
         steps = learner.steps_in_round(job.settings, request.round)
         seed = seeds.derive(job.seed, request.site, job.fold, request.round)
         part = model_part(number)
-        trained = learner.train(parts[part], cases, job.settings, steps, seed, data.node.minimum)
-        updates[part] = Contribution(weighted(trained, len(cases.labels)), table.people(rows))
+        if request.noise:
+            update = weighted(_with_noise(request, number, data, parts, cases), table.people(rows))
+        else:
+            trained = learner.train(
+                parts[part], cases, job.settings, steps, seed, data.node.minimum
+            )
+            update = weighted(trained, len(cases.labels))
+        updates[part] = Contribution(update, table.people(rows))
     return Draft(FitReply(site=request.site), updates)
+
+
+def _with_noise(
+    request: FitRequest, number: int, data: SiteData, parts: Parts, cases: Cases
+) -> Weights:
+    noise, job, part = request.noise, request.jobs[number], model_part(number)
+    assert noise
+
+    def train() -> Parts:
+        weights = np.array(request.label_weights)
+        return {part: mlp.train_with_noise(parts[part], cases, job.settings, weights, noise)}
+
+    steps = mlp.noisy_steps(job.settings, noise.rate)
+    alone = request.model_copy(update={"jobs": {number: job}})
+    return data.node.budget(request).once(data.cache, alone, parts, steps, train)[part]
