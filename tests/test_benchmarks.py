@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks import clustering, contenders, patients, routing, speech, tables
+from benchmarks import clustering, contenders, noise, patients, routing, speech, tables
 from benchmarks.__main__ import Record, race
 from fcpfl_app.base.errors import InputError
 
@@ -62,3 +62,9 @@ def test_the_clustering_benchmark_compares_both_searches(corpus, tiny):
 
 def test_a_routing_trial_is_read_from_its_text():
     assert routing.Trial.parse("routing=speaker,rounds=2") == routing.Trial("speaker", rounds=2)
+
+
+def test_the_noise_benchmark_keeps_its_rows(corpus, tiny, tmp_path):
+    rows = noise.measure(tmp_path / "rows.json", corpus, str(tiny))
+    assert rows["test: epsilon 1, 1x the patients"]["loss"] > rows["test: warm-up"]["loss"]
+    assert noise.measure(tmp_path / "rows.json", corpus, str(tiny)) == rows

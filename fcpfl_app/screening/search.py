@@ -61,10 +61,10 @@ def untuned(model: Model, paradigm: Paradigm) -> Settings:
 
 
 def under_noise(paradigm: Paradigm) -> Settings:
-    """Noise grows with the weights and the steps, so a shared network has few of both."""
+    """Each step needs more noise, so a shared network takes few and long ones."""
     usual = untuned("mlp", paradigm)
-    small = {"layers": "16x16", "steps": 2, "rounds": 5, "learning_rate": 0.01}
-    return usual if paradigm == "local" else usual.model_copy(update=small)
+    brief = {"steps": 2, "learning_rate": 0.03}
+    return usual if paradigm == "local" else usual.model_copy(update=brief)
 
 
 def propose(

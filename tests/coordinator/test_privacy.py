@@ -31,7 +31,16 @@ def kinds(run):
 
 
 @pytest.fixture
-def hospitals(study, corpus, voices, tiny, tmp_path):
+def three(voices, tmp_path):
+    """The voices, with every third speaker moved to a third site."""
+    rows = rows_of(voices)
+    moved = list(dict.fromkeys(row["speaker"] for row in rows))[::3]
+    rows = [row | {"site": "west"} if row["speaker"] in moved else row for row in rows]
+    return write_manifest(tmp_path / "three.csv", rows)
+
+
+@pytest.fixture
+def hospitals(corpus, tiny, tmp_path):
     """Three with keys. Keywords name a site, and give lines for its policy."""
     prints = {}
     for site in SITES:
@@ -180,13 +189,13 @@ def test_a_wrong_pin_is_named_and_changes_nothing(hospitals, tmp_path, entries, 
 
 @pytest.mark.parametrize("task", ["asr", "screening"])
 def test_a_copy_has_only_the_scores_that_their_sites_share(
-    study, screen, hospitals, voices, tmp_path, task
+    study, screen, hospitals, three, tmp_path, task
 ):
     if task == "asr":
         grid = hospitals((), south="share-scores = true")
         run = study(grid=grid, methods="fcpfl,alone,local", rounds=1)
     else:
-        grid = hospitals((), manifest=voices, south="share-scores = true")
+        grid = hospitals((), manifest=three, south="share-scores = true")
         run = screen(grid=grid, models="mlp")
 
     def scored(results):
@@ -227,10 +236,10 @@ def test_what_noise_cannot_cover_is_refused(keys, words):
 
 
 def test_screening_spends_its_epsilon_once_and_says_what_is_outside(
-    screen, hospitals, voices, tmp_path
+    screen, hospitals, three, tmp_path
 ):
     def start(**keys):
-        grid = hospitals(manifest=voices, west="dp-epsilon = 4")
+        grid = hospitals(manifest=three, west="dp-epsilon = 4")
         return screen(grid=grid, dp_epsilon=3, quorum=3, **keys)
 
     run = start()
@@ -245,7 +254,7 @@ def test_screening_spends_its_epsilon_once_and_says_what_is_outside(
     with pytest.raises(RunError, match="'west' failed: the run would pass its privacy budget"):
         start()
     with pytest.raises(InputError, match="policy of west requires differential privacy"):
-        screen(grid=hospitals(manifest=voices, west="dp-epsilon = 4"))
+        screen(grid=hospitals(manifest=three, west="dp-epsilon = 4"))
 
 
 def test_a_recognisers_update_has_the_stated_noise_and_bound(study, corpus, tmp_path, monkeypatch):
