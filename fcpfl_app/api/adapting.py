@@ -84,6 +84,8 @@ def adapt(
         source, folder = Source.of(model), as_path(out, "out")
         allowed = _KEYS if source.exported else (*_KEYS, *_STOCK_KEYS)
         settings = Settings.of(source, config, keys, allowed, "adapting this model")
+        if settings.config.dp_epsilon:
+            raise InputError("adapt trains without noise. Take dp-epsilon out of the config file.")
         check_writable(folder.parent, folder)
         check_cache()
         check_new(folder)

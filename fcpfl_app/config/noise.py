@@ -62,6 +62,11 @@ def outside_the_guarantee(config: Config) -> list[str]:
         "The counts of dev and test words, and of test rows whose text or speaker is in training.",
         "All dev and test scores, and the round and decoder weights that were chosen by them. "
         "Those of a site's own models also depend on its training patients.",
+        *(
+            ["The dev and test recordings of the training patients, since this split has some."]
+            if config.split_by != "speaker"
+            else []
+        ),
         "A site's own and personalised models, which stay at that site.",
         "Any speech that the coordinator holds, which is used without noise.",
     ]

@@ -43,7 +43,8 @@ def maskings(cohort: Cohort, sites: Collection[str]) -> Iterator[Masking]:
 def _check_size(cohort: Cohort, sites: Collection[str], threshold: int) -> None:
     if len(sites) < (needed := max(cohort.smallest_sum, threshold)):
         raise RunError(
-            f"A masked sum needs {needed} sites, and has {len(sites)}. Resume when more are back."
+            f"A masked sum needs {needed} sites, and has {len(sites)} with something to add. "
+            "Resume when more are back, or start a new run with secure-aggregation = false."
         )
 
 

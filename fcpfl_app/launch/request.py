@@ -48,6 +48,8 @@ def configure(
     }
     config = resolve([request.defaults, *saved, *request.layers, {**fixed, **chosen}], catalogue)
     if usual_methods and not config.methods:
+        if config.dp_epsilon:  # each further shared model would take its share of epsilon
+            usual_methods = ",".join(dict.fromkeys(["alone", "finetuned", "local", config.method]))
         config = resolve([config.values(), {"methods": usual_methods}], catalogue)
     return run_folder.check(out, _with_absolute_paths(config))
 

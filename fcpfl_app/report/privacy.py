@@ -28,8 +28,9 @@ def sentences(privacy: Privacy, simulated: bool) -> Iterator[str]:
         times = math.ceil(math.exp(min(shown, 700)) * 10) / 10
         yield (
             f"Differential privacy was on, with {EPSILON} = {shown:.2f} and {DELTA} = "
-            f"{privacy.delta:g} at the site that spent most. Adding or removing one training "
-            "patient, with all their recordings, makes any outcome of the shared training at most "
+            f"{privacy.delta:g} at the site that spent most. Given the figures that are listed "
+            "below, adding or removing one patient, with all their training recordings, "
+            "makes any outcome of the shared training at most "
             f"{times:,.{times < 100:d}f} times as likely, apart from a chance of {DELTA}. "
             "The noise is new in each run, and the intervals here do not include its effect."
         )

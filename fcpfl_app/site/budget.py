@@ -1,23 +1,24 @@
-"""A site's ledger of privacy spent, across all runs. A step is recorded before it is taken."""
+"""A site's ledger of privacy spent, across all runs. Nothing leaves before it is recorded."""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import ValidationError
 
-from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import read_versioned, write_versioned
-from fcpfl_app.base.parts import Part
-from fcpfl_app.base.values import Value
+from fcpfl_app.base.values import Value, Weights
+from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.privacy.noise import Noise, Spending, epsilon_of
 from fcpfl_app.protocol.messages import Parts, Request
 from fcpfl_app.site.policy import PolicyError
 
-FILE, _FORMAT = "privacy.json", 1
+FILE, _ANSWERS, _FORMAT = "privacy.json", "noisy", 1
+_FREE_ON_RESUME: Any = {"run": True, "masking": True, "spec": {"device", "cache_gb"}}
 
 
 class BudgetError(PolicyError):
@@ -58,47 +59,57 @@ class Budget:
         history = [entry.spending for entry in self._entries() if run in (None, entry.run)]
         return epsilon_of(history, delta or self.delta) if history else 0.0
 
+    def after(self, run: str, noise: Noise, steps: int) -> _Ledger:
+        """The ledger with those steps in it. It raises if they are too many."""
+        entries, kind = self._entries(), (run, noise.multiplier, noise.rate)
+        rest = [e for e in entries if (e.run, e.multiplier, e.rate) != kind]
+        steps += sum(e.steps for e in entries if e not in rest)
+        now = _Entry(run=run, multiplier=noise.multiplier, rate=noise.rate, steps=steps)
+        own = [entry.spending for entry in (*rest, now) if entry.run == run]
+        if epsilon_of(own, noise.delta) > noise.epsilon:
+            raise BudgetError(f"The run has spent its own dp-epsilon of {noise.epsilon:g}.")
+        # With all that the run plans, so that it does not spend half and then stop.
+        planned = noise.multiplier, noise.rate, max(steps, noise.steps)
+        history = [*(entry.spending for entry in rest), planned]
+        if self.epsilon and (total := epsilon_of(history, self.delta)) > self.epsilon:
+            raise BudgetError(
+                f"The run would take this hospital's epsilon to {total:.2f}, and the policy's "
+                f"dp-epsilon is {self.epsilon:g}."
+            )
+        return _Ledger(spent=[*rest, now])
+
     def spend(self, run: str, noise: Noise, steps: int) -> None:
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with FileLock(self.folder / "privacy.lock"):
-            entries, kind = self._entries(), (run, noise.multiplier, noise.rate)
-            rest = [e for e in entries if (e.run, e.multiplier, e.rate) != kind]
-            steps += sum(e.steps for e in entries if e not in rest)
-            now = _Entry(run=run, multiplier=noise.multiplier, rate=noise.rate, steps=steps)
-            own = [entry.spending for entry in (*rest, now) if entry.run == run]
-            if epsilon_of(own, noise.delta) > noise.epsilon:
-                raise BudgetError(f"The run has spent its own dp-epsilon of {noise.epsilon:g}.")
-            # With all that the run plans, so that it does not spend half and then stop.
-            planned = noise.multiplier, noise.rate, max(steps, noise.steps)
-            history = [*(entry.spending for entry in rest), planned]
-            if self.epsilon and (total := epsilon_of(history, self.delta)) > self.epsilon:
-                raise BudgetError(
-                    f"The run would take this hospital's epsilon to {total:.2f}, and the policy's "
-                    f"dp-epsilon is {self.epsilon:g}."
-                )
-            ledger = _Ledger(spent=[*rest, now]).model_dump()
-            write_versioned(self.folder / FILE, _FORMAT, ledger)
+            write_versioned(self.folder / FILE, _FORMAT, self.after(run, noise, steps).model_dump())
+
+
+@dataclass(frozen=True)
+class RunBudget:
+    budget: Budget
+    run: str
+    folder: Path  # the site's own for this run
+
+    def spent(self, delta: float) -> float:
+        return self.budget.spent(delta, self.run)
 
     def once(
-        self, cache: Cache, request: Request, sent: Parts, steps: int, train: Callable[[], Parts]
-    ) -> Parts:
+        self, request: Request, sent: Parts, steps: int, train: Callable[[], Weights]
+    ) -> Weights:
         """What `train` gives under the request's noise.
 
-        A request that comes again, as after a resume, gets the same answer and so costs nothing.
+        Training that is cut short has shown nobody anything, and so costs nothing. Nor does a
+        request that comes again, as after a resume, since it gets the same answer.
         """
         assert request.noise
-        digest = hashlib.sha256(request.model_dump_json(exclude={"masking"}).encode())
+        digest = hashlib.sha256(request.model_dump_json(exclude=_FREE_ON_RESUME).encode())
         for part in sorted(sent):
             for name in sorted(sent[part]):
                 digest.update(sent[part][name].tobytes())
-        key, found = f"noisy/{digest.hexdigest()}", Parts()
-        if entry := cache.get(request.site, key):
-            for place, array in entry.items():
-                owner, name = place.split("/", 1)
-                found.setdefault(Part.parse(owner), {})[name] = array
-            return found
-        self.spend(request.run, request.noise, steps)
-        found = train()
-        flat = {f"{p}/{name}": a for p, arrays in found.items() for name, a in arrays.items()}
-        cache.put(request.site, key, flat)
-        return found
+        if (path := self.folder / _ANSWERS / f"{digest.hexdigest()}.safetensors").exists():
+            return read_weights(path)
+        self.budget.after(self.run, request.noise, steps)  # so that no work is done in vain
+        trained = train()
+        self.budget.spend(self.run, request.noise, steps)
+        write_weights(path, trained)
+        return trained

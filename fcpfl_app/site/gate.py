@@ -179,7 +179,7 @@ def _handle(node: Node, request: Request, parts: Parts) -> Draft:
     if isinstance(request, ListBackbonesRequest):
         return backbones.handle(node, request)
     if isinstance(request, SpentRequest):
-        spent = node.budget(request).spent(request.delta, request.run)
+        spent = node.budget(request).spent(request.delta)
         return Draft(SpentReply(site=request.site, epsilon=spent))
     if isinstance(request, ScreeningRequest):
         from fcpfl_app.site.screening import handlers as screening

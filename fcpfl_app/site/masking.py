@@ -54,6 +54,7 @@ class _State(Value):
     note: _Note
     key: str  # private
     threshold: int = 0  # it never falls from one attempt to the next
+    eligible: list[str]  # and the cohort never gains a site
     cohort: dict[str, _Note] = {}  # empty until the keys are used
     own_share: str = ""
 
@@ -101,7 +102,14 @@ def offer(node: Node, request: Request, layout: list[Term], own: Parts) -> Envel
             shutil.rmtree(stale)
     key = masks.new_key()
     note = _Note(key=masks.public_of(key), smallest=node.min_cohort, gives=gives)
-    state = _State(masking=request.masking, layout=layout, parts=parts, note=note, key=key)
+    state = _State(
+        masking=request.masking,
+        layout=layout,
+        parts=parts,
+        note=note,
+        key=key,
+        eligible=list(request.masking.roster),
+    )
     with atomic_folder(folder) as new:
         new.chmod(0o700)
         words.tofile(new / _WORDS)
@@ -152,7 +160,7 @@ def _mask(node: Node, request: MaskRequest, folder: Path, state: _State) -> Enve
     site, cohort = request.site, {request.site: state.note}
     for peer, sealed in request.notes.items():
         with _from(peer):
-            if peer == site or peer not in state.masking.roster:
+            if peer == site or peer not in state.eligible:
                 raise ValueError("it is not another hospital of this sum")
             content = masks.unseal(_note_key(node, site, state, peer, site), sealed)
             cohort[peer] = _Note.model_validate_json(content)
@@ -164,7 +172,14 @@ def _mask(node: Node, request: MaskRequest, folder: Path, state: _State) -> Enve
         raise MaskingError(f"A sum over {len(cohort)} hospitals would hide too little.")
     seed = os.urandom(masks.SEED_BYTES)
     shares = masks.split(seed, threshold, cohort)
-    state = _save(folder, state, cohort=cohort, threshold=threshold, own_share=shares[site].hex())
+    state = _save(
+        folder,
+        state,
+        cohort=cohort,
+        eligible=list(cohort),
+        threshold=threshold,
+        own_share=shares[site].hex(),
+    )
     words = _without_lonely_parts(np.fromfile(folder / _WORDS, np.int64), state, smallest)
     pairs = {peer: _pair_key(state, peer, "mask") for peer in request.notes}
     sealed_shares = {

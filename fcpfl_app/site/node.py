@@ -24,7 +24,7 @@ from fcpfl_app.protocol.recognition import (
 )
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.site import peers, requirements
-from fcpfl_app.site.budget import Budget
+from fcpfl_app.site.budget import Budget, RunBudget
 from fcpfl_app.site.consent import Withdrawn, mark, read_withdrawn
 from fcpfl_app.site.ledger import Ledger
 from fcpfl_app.site.policy import NODE_KEY, LimitError, Policy, PolicyError, policy_of
@@ -101,8 +101,9 @@ class Hospital:
             return key == masks.public_text(self._identity.public_key())
         return self._pinned.get(peer) == masks.fingerprint(key)
 
-    def budget(self, request: Request) -> Budget:
-        return Budget(self.policy.records, self.policy.dp_epsilon, self.policy.dp_delta)
+    def budget(self, request: Request) -> RunBudget:
+        whole = Budget(self.policy.records, self.policy.dp_epsilon, self.policy.dp_delta)
+        return RunBudget(whole, request.run, self.folder_for(request))
 
     def ledger(self, request: Request) -> Ledger:
         return Ledger(self.policy, request.run, self._run_id)
@@ -213,8 +214,9 @@ class Simulated:
     def trusts(self, site: str, peer: str, key: str) -> bool:
         return key == masks.public_text(self.identity(peer).public_key())
 
-    def budget(self, request: Request) -> Budget:
-        return Budget(self.folder_for(request))
+    def budget(self, request: Request) -> RunBudget:
+        """In the run's folder, and not by its name, which is a path that may change."""
+        return RunBudget(Budget(self.folder_for(request)), "", self.folder_for(request))
 
     def asked(self, request: Request) -> Self:
         spec = _splits_of(request)

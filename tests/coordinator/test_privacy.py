@@ -1,6 +1,7 @@
 """Whole runs with secure aggregation and with differential privacy."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from fcpfl_app.deploy import certificates
 from fcpfl_app.privacy import masks, noise
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.recognition import TrainReply
+from fcpfl_app.recognition import noisy_training
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 from tests.conftest import Finished
@@ -68,6 +70,7 @@ def test_a_masked_round_is_the_plain_one_at_two_more_exchanges(study, method):
     assert distance(masked.models(), plain.models()) == pytest.approx(0, abs=1e-5)
     ours, theirs = (run.results["methods"][method] for run in (masked, plain))
     assert ours["history"][1]["loss"] == pytest.approx(theirs["history"][1]["loss"])
+    assert ours["wer"] == theirs["wer"]
     assert ours["bytes_up"] + ours["bytes_down"] < 2 * (theirs["bytes_up"] + theirs["bytes_down"])
     extra = masked.results["protocol"]["exchanges"] - plain.results["protocol"]["exchanges"]
     assert [run.results["privacy"]["secure_aggregation"] for run in (plain, masked)] == [
@@ -280,3 +283,52 @@ def test_a_recognisers_update_has_the_stated_noise_and_bound(study, corpus, tmp_
     other = [r | {"text": r["text"][::-1]} if r["speaker"] == victim else r for r in rows]
     moved = np.linalg.norm(north(write_manifest(tmp_path / "m.csv", other))[0] - clean)
     assert 0.002 < moved <= 2 * 0.01 * 1.001
+
+
+def test_a_run_with_noise_that_is_cut_short_and_moved_resumes_within_its_epsilon(
+    study, tmp_path, monkeypatch
+):
+    train, calls = noisy_training.train, []
+
+    def failing_once(*arguments):
+        calls.append(1)
+        return 1 / 0 if len(calls) == 5 else train(*arguments)
+
+    monkeypatch.setattr(noisy_training, "train", failing_once)
+    keys = {"method": "weighted", "dp_epsilon": 3, "secure_aggregation": True}
+    with pytest.raises(RunError, match="an unexpected error"):
+        study(out=tmp_path / "run", **keys)
+    shutil.move(tmp_path / "run", tmp_path / "moved")
+    run = study(out=tmp_path / "moved", resume=True, cache_gb=5, **keys)
+    assert (len(calls), 2.97 < run.results["privacy"]["epsilon"] <= 3) == (3 * 2 + 1, True)
+
+
+def test_screening_with_noise_resumes_after_a_site_missed_a_round(screen, hospitals, three):
+    def meddle(task, reply):
+        missed = task.body.wire_name == "Fit" and (task.body.site, task.body.round) == ("west", 1)
+        return None if missed else reply
+
+    first = screen(grid=hospitals(manifest=three, meddle=meddle), dp_epsilon=3)
+    model = first.models()
+    again = screen(grid=hospitals(manifest=three), dp_epsilon=3, out=first.folder, resume=True)
+    assert distance(again.models(), model) == 0
+
+
+def test_masks_sample_only_sites_that_can_train(study, corpus, tmp_path):
+    rows = [r for r in rows_of(corpus) if (r["site"], r["split"]) != ("west", "train")]
+    keys = {"method": "weighted", "site_fraction": 0.67, "rounds": 3, "secure_aggregation": True}
+    history = study(write_manifest(tmp_path / "m.csv", rows), **keys).results["methods"][
+        "weighted"
+    ]["history"]
+    assert all(entry["loss"] for entry in history)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"sweep": "clusters=2,3"}, {"repeats": 2, "personalise": "site", "methods": "cbfl,local"}],
+    ids=["sweep", "repeats"],
+)
+def test_other_kinds_of_run_give_the_same_wer_under_masks(study, keys):
+    plain, masked = (study(rounds=1, secure_aggregation=on, **keys) for on in (False, True))
+    ours, theirs = ({n: m["wer"] for n, m in r.results["methods"].items()} for r in (masked, plain))
+    assert (ours, masked.results["privacy"]["secure_aggregation"]) == (theirs, True)

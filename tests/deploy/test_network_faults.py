@@ -15,7 +15,7 @@ from fcpfl_app.base.files import write_atomically
 from tests.checks import distance
 from tests.conftest import Finished
 from tests.deploy.network import SITES, Network
-from tests.deploy.rig import wait
+from tests.deploy.rig import command, wait
 
 pytestmark = [pytest.mark.faults, pytest.mark.xdist_group("network")]
 MEDDLER_PORT = 9444
@@ -215,6 +215,26 @@ def test_the_run_stops_when_one_of_two_hospitals_leaves(network, run):
     said = run.end(1)
     assert "No answer came from 'south'" in said
     assert "That leaves 1 of a quorum of 2" in said
+
+
+def test_masked_sums_survive_a_lost_reply(network, run, undisturbed):
+    own = [command("deploy", "pin", network.root / site).split("'")[1] for site in SITES]
+    try:
+        for site in SITES:
+            command("deploy", "pin", network.root / site, *own)
+        with ordered(network, "lose a reply"):
+            run.start()
+            assert "A message to or from west was lost" in run.end(0)
+    finally:
+        for site in SITES:
+            (network.root / site / "peers.json").unlink()
+    masked = Finished(run.out, None)
+    assert (masked.results["privacy"]["secure_aggregation"], masked.results["incidents"]) == (
+        True,
+        [],
+    )
+    wers = [r.results["methods"]["weighted"]["wer"] for r in (masked, undisturbed)]
+    assert wers[0] == pytest.approx(wers[1], abs=0.05)
 
 
 def test_a_slow_line(network, run):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.parts import SHARED
 from fcpfl_app.privacy import noise as mechanism
@@ -14,7 +13,7 @@ from fcpfl_app.privacy.noise import Noise
 from fcpfl_app.protocol.messages import Request
 from fcpfl_app.screening import mlp, search
 from fcpfl_app.screening.cases import Cases
-from fcpfl_app.site.budget import Budget, BudgetError
+from fcpfl_app.site.budget import Budget, BudgetError, RunBudget
 
 NOISE = Noise(epsilon=8, delta=1e-5, steps=1, multiplier=1.5, rate=1, clip=0.2)
 
@@ -98,16 +97,22 @@ def test_the_budget_holds_across_runs_and_a_run_that_cannot_finish_does_not_star
     assert Budget(tmp_path).spent() == pytest.approx(3, rel=0.01)
 
 
-def test_a_crash_has_spent_and_a_repeated_request_has_not(tmp_path):
-    budget, cache = Budget(tmp_path), Cache(tmp_path, 1)
-    request = Request(site="a", run="r", noise=NOISE)
+def test_nothing_leaves_unrecorded_and_nothing_is_spent_twice(tmp_path, monkeypatch):
+    noise = mechanism.calibrated(3, 1e-5, 1, 1, 1)
+    budget = RunBudget(Budget(tmp_path), "r", tmp_path)
 
-    def spent_after(train):
-        sent = {SHARED: {"x": np.zeros(2)}}
-        return budget.once(cache, request, sent, 1, train)[SHARED]["x"].tolist(), budget.spent()
+    def answer(train, start=0.0):
+        sent = {SHARED: {"x": np.full(2, start)}}
+        return budget.once(Request(site="a", noise=noise), sent, 1, train)["x"].tolist()
 
     with pytest.raises(ZeroDivisionError):
-        spent_after(lambda: 1 / 0)
-    crashed, first = budget.spent(), spent_after(lambda: {SHARED: {"x": np.ones(2)}})
-    assert 0 < crashed < first[1]
-    assert spent_after(lambda: 1 / 0) == first
+        answer(lambda: 1 / 0)
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr("fcpfl_app.site.budget.write_versioned", lambda *arguments: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            answer(lambda: {"x": np.zeros(2)})
+    assert budget.spent(1e-5) == 0
+    assert answer(lambda: {"x": np.ones(2)}) == answer(lambda: 1 / 0) == [1, 1]
+    assert budget.spent(1e-5) == pytest.approx(3, rel=0.01)
+    with pytest.raises(BudgetError):
+        answer(lambda: 1 / 0, start=1.0)

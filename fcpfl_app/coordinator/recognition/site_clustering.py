@@ -66,7 +66,7 @@ def from_sums(
 
 
 def _masked(cohort: Cohort, spec: RecognitionSpec) -> Ask:
-    """It goes on without a site that drops out: asking again would show that site's sums."""
+    """It goes on without a site that drops out, since asking again would show more of its sums."""
     sites = cohort.present()
 
     def ask(batch: QueryBatch, given: Arrays) -> Arrays:

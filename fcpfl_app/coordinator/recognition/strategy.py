@@ -227,7 +227,10 @@ class FcpflStrategy(Strategy):
 
     def _sample(self, number: int) -> list[str]:
         names = sorted(self._cohort.reachable() & set(self._setup.usage) - self._setup.resting)
-        fewest = self._cohort.smallest_sum if self._cohort.masked else 1
+        fewest = 1
+        if self._cohort.masked and self._plan.method.joins:  # a sum needs enough that can train
+            names = [name for name in names if self._setup.usage[name].utterances]
+            fewest = self._cohort.smallest_sum
         size = min(
             len(names), max(fewest, math.floor(round(self._plan.site_fraction * len(names), 9)))
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from fcpfl_app.base.values import Weights
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import masked_sum
 from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.screening.noisy_rounds import NoisyRounds
 from fcpfl_app.metrics.classification import ClassifierScores
 from fcpfl_app.metrics.counts import DRAWS
 from fcpfl_app.privacy.aggregation import Average, weighs_at_most, weight_of, without_weight
@@ -94,6 +96,7 @@ class Trainer:
     described: Mapping[str, DescribeRecordingsReply]
     scalers: Mapping[FeatureSet, Weights]
     noise: Noise | None = None
+    rounds_done: NoisyRounds | None = None
 
     def with_noise(self, config: Config, candidates: Sequence[Candidate]) -> "Trainer":
         """With enough for all the shared models of these candidates, if the run asks for any."""
@@ -104,7 +107,7 @@ class Trainer:
         jobs = {item.job for c in candidates for by_fold in _shared(c) for item in by_fold}
         steps = sum(job.settings.rounds * noisy_steps(job.settings, rate) for job in jobs)
         noise = calibrated(config.dp_epsilon, config.dp_delta, max(1, steps), rate, clip)
-        return replace(self, noise=noise)
+        return replace(self, noise=noise, rounds_done=NoisyRounds(Path(config.out)))
 
     def _label_weights(self) -> list[float]:
         """From the counts that the sites have disclosed. The rarest label's is 1."""
@@ -154,10 +157,13 @@ class Trainer:
             for j in jobs
         ]
         rounds = max((job.settings.rounds for job in jobs), default=0)
-        for number in range(rounds):
+        done = self.rounds_done.restore(models) if self.rounds_done else 0
+        for number in range(done, rounds):
             active = [at for at, job in enumerate(jobs) if _steps(job, number)]
             for load in _loads(active, lambda at: _bytes(models[at])):
                 self._round({at: shared[at] for at in load}, models, number)
+            if self.rounds_done:
+                self.rounds_done.save(number + 1, models)
             reached((number + 1) / rounds)
         return models
 
@@ -206,7 +212,12 @@ class Trainer:
         most = 2 * sum(self.described[site].splits["train"].utterances for site in total.sites)
         for at in jobs:
             sums, average = total.parts[model_part(at)], Average(models[at])
-            if weight_of(sums) and not weighs_at_most(sums, most):
+            if not weight_of(sums):
+                self.cohort.say_once(
+                    "Warning: too few sites could train a shared network to hide their updates, so "
+                    "it keeps the weights that it had."
+                )
+            elif not weighs_at_most(sums, most):
                 raise RunError("The sites' summed weight is impossible. Masks hide whose it is.")
             average.add_terms(sums)
             models[at] = average.result()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fcpfl_app.base.parts import SHARED, Part
-from fcpfl_app.base.values import Floats
+from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.corpus.splits import grouped
 from fcpfl_app.privacy.minimum import speakers_in
@@ -102,16 +102,14 @@ def _train_with_noise(request: TrainRequest, data: SiteData, runner: Runner, par
     if not (noise and data.node.minimum.met(len(people))):
         return Draft(reply)
 
-    def train() -> Parts:
+    def train() -> Weights:
         examples = [
             training.examples_of(runner, own, [1.0] * len(own), recipe.trim_silence)
             for own in patients
         ]
         start, seed = parts[SHARED], request.seeds[0]
-        return {
-            SHARED: noisy_training.train(runner.recogniser, start, examples, recipe, seed, noise)
-        }
+        return noisy_training.train(runner.recogniser, start, examples, recipe, seed, noise)
 
-    trained = data.node.budget(request).once(data.cache, request, parts, 1, train)[SHARED]
+    trained = data.node.budget(request).once(request, parts, 1, train)
     update = weighted(trained, 1.0 if request.averaging == "equal" else len(patients))
     return Draft(reply, {SHARED: Contribution(update, len(people))})

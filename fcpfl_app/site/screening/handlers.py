@@ -1,5 +1,7 @@
 """What a site does for each screening request."""
 
+from functools import partial
+
 import numpy as np
 
 from fcpfl_app.base import seeds
@@ -106,11 +108,8 @@ def _with_noise(
 ) -> Weights:
     noise, job, part = request.noise, request.jobs[number], model_part(number)
     assert noise
-
-    def train() -> Parts:
-        weights = np.array(request.label_weights)
-        return {part: mlp.train_with_noise(parts[part], cases, job.settings, weights, noise)}
-
-    steps = mlp.noisy_steps(job.settings, noise.rate)
+    weights = np.array(request.label_weights)
+    train = partial(mlp.train_with_noise, parts[part], cases, job.settings, weights, noise)
     alone = request.model_copy(update={"jobs": {number: job}})
-    return data.node.budget(request).once(data.cache, alone, parts, steps, train)[part]
+    steps = mlp.noisy_steps(job.settings, noise.rate)
+    return data.node.budget(request).once(alone, parts, steps, train)
