@@ -8,7 +8,11 @@ from flwr.app import Message
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.coordinator import masked_sum
 from fcpfl_app.coordinator.cohort import Cohort
+from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel, arrays_of
+from fcpfl_app.coordinator.recognition.momentum import Momentum
 from fcpfl_app.coordinator.recognition.plans import Plan
+from fcpfl_app.coordinator.recognition.setup import Setup
+from fcpfl_app.privacy import aggregation
 from fcpfl_app.privacy.terms import TOTALS, Term
 from fcpfl_app.protocol.messages import POOLED, Envelope, Masking, Parts
 from fcpfl_app.protocol.privacy import OfferReply
@@ -39,8 +43,9 @@ class _Sum:
 class MaskedRound:
     """Networks that travel together are one sum. Every site is asked for all, in one order."""
 
-    def __init__(self, cohort: Cohort, sites: Collection[str]) -> None:
-        self._cohort, self._maskings = cohort, masked_sum.maskings(cohort, sites)
+    def __init__(self, setup: Setup, sites: Collection[str]) -> None:
+        self._setup, self._cohort = setup, setup.cohort
+        self._maskings = masked_sum.maskings(setup.cohort, sites)
         self._sums: dict[int, _Sum] = {}  # by their first network
 
     def masked(self, request: TrainRequest, parts: Parts) -> TrainRequest:
@@ -48,7 +53,36 @@ class MaskedRound:
             self._sums[first] = _Sum(next(self._maskings), request.terms(parts))
         return request.model_copy(update={"masking": self._sums[first].masking})
 
-    def totals(self, replies: Iterable[Message]) -> Iterator[masked_sum.Total]:
+    def average(
+        self, replies: Iterable[Message], model: FederatedModel, momentum: Momentum
+    ) -> float | None:
+        """Move `model` on, and give the mean loss. Each site has checked its own update."""
+        loss = weight = 0.0
+        momentum.begin_round()
+        for total in self._totals(replies):
+            own = total.parts.pop(TOTALS)
+            loss, weight = loss + float(own["loss"][0]), weight + float(own["weight"][0])
+            most = sum(self._setup.usage[site].utterances for site in total.sites)
+            for part, sums in total.parts.items():
+                if not aggregation.weight_of(sums):
+                    name = f"cluster {part.number + 1}" if part.owner == "cluster" else "the model"
+                    self._cohort.say_once(
+                        f"{self._setup.trial}: too few sites trained {name} to hide their updates, "
+                        "so it keeps its weights"
+                    )
+                    continue
+                if not aggregation.weighs_at_most(sums, most + 1e-3):
+                    raise RunError(
+                        "The sites' summed weight is impossible. Masks hide whose it is."
+                    )
+                average = aggregation.Average(start := model.weights(EVERYONE, part))
+                average.add_terms(sums)
+                model.held[EVERYONE, part] = arrays_of(
+                    momentum.carry(part, start, average.result())
+                )
+        return loss / weight if weight else None
+
+    def _totals(self, replies: Iterable[Message]) -> Iterator[masked_sum.Total]:
         def open_for(site: str) -> _Sum:
             return next(each for each in self._sums.values() if site not in each.notes)
 

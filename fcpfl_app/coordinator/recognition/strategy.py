@@ -15,11 +15,10 @@ from pydantic import ValidationError
 
 from fcpfl_app.base import seeds
 from fcpfl_app.base.choices import check_choice
-from fcpfl_app.base.errors import InputError, RunError
+from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.parts import Part
 from fcpfl_app.base.values import Weights
 from fcpfl_app.coordinator.cohort_grid import CohortGrid
-from fcpfl_app.coordinator.masked_sum import Total
 from fcpfl_app.coordinator.recognition import scores, shipping
 from fcpfl_app.coordinator.recognition.masked import MaskedRound
 from fcpfl_app.coordinator.recognition.model import EVERYONE, FederatedModel, arrays_of
@@ -27,7 +26,6 @@ from fcpfl_app.coordinator.recognition.momentum import Momentum
 from fcpfl_app.coordinator.recognition.regrouping import regroup
 from fcpfl_app.coordinator.recognition.setup import Setup
 from fcpfl_app.privacy import aggregation
-from fcpfl_app.privacy.terms import TOTALS
 from fcpfl_app.protocol.messages import Envelope
 from fcpfl_app.protocol.recognition import EvaluateReply, EvaluateRequest, TrainReply, TrainRequest
 from fcpfl_app.speech.spec import TrainingSpec
@@ -262,7 +260,7 @@ class FcpflStrategy(Strategy):
 
         self._awaited = {site: deque() for site in self._asked}
         if self._cohort.masked and plan.method.joins:
-            self._masked = MaskedRound(self._cohort, [s for s in self._asked if self._asked[s]])
+            self._masked = MaskedRound(setup, [s for s in self._asked if self._asked[s]])
 
         def message(shipment: shipping.Shipment) -> Message:
             site = shipment.site
@@ -292,7 +290,7 @@ class FcpflStrategy(Strategy):
 
     def _aggregate(self, number: int, replies: Iterable[Message]) -> ArrayRecord:
         if self._masked:
-            self._average_masked(self._masked.totals(replies))
+            self.loss = self._masked.average(replies, self._model, self._momentum)
             return self._model.record()
         updates = self._updates(number, replies)
         if self._plan.method.needs_single_replies:
@@ -336,32 +334,6 @@ class FcpflStrategy(Strategy):
                 finish(part)
         for part in list(averages):
             finish(part)
-
-    def _average_masked(self, totals: Iterable[Total]) -> None:
-        """Each site has checked its own update. Here only the sum can be checked."""
-        model, loss, weight = self._model, 0.0, 0.0
-        self._momentum.begin_round()
-        for total in totals:
-            own = total.parts.pop(TOTALS)
-            loss, weight = loss + float(own["loss"][0]), weight + float(own["weight"][0])
-            most = sum(self._setup.usage[site].utterances for site in total.sites)
-            for part, sums in total.parts.items():
-                if not aggregation.weight_of(sums):
-                    name = f"cluster {part.number + 1}" if part.owner == "cluster" else "the model"
-                    self._cohort.say_once(
-                        f"{self._setup.trial}: too few sites trained {name} to hide their updates, "
-                        "so it keeps its weights"
-                    )
-                    continue
-                if not aggregation.weighs_at_most(sums, most + 1e-3):
-                    raise RunError(
-                        "The sites' summed weight is impossible. Masks hide whose it is."
-                    )
-                average = aggregation.Average(start := model.weights(EVERYONE, part))
-                average.add_terms(sums)
-                carried = self._momentum.carry(part, start, average.result())
-                model.held[EVERYONE, part] = arrays_of(carried)
-        self.loss = loss / weight if weight else None
 
     def _parts_of(self, networks: list[int]) -> list[Part]:
         every = self._setup.layout.networks
