@@ -26,6 +26,7 @@ def hospitals(manifest, tiny, names=("north", "south", "west"), min_speakers=1, 
 
 def test_the_sites_sums_give_the_router_of_their_pooled_speech(study, serverless, tmp_path):
     keys = {"rounds": 1, "features": "auto", "clusters": "auto", "max_clusters": 3}
+    keys["cluster_search"] = "long"  # as the coordinator's own speech gets
     run = study(serverless, methods="fcpfl,cpfl,cpfl-embs,cpfl-chardiv", **keys)
     before = [isinstance(task.body, TrainRequest) for task in run.grid.sent].index(True)
     assert 3 * 15 < before <= 3 * 40  # each exchange is a message to each of three sites

@@ -210,12 +210,12 @@ def test_a_damaged_forest_is_rejected_and_the_round_goes_on(screen, voices):
         return Message(content=wire.pack(envelope), metadata=reply.metadata)
 
     keys = {"models": "xgboost", "paradigms": "federated", "test_seeds": 1}
-    run = screen(grid=hospitals(voices, meddle=damage), **keys)
+    run = screen(grid=hospitals(voices, meddle=damage), quorum=1, **keys)
     (incident,) = run.results["incidents"]
     assert "'south' sent an update that is misshapen or not finite" in incident["text"]
     assert len(run.models()[0]["size"]) == 3 * (2 * 100 - 20)
     with pytest.raises(RunError, match="leaves 1 of a quorum of 2"):
-        screen(grid=hospitals(voices, meddle=damage), quorum=2, **keys)
+        screen(grid=hospitals(voices, meddle=damage), **keys)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from tests.checks import distance
 @pytest.fixture
 def one_at_a_time(monkeypatch):
     monkeypatch.setattr(waves, "IN_FLIGHT_BYTES", 1)
-    monkeypatch.setattr(waves, "_SMALLEST_WAVE", 1)
+    monkeypatch.setattr(waves, "SMALLEST_WAVE", 1)
 
 
 def test_thirty_sites_get_each_of_nine_models_once_within_the_limit(monkeypatch):
