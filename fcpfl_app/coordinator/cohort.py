@@ -119,7 +119,10 @@ class Cohort:
 
     @property
     def sharing_scores(self) -> set[str]:
-        return {site for site, said in self._directory.said.items() if said.shares_scores}
+        nodes, members = self._directory, run_folder.members(self._directory.progress.folder)
+        chosen = {site: said.shares_scores for site, said in nodes.said.items()}
+        unset = (site for site in members if nodes.shares_by_default and chosen.get(site) is None)
+        return {*unset, *(site for site, shares in chosen.items() if shares)}
 
     def key_of(self, site: str) -> str:
         if self.simulated:

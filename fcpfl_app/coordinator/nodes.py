@@ -28,6 +28,7 @@ class NodeDirectory:
         self._greeted: dict[int, GreetingReply | None] = {}  # None for a node that was refused
         self.said: dict[str, GreetingReply] = {}  # the latest of each real site, even if away
         self.masked = False  # whether this run's sums are
+        self.shares_by_default = False  # in a run that began when every copy had all scores
         self._retry_at: dict[int, float] = {}
         self._mismatches: dict[int, str] = {}  # who must upgrade, for each node that differs
 

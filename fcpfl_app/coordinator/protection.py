@@ -14,6 +14,7 @@ from fcpfl_app.protocol.privacy import SpentReply, SpentRequest
 from fcpfl_app.recognition.method import Catalogue
 
 _FORMAT, _AUTO_FROM = 1, 3
+_BEFORE_THIS_FILE: dict[str, Any] = {"secure_aggregation": False, "shares_by_default": True}
 
 
 def settle(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> None:
@@ -26,8 +27,9 @@ def settle(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> None:
     requiring = [site for site, greeting in said.items() if greeting.requires_masks]
     why = f"The policy of {', '.join(requiring)} requires secure aggregation" if requiring else ""
     wanted, path = config.secure_aggregation, folder / run_folder.PRIVACY
-    if path.exists() and (folder / run_folder.CONFIG).exists():
-        wanted = read_versioned(path, _FORMAT)["secure_aggregation"]
+    if (folder / run_folder.CONFIG).exists():
+        began = read_versioned(path, _FORMAT) if path.exists() else _BEFORE_THIS_FILE
+        wanted, nodes.shares_by_default = began["secure_aggregation"], began["shares_by_default"]
     if why and wanted is False:
         raise InputError(f"{why}, which this run does not use. Start a new run with it.")
     obstacle = _single_replies(config, catalogue) or _not_set_up(nodes)
@@ -39,7 +41,8 @@ def settle(nodes: NodeDirectory, config: Config, catalogue: Catalogue) -> None:
         nodes.progress.say("Secure aggregation is on, so the coordinator sees only summed updates.")
     elif could:
         nodes.progress.say(f"Secure aggregation is off, because {obstacle}")
-    write_versioned(path, _FORMAT, {"secure_aggregation": nodes.masked})
+    settled = {"secure_aggregation": nodes.masked, "shares_by_default": nodes.shares_by_default}
+    write_versioned(path, _FORMAT, settled)
 
 
 def _single_replies(config: Config, catalogue: Catalogue) -> str | None:

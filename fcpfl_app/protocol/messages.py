@@ -75,7 +75,7 @@ class GreetingReply(Reply):
     min_cohort: Annotated[int, Field(ge=2)] = 2
     requires_masks: bool = False
     requires_noise: bool = False
-    shares_scores: bool = False
+    shares_scores: bool | None = None
 
 
 class GreetingRequest(Body):

@@ -53,7 +53,7 @@ class Policy(Value):
     max_questions: int = Field(default=20_000, ge=1, strict=True)
     secure_aggregation: bool = False  # whether it is required
     min_cohort: int = Field(default=2, ge=2, strict=True)
-    share_scores: bool = False
+    share_scores: bool | None = None  # None is false, except in runs from before this key
     dp_epsilon: float | None = Field(default=None, gt=0)  # for all runs together
     dp_delta: float = Field(default=1e-5, gt=0, le=0.01)
     records: Path  # the folder for the audit log and the site's copies

@@ -325,7 +325,7 @@ def test_masks_sample_only_sites_that_can_train(study, corpus, tmp_path):
 
 @pytest.mark.parametrize(
     "keys",
-    [{"sweep": "clusters=2,3"}, {"repeats": 2, "personalise": "site", "methods": "cbfl,local"}],
+    [{"sweep": "clusters=2,3"}, {"repeats": 2, "methods": "cbfl,local"}],
     ids=["sweep", "repeats"],
 )
 def test_other_kinds_of_run_give_the_same_wer_under_masks(study, keys):

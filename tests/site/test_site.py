@@ -102,10 +102,10 @@ def test_only_what_a_task_declares_passes_the_gate(alone, monkeypatch, smuggle):
 def test_nothing_leaves_when_the_log_cannot_be_written(alone, monkeypatch):
     record = audit.record
 
-    def until_full(policy, run_id, asked, reply, size):
+    def until_full(policy, run_id, asked, reply, size, **more):
         if reply.parts:
             raise OSError(errno.ENOSPC, "No space left on device")
-        record(policy, run_id, asked, reply, size)
+        record(policy, run_id, asked, reply, size, **more)
 
     monkeypatch.setattr(audit, "record", until_full)
     with pytest.raises(RunError, match="could not read or write its disk"):
