@@ -24,6 +24,7 @@ class Handler(BaseHTTPRequestHandler):
             orders.unlink()
             return self.answer(200, b"")
         if order == "cut a reply" and self.path.endswith("push-object") and len(body) > 5000:
+            orders.unlink(missing_ok=True)
             return self.answer(502, b"Bad Gateway")
         trust = ssl.create_default_context(cafile=folder / "link-ca.crt")
         link = http.client.HTTPSConnection("127.0.0.1", int(link_port), context=trust)

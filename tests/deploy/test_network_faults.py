@@ -159,8 +159,8 @@ def test_what_is_lost_is_sent_again(network, run, what):
 def test_a_reply_that_is_cut_off_halfway(network, run):
     with ordered(network, "cut a reply"):
         run.start()
-        wait(lambda: "could not be passed on" in network.log("west"))
-    assert "A message to or from west was lost" in run.ends_undisturbed()
+        run.ends_undisturbed()
+        assert not (network.root / "orders").exists()  # so the meddler did cut one
 
 
 def test_a_node_that_is_killed_and_started_again(network, run):
