@@ -112,10 +112,7 @@ class Cohort:
 
     @property
     def smallest_sum(self) -> int:
-        return max(
-            (self._directory.said[s].min_cohort for s in self.names if s in self._directory.said),
-            default=2,
-        )
+        return self._directory.smallest_sum(self.names)
 
     @property
     def sharing_scores(self) -> set[str]:

@@ -73,9 +73,8 @@ class NodeDirectory:
             else:
                 self.real[name] = node
 
-    @property
-    def smallest_sum(self) -> int:
-        return max((self.said[site].min_cohort for site in self.real), default=2)
+    def smallest_sum(self, sites: Collection[str]) -> int:
+        return max((self.said[site].min_cohort for site in sites if site in self.said), default=2)
 
     def has_pinned(self, site: str, others: Collection[str]) -> bool:
         pinned, keys = self.said[site].pinned, {name: self.said[name].key for name in others}

@@ -62,7 +62,7 @@ def _not_set_up(nodes: NodeDirectory) -> str | None:
     if nodes.simulated:
         return None
     sites = sorted(nodes.real)
-    if len(sites) < (needed := nodes.smallest_sum):
+    if len(sites) < (needed := nodes.smallest_sum(sites)):
         return f"the policies ask for {needed} hospitals in a sum. Raise min-sites to that."
     if lacking := [site for site in sites if not nodes.has_pinned(site, sites)]:
         return (

@@ -3,10 +3,9 @@
 import os
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import read_versioned, write_versioned
+from fcpfl_app.base.files import write_versioned
+from fcpfl_app.base.stored import read_value
 from fcpfl_app.base.values import Value
 
 FILE, FORMAT = "deployment.json", 1
@@ -30,10 +29,7 @@ class Federation(Value):
 def read_federation(folder: Path) -> Federation:
     if not (folder / FILE).is_file():
         raise InputError(f"{folder} holds no federation. Make one with fcpfl deploy init.")
-    try:
-        return Federation.model_validate(read_versioned(folder / FILE, FORMAT))
-    except ValidationError as error:
-        raise InputError(f"{folder / FILE} is damaged. Restore it from a copy.") from error
+    return read_value(folder / FILE, Federation, FORMAT)
 
 
 def registered_names() -> dict[int, str]:

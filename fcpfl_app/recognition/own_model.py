@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, read_versioned, write_versioned
 from fcpfl_app.base.model_folder import OWN_MODEL, task_of
 from fcpfl_app.base.parts import Part
+from fcpfl_app.base.stored import read_value
 from fcpfl_app.base.values import Natural, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.recognition import export
@@ -49,10 +48,7 @@ def patient_part(folder: Path, patient: str) -> Weights | None:
             f"{folder} has no parts for single patients. Leave --patient out, or give a site's "
             f'{OWN_MODEL} folder from a run with personalise = "patient".'
         )
-    try:
-        known = _Patients.model_validate(read_versioned(path, _FORMAT)).patients
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged. Restore it from a copy.") from error
+    known = read_value(path, _Patients, _FORMAT).patients
     # No nearest id is offered: that of P12 would be another person's.
     if patient not in known:
         raise InputError(

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from pydantic import ValidationError
 
-from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import read_versioned, write_versioned
+from fcpfl_app.base.files import write_versioned
+from fcpfl_app.base.stored import read_value
 from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.privacy.noise import Noise, Spending, epsilon_of
@@ -49,10 +48,7 @@ class Budget:
     def _entries(self) -> list[_Entry]:
         if not (path := self.folder / FILE).exists():
             return []
-        try:
-            return _Ledger.model_validate(read_versioned(path, _FORMAT)).spent
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged. Restore it from a copy.") from error
+        return read_value(path, _Ledger, _FORMAT).spent
 
     def spent(self, delta: float | None = None, run: str | None = None) -> float:
         """The epsilon of one run, or of all."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
-from pydantic import ValidationError
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import read_versioned, write_versioned
+from fcpfl_app.base.files import write_versioned
+from fcpfl_app.base.stored import read_value
 from fcpfl_app.base.values import Value
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.speakers import plain_id
@@ -66,10 +66,7 @@ class Withdrawn(Value):
 def read_withdrawn(records: Path) -> Withdrawn:
     if not (path := records / FILE).exists():
         return Withdrawn()
-    try:
-        return Withdrawn.model_validate(read_versioned(path, _FORMAT))
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged. Restore it from a copy.") from error
+    return read_value(path, Withdrawn, _FORMAT)
 
 
 def speech_in_use(records: Path) -> BaseFileLock:

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from pydantic import ValidationError
 
-from fcpfl_app.base.errors import InputError
-from fcpfl_app.base.files import file_name, read_versioned, write_versioned
+from fcpfl_app.base.files import file_name, write_versioned
+from fcpfl_app.base.stored import read_value
 from fcpfl_app.base.values import Value
 from fcpfl_app.site import audit
 from fcpfl_app.site.policy import LimitError, Policy, PolicyError
@@ -32,10 +31,7 @@ class Account(Value):
 
 
 def _read(path: Path) -> Account:
-    try:
-        return Account.model_validate(read_versioned(path, _FORMAT))
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged. Restore it from a copy.") from error
+    return read_value(path, Account, _FORMAT)
 
 
 def accounts(records: Path) -> list[Account]:

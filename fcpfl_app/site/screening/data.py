@@ -33,13 +33,13 @@ class SiteData:
 
     def __init__(self, node: Node, request: ScreeningRequest) -> None:
         self.node, self._request, self._spec = node, request, request.spec
-        self.cache = Cache(cache_root(), node.cache_gb or request.spec.cache_gb)
+        self._cache = Cache(cache_root(), node.cache_gb or request.spec.cache_gb)
         self._tables: dict[FeatureSet, Table] = {}
 
     @cached_property
     def _federation(self) -> CheckedRows:
         rows, min_speakers = self.node.rows("screening"), self.node.minimum.min_speakers
-        return usable.prepared(rows, self._spec.splits, self.cache, min_speakers)
+        return usable.prepared(rows, self._spec.splits, self._cache, min_speakers)
 
     @cached_property
     def rows(self) -> SiteRows:
@@ -56,7 +56,7 @@ class SiteData:
             from fcpfl_app.speech import hardware  # it loads torch
 
             hardware.tune_memory()
-        return Extractor(self.cache, self.backbone, self.node.device or self._spec.device)
+        return Extractor(self._cache, self.backbone, self.node.device or self._spec.device)
 
     def _items(self, name: FeatureSet) -> list[Item]:
         copies = self.rows.splits["train"] if needs_backbone(name) else []
@@ -106,9 +106,9 @@ class SiteData:
             )
             key = hashlib.sha256(repr((*parts, content_hash(self.node.manifest))).encode())
             place = (self._request.site, f"table/{name}/{key.hexdigest()}")
-            if (entry := self.cache.get(*place)) is None:
+            if (entry := self._cache.get(*place)) is None:
                 entry = asdict(self._build(name))
-                self.cache.put(*place, entry)
+                self._cache.put(*place, entry)
             self._tables[name] = Table(**entry)
         return self._tables[name]
 
