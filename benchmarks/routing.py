@@ -1,6 +1,6 @@
 """What other ways of routing would gain for `fcpfl-plus`, beside tuning its baselines.
 
-    python -m benchmarks.routing OUT.jsonl MANIFEST.csv [--trial routing=speaker,seed=1]
+    python -m benchmarks.routing OUT.jsonl MANIFEST.csv [--trial routing=speaker,seed=1] [--frozen 8]
 
 Each trial runs rounds on wav2vec2 in one process. It is scored greedily on the sites' dev rows and
 on a fifth of their training rows, which it does not train on. No test row is used, and finished
@@ -65,9 +65,9 @@ TRIALS = [
 
 
 class Bench:
-    def __init__(self, manifest: Path) -> None:
+    def __init__(self, manifest: Path, frozen: int = 0) -> None:
         keys = {"manifest": str(manifest), "backbone": WAV2VEC2, "split-by": "utterance"}
-        config = resolve([keys], METHODS)
+        config = resolve([keys | {"frozen-layers": frozen}], METHODS)
         found = inputs.load(config, METHODS, simulated=True)
         plan = plan_for(METHODS["weighted"], config, found)
         self.recipe, self.own = plan.recipe, found.own
@@ -165,11 +165,12 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--trial", type=Trial.parse, action="append")
+    parser.add_argument("--frozen", type=int, default=0, help="layers; one OUT for each value")
     arguments = parser.parse_args()
     hardware.tune_memory()
     arguments.out.touch()
     done = [json.loads(line)["trial"] for line in arguments.out.read_text().splitlines()]
-    bench = Bench(arguments.manifest)
+    bench = Bench(arguments.manifest, arguments.frozen)
     for trial in arguments.trial or TRIALS:
         if asdict(trial) not in done:
             line = json.dumps({"trial": asdict(trial), "score": bench.run(trial)})
