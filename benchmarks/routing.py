@@ -1,6 +1,6 @@
 """What other ways of routing would gain for `fcpfl-plus`, beside tuning its baselines.
 
-    python -m benchmarks.routing OUT.jsonl MANIFEST.csv [--trial routing=speaker,seed=1] [--frozen 8]
+    python -m benchmarks.routing OUT.jsonl MANIFEST.csv [--trial routing=speaker] [--frozen 8]
 
 Each trial runs rounds on wav2vec2 in one process. It is scored greedily on the sites' dev rows and
 on a fifth of their training rows, which it does not train on. No test row is used, and finished

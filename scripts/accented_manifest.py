@@ -71,7 +71,7 @@ def _speakers(download: Path) -> dict[str, list[Entry]]:
     if found.left_out:
         raise InputError(f"{found.left_out[0].where}: {found.left_out[0].reason}. {_CURE}")
     speakers = defaultdict(list)
-    for entry in sorted(found.kept, key=lambda entry: entry.audio):
+    for entry in sorted(found.kept, key=lambda entry: Path(str(entry.audio))):
         speakers[entry.cells["speaker"]].append(entry)
     for speaker, entries in speakers.items():
         if len(entries) != UTTERANCES or not entries[0].cells["age"].isdecimal():
@@ -101,7 +101,7 @@ def _choose(speakers: dict[str, list[Entry]], download: Path) -> dict[str, tuple
 
 
 def _row(entry: Entry, site: str, split: str, out: Path) -> list[str]:
-    audio = Path(os.path.relpath(entry.audio.resolve(), out.resolve())).as_posix()
+    audio = Path(os.path.relpath(Path(str(entry.audio)).resolve(), out.resolve())).as_posix()
     own = {"audio": audio, "speaker": f"spk{entry.cells['speaker']}", "site": site, "split": split}
     return [(entry.cells | own)[column] for column in COLUMNS]
 

@@ -1,7 +1,7 @@
 """Using a model on new recordings."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, cast
@@ -19,7 +19,7 @@ from fcpfl_app.launch.events import ProgressCallback
 
 if TYPE_CHECKING:
     from fcpfl_app.recognition.transcriber import Transcriber
-    from fcpfl_app.screening.export import Predictor
+    from fcpfl_app.screening.prediction import Predictor, Sample
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,35 @@ class Transcript:
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a classifier made of one recording. It is for research, and is not a diagnosis.
+    """What a screening model made of a recording or a person. It is not a diagnosis.
 
     Attributes:
-        label: The likeliest label.
-        probabilities: Each label's probability. They sum to 1.
+        label: The label with the highest of `probabilities`. It is empty for a model of a score.
+        probabilities: Each label's probability if rare labels count as they did in training. They
+            sum to 1, and are not calibrated.
+        calibrated: Each label's probability among people like the training speakers. None if the
+            model is not calibrated.
+        flagged: The labels whose calibrated probability is above their threshold, or None likewise.
+        score: The predicted score, or None for a model of labels.
+        unlike_training: Whether any of the input is so unlike the training data that the answer
+            means nothing.
+        warnings: Each reason not to trust the answer, in words.
     """
 
     label: str
     probabilities: Mapping[str, float]
+    calibrated: Mapping[str, float] | None = None
+    flagged: tuple[str, ...] | None = None
+    score: float | None = None
+    unlike_training: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+_VERDICTS = {
+    True: (),
+    False: ("This model should not be used: in its study it did not clearly beat the baselines.",),
+    None: ("It is not recorded that this model beat the baselines. Read its run's report.",),
+}
 
 
 class Model:
@@ -118,25 +138,87 @@ class Model:
         """Classify one recording of one voice, which lasts from half a second to an hour.
 
         Args:
-            audio: An audio file or samples, as for `transcribe`.
+            audio: An audio file or samples, as for `transcribe`. A model of typed transcripts
+                takes a .txt or .cha file instead.
             rate: The samples' rate in hertz. Leave it out for a file.
 
         Returns:
-            The likeliest label, and every label's probability.
+            The label and its probabilities, or the score, with any warnings.
 
         Raises:
             InputError: The audio is unusable or holds no voice, or this model is a recogniser.
             RunError: The model failed, for example for want of memory.
         """
         with public_call():
-            if self.task != "screening":
-                raise InputError(f"{self.folder} is a recogniser. Use transcribe.")
-            predictor = cast("Predictor", self._loaded)
-            if (path := _file(audio, rate)) is not None:
-                chances = predictor.probabilities(path)
-            else:
-                chances = predictor.probabilities_of(in_memory.read(audio, rate), "The recording")
-            return Prediction(max(chances, key=chances.__getitem__), chances)
+            return self._predicted([self._sample(audio, rate)])
+
+    def predict_text(self, text: str) -> Prediction:
+        """As `predict`, for a model that learned from typed transcripts.
+
+        Args:
+            text: What one person said, with a full stop or a line break after each utterance.
+
+        Returns:
+            The same as `predict`.
+
+        Raises:
+            InputError: The text has no words, or the model learned from audio.
+            RunError: The model failed, for example for want of memory.
+        """
+        with public_call():
+            if not isinstance(text, str):
+                raise InputError("text must be a string. For a file, use predict.")
+            return self._predicted([self._predictor.of_text(text, "The transcript")])
+
+    def predict_person(
+        self, recordings: Iterable[PathLike | ArrayLike], rate: float | None = None
+    ) -> Prediction:
+        """One answer for one person, which is the mean over all their recordings.
+
+        Args:
+            recordings: Each is what `predict` takes.
+            rate: The samples' rate in hertz. Leave it out for files.
+
+        Returns:
+            The same as `predict`.
+
+        Raises:
+            InputError: There is no recording, or `predict` would refuse one of them.
+            RunError: The model failed, for example for want of memory.
+        """
+        with public_call():
+            if isinstance(recordings, str | os.PathLike) or not (given := list(recordings)):
+                raise InputError("recordings must be a list of one or more recordings.")
+            return self._predicted([self._sample(audio, rate) for audio in given])
+
+    @property
+    def _predictor(self) -> "Predictor":
+        if self.task != "screening":
+            raise InputError(f"{self.folder} is a recogniser. Use transcribe.")
+        return cast("Predictor", self._loaded)
+
+    def _sample(self, audio: PathLike | ArrayLike, rate: float | None) -> "Sample":
+        if (path := _file(audio, rate)) is not None:
+            return self._predictor.of_file(path)
+        return self._predictor.of_wave(in_memory.read(audio, rate), "The recording")
+
+    def _predicted(self, samples: "list[Sample]") -> Prediction:
+        answer = self._predictor.answer(samples)
+        chances = answer.probabilities
+        strange = (
+            f"{name} is unlike the training data, so the answer means nothing. Check that it is "
+            "one person doing the study's task."
+            for name in answer.strange
+        )
+        return Prediction(
+            label=max(chances, key=chances.__getitem__, default=""),
+            probabilities=chances,
+            calibrated=answer.calibrated,
+            flagged=answer.flagged,
+            score=answer.score,
+            unlike_training=bool(answer.strange),
+            warnings=(*_VERDICTS[self._predictor.card.beats_baselines], *strange),
+        )
 
 
 def _file(audio: object, rate: float | None) -> Path | None:
@@ -186,7 +268,7 @@ def load(
         )
         # Each is slow to import, and a classifier may do without torch.
         if (folder := source.exported) and task_of(folder) == "screening":
-            from fcpfl_app.screening.export import Predictor
+            from fcpfl_app.screening.prediction import Predictor
 
             if site is not None:
                 raise InputError(f"{folder} is one classifier for all sites. Leave site out.")

@@ -9,7 +9,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import read_versioned
 from fcpfl_app.base.values import Value
 
-FORMAT, RECOGNISER_FORMAT = 1, 2  # a classifier's card has never changed
+FORMAT = 2
 _CARD = "model.json"
 _COMMANDS = {"asr": "transcribe", "screening": "predict"}
 C = TypeVar("C", bound=Value)
@@ -28,12 +28,8 @@ def _read_card(folder: Path) -> tuple[int, dict[str, Any]]:
         inside = folder / "model"
         cure = f"Give {inside}." if inside.is_dir() else "Give the model folder of a finished run."
         raise InputError(f"{folder} is not an exported model. {cure}")
-    content = read_versioned(
-        folder / _CARD, RECOGNISER_FORMAT, {1: lambda old: old | {"format": 1}}
-    )
-    if content.get("task") == "screening":
-        return FORMAT, read_versioned(folder / _CARD, FORMAT)
-    return content.pop("format", RECOGNISER_FORMAT), content
+    content = read_versioned(folder / _CARD, FORMAT, {1: lambda old: old | {"format": 1}})
+    return content.pop("format", FORMAT), content
 
 
 def format_of(folder: Path) -> int:

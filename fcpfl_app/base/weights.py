@@ -34,3 +34,8 @@ def unflat(vector: Floats, like: Weights) -> Weights:
         name: piece.reshape(like[name].shape).astype(like[name].dtype)
         for name, piece in zip(names, pieces, strict=True)
     }
+
+
+def size_of(weights: Weights) -> int:
+    """In bytes."""
+    return sum(array.nbytes for array in weights.values())

@@ -59,11 +59,15 @@ def starter(
 @app.command()
 def download(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The model's name on Hugging Face.")],
+    sentences: Annotated[
+        bool, typer.Option("--sentences", help="It is a sentence model, for screening.")
+    ] = False,
 ) -> None:
     """Hospital: fetch a pre-trained model, since the node never downloads one."""
     from fcpfl_app.coordinator import downloads
+    from fcpfl_app.speech.sentences import find
 
-    folder = downloads.download(name, print).folder
+    folder = (find(name) if sentences else downloads.download(name, print)).folder
     print(f"{name} is in {folder}. A run may use it if site.toml lists it under backbones.")
 
 

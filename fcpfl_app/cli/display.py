@@ -12,6 +12,7 @@ from fcpfl_app.report import recognition, screening
 from fcpfl_app.report.recognition import joining, recipe, sweep_tables, tables
 from fcpfl_app.report.recognition.lead import lead_of
 from fcpfl_app.report.screening import tables as screening_tables
+from fcpfl_app.report.screening.finding import lead_name
 
 
 def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
@@ -35,9 +36,10 @@ def show(results: RecognitionResults | ScreeningResults) -> None:
 
 
 def _show_screening(results: ScreeningResults) -> None:
-    table = screening_tables.macro_f1(results)
+    table = screening_tables.scores(results)
     speech = " (SYNTHETIC speech)" if results.synthetic else ""
-    print_table(f"Test macro-F1 with 95% intervals over people{speech}", table.columns, table.cells)
+    title = f"Test {lead_name(results)} with 95% intervals over people{speech}"
+    print_table(title, table.columns, table.cells)
     if (gains := screening_tables.site_gains(results)).records:
         print_table("Did each site gain by joining?", gains.columns, gains.cells)
     finding = screening.describe(results)

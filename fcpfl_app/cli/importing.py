@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _FORMATS = {
     "kaldi": ("audio",),
     "torgo": ("only", "microphone"),
-    "chat": ("audio", "only", "labels", "participant", "gem", "last-visit", "speaker"),
+    "chat": ("audio", "only", "labels", "participant", "gem", "last-visit", "text-only", "speaker"),
     "uaspeech": ("audio", "only", "microphone"),
     "textgrid": ("audio", "tier", "speaker"),
     "elan": ("audio", "tier", "participant", "speaker"),
@@ -49,6 +49,9 @@ def import_(
     last_visit: Annotated[
         bool, typer.Option("--last-visit", help="chat: each speaker's last visit only.")
     ] = False,
+    text_only: Annotated[
+        bool, typer.Option("--text-only", help="chat, for screening: leave the recordings out.")
+    ] = False,
     tier: Annotated[str, _option("NAME,...", "textgrid, elan: the tiers to take.")] = "",
     speaker: Annotated[
         str, _option("RULE", "chat, textgrid, elan: ids from the file, prefix, folder or tier.")
@@ -70,11 +73,15 @@ def import_(
     check_choice("split", split, ("corpus", "none", "train", "dev", "test"))
     given = {"audio": audio, "only": only, "microphone": microphone, "labels": labels}
     given |= {"participant": participant, "gem": gem, "tier": tier, "speaker": speaker}
-    for name, value in {**given, "last-visit": last_visit}.items():
+    for name, value in {**given, "last-visit": last_visit, "text-only": text_only}.items():
         if value and name not in _FORMATS[kind]:
             raise InputError(f"--{name} does not apply to {kind}. Leave it out.")
     if task == "screening" and "only" not in _FORMATS[kind]:
         raise InputError(f"{kind} has no diagnoses. Import it for asr, and add a label column.")
+    if text_only and task != "screening":
+        raise InputError(
+            "Recognition needs recordings. Add --task screening, or leave --text-only out."
+        )
     for path in filter(None, (source, audio)):
         if not path.exists():
             raise InputError(f"{path} does not exist. Correct the path.")
@@ -85,7 +92,7 @@ def import_(
         rules = ("file", "prefix", "folder", "tier")
         check_choice("speaker rule", speaker, rules[:3] if kind == "chat" else rules)
     choices = chat.Choices(
-        cast(TaskName, task), audio, labels, participant, gem, speaker, split == "corpus"
+        cast(TaskName, task), audio, labels, participant, gem, speaker, split == "corpus", text_only
     )
     if kind == "chat":
         imported = chat.gather(source, choices)

@@ -19,9 +19,10 @@ AUGMENTATIONS: "tuple[Augmentation, ...]" = ("masks", "speed", "noise")
 # The keys that may name a file, with their values that do not.
 FILE_KEYS = {"language-model": ("auto", "none"), "vocabulary": ("", "none")}
 Name = TypeVar("Name", bound=str)
-SCREENING_KEYS = {"models", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
+SCREENING_KEYS = {"target", "paradigms", "folds", *SCREENING_PRESETS["paper"]}
+SCREENING_KEYS |= {"transcripts", "sentence-model", "leave-one-site-out"}
 SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated-sites"}
-SHARED_KEYS |= {"backbone", "device", "cache-gb", "min-speakers"}
+SHARED_KEYS |= {"backbone", "device", "cache-gb", "min-speakers", "group-by"}
 SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "rejoin-timeout", "site-manifest"}
 SHARED_KEYS |= {"secure-aggregation", "dp-epsilon", "dp-delta", "dp-clip", "dp-sample-rate"}
 Auto = Literal["auto"]
@@ -101,7 +102,10 @@ class Config(BaseModel):
     membership_threshold: Annotated[
         Auto | Fraction, Field(description='"auto" or a number above 0 and at most 1')
     ]
+    target: Text
     feature_sets: Text
+    transcripts: Literal["auto", "manifest", "recogniser"]
+    sentence_model: Annotated[str, Field(min_length=1, description='"none", a name or a folder')]
     models: Text
     paradigms: Text
     trials: Natural
@@ -109,6 +113,7 @@ class Config(BaseModel):
     folds: Annotated[int, Field(ge=2, description="a whole number, 2 or more")]
     tuning_repeats: Count
     test_seeds: Count
+    leave_one_site_out: Annotated[Auto | bool, Field(description='"auto", true or false')]
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "bf16", "fp32"]
     cache_gb: Positive

@@ -16,7 +16,10 @@ def check(config: Config, catalogue: Catalogue) -> None:
 def _problem(config: Config, catalogue: Catalogue) -> str | None:
     if config.task == "screening":
         problems = {
-            'trees. Set models = "mlp".': "xgboost" in config.model_names,
+            'trees. Set models = "mlp".': config.model_names != ["mlp"],
+            "a model for each site that is left out. Set leave-one-site-out = false.": (
+                config.leave_one_site_out is True
+            ),
             "tuning, whose scores come from training patients. Set trials = 0.": config.trials > 0,
             "the sums of products in wav2vec-pca. Choose other feature-sets.": (
                 "wav2vec-pca" in config.feature_set_names
@@ -50,7 +53,9 @@ def outside_the_guarantee(config: Config) -> list[str]:
     if config.task == "screening":
         return [
             *common,
-            "The number of patients with each label.",
+            "The numbers of patients and of training recordings with each label, or the mean and "
+            "spread of the training patients' scores.",
+            "How well age and the length of a recording go with the labels or scores in training.",
             "The mean and spread of each feature over the training patients. These scale the "
             "features, and are stored in the exported model.",
             "All test scores, confusion matrices and feature importances. Those of the local and "

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fcpfl_app.screening.names import FEATURE_SETS
 from fcpfl_app.speech.stock import WAV2VEC2
 
 Layer = Mapping[str, Any]
 # Keys that a stored config of format 2 may lack, with the behaviour from before each one.
-FORMAT_2: Layer = {"plus-features": "mfcc", "cluster-search": "long", "secure-aggregation": False}
+FORMAT_2: Layer = {
+    "plus-features": "mfcc",
+    "cluster-search": "long",
+    "secure-aggregation": False,
+    "leave-one-site-out": False,
+}
 # The defaults that a config of format 1 was written under, where today's differ.
 FORMAT_1: Layer = {
     "backbone": WAV2VEC2,
@@ -18,6 +22,7 @@ FORMAT_1: Layer = {
     "batch-seconds": 8.0,
     "layer-drop": 0.1,
     "augmentation": "none",
+    "models": "xgboost,mlp",
     **FORMAT_2,
 }
 PRESETS: dict[str, Layer] = {
@@ -54,7 +59,8 @@ DEMO: Layer = {"backbone": WAV2VEC2, "rounds": 1}  # small and quick
 SCREENING_PRESETS: dict[str, Layer] = {
     "none": {},
     "paper": {
-        "feature-sets": ",".join(FEATURE_SETS),
+        "feature-sets": "egemaps,rhythm,combined,wav2vec,wav2vec-pca",
+        "models": "xgboost,mlp",
         "trials": 100,
         "trials-at-once": 10,
         "tuning-repeats": 3,

@@ -26,12 +26,12 @@ _TYPES: dict[type, str] = {
 }
 _FAILURES: dict[FailureCode, str] = {
     "input": "its manifest, audio or node config cannot be used",
-    "policy": "its policy does not allow this task, manifest, split or personalise",
+    "policy": "its policy does not allow this task, manifest, split, target or personalise",
     "masking": "it refused a step of a masked sum, for a key that it has not pinned or a lost term",
     "budget": "the run would pass its privacy budget, or the run's own dp-epsilon",
     "limit": "the run has reached a limit in its policy, on epochs, hours, bytes or questions",
     "withdrawal": "someone whose speech this run used has withdrawn consent, so start a new run",
-    "backbone": "it does not have the coordinator's backbone, or does not allow it",
+    "backbone": "it lacks the coordinator's backbone or sentence model, or does not allow it",
     "extra": "it lacks fcpfl's screening extra",
     "diverged": "training diverged, so lower learning-rate",
     "memory": "it ran out of memory, so shorten its longest utterances or raise frozen-layers",

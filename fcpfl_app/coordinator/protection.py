@@ -49,7 +49,15 @@ def _single_replies(config: Config, catalogue: Catalogue) -> str | None:
     if config.task == "screening":
         joins = {"federated", "personalised"} & set(config.paradigm_names)
         if joins and "xgboost" in config.model_names:
-            return 'xgboost needs each site\'s own trees. To have masks, set models = "mlp".'
+            return (
+                "xgboost needs each site's own trees. To have masks, set "
+                'models = "xgboost-histogram,mlp".'
+            )
+        if config.leave_one_site_out is True:
+            return (
+                "sums with and without a site would give away its term. To have masks, set "
+                "leave-one-site-out = false."
+            )
         return None
     swept = config.sweep.partition("=")[2].split(",") if config.swept_key == "method" else []
     for name in (*config.method_names, *map(str.strip, swept)):

@@ -42,3 +42,4 @@ def _hide_screening(found: dict[str, Any], hidden: list[str]) -> None:
     for key in ("results", "baselines", "importance"):
         found[key] = [row for row in found[key] if row["site"] not in hidden]
     _drop(list(found["site_gains"].values()), hidden)
+    _drop([left_out["sites"]] if (left_out := found["leave_one_site_out"]) else [], hidden)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fcpfl_app.base.choices import check_choice
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.corpus import targets
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.splits import SplitSpec, grouped
@@ -74,16 +75,19 @@ def check_coordinator(rows: CheckedRows) -> None:
         )
 
 
-def check_screening(path: Path, checked: CheckedRows, min_speakers: int) -> None:
+def check_screening(path: Path, checked: CheckedRows, min_speakers: int, target: str) -> None:
     rows = [utterance.row for utterance in checked.usable]
     check_minimum(path, rows, min_speakers)
     check_splits(path, rows)
-    check_labels(sorted({row.label for row in at_sites(rows)}), f"{path} has")
+    if not target:
+        check_labels(sorted({row.label for row in at_sites(rows)}), f"{path} has")
+    elif len({row.score for row in at_sites(rows) if row.split == "train"}) == 1:
+        raise targets.constant(target, f"{path} has")
 
 
 def check_labels(labels: list[str], where: str) -> None:
     if not 2 <= len(labels) <= MOST_LABELS:
         raise InputError(
             f"{where} {len(labels)} different labels, and screening takes 2 to {MOST_LABELS}. "
-            "Give each recording a diagnosis in the label column."
+            + (targets.numeric_labels(labels) or "Give each row a diagnosis in the label column.")
         )

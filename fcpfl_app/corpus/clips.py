@@ -1,5 +1,6 @@
 """Rows whose audio has been checked, identified by content."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -48,6 +49,8 @@ class Utterance:
 
 def open_clip(row: Row, cache: Cache | None, longest: float) -> Clip:
     """Raises AudioError if the row's audio cannot be had."""
+    if not row.recorded:
+        return _of_transcript(row)
     check_present(row.audio)
     parts: Sequence[audio.Part] = row.segments or [(row.start, row.end)]
     content = content_hash(row.audio)
@@ -67,6 +70,13 @@ def open_clip(row: Row, cache: Cache | None, longest: float) -> Clip:
         name=f"{content}/{_times(row, *(row.typed_times or (row.start, row.end)))}",
         doubts=scan.doubts,
     )
+
+
+def _of_transcript(row: Row) -> Clip:
+    """It has no samples, and is identified by who said what."""
+    digest = hashlib.sha256(repr((row.speaker, row.text)).encode())
+    name, nothing = digest.hexdigest(), partial(np.zeros, 0, np.float32)
+    return Clip(nothing, 0, False, owner=row.site, key=name, sound=digest.digest(), name=name)
 
 
 def _times(row: Row, start: float | None, end: float | None) -> str:

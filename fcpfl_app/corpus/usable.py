@@ -142,7 +142,8 @@ def _repeats(
 
 def _duplicates(utterances: dict[int, Utterance]) -> Iterator[tuple[int, Exclusion]]:
     for index, row, kept in _repeats(utterances, lambda u: u.clip.sound):
-        same = f"{row.audio} has the same audio as row {kept.number}"
+        what = f"{row.audio} has the same audio" if row.recorded else "It has the same text"
+        same = f"{what} as row {kept.number}"
         if row.split == kept.split:
             yield index, Exclusion(row, "duplicate", f"{same}. Remove one, or correct the path.")
         else:

@@ -14,7 +14,7 @@ from fcpfl_app.coordinator.recognition import choice, inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
 from fcpfl_app.corpus import row_languages
 from fcpfl_app.recognition.method import Catalogue
-from fcpfl_app.screening.names import needs_backbone
+from fcpfl_app.screening.names import Source, needs_backbone
 from fcpfl_app.speech import hub, memory
 from fcpfl_app.speech.stock import STOCK
 
@@ -63,11 +63,13 @@ def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.
 
 
 def _screening(config: Config, simulated: bool, say: downloads.Say) -> Ready:
-    neural = any(map(needs_backbone, config.feature_set_names))
-    if neural and (notice := hub.download_notice(config.backbone)):
+    source: Source | None = "recogniser" if config.transcripts == "recogniser" else None
+    hears = any(needs_backbone(name, source) for name in config.feature_set_names)
+    if hears and (notice := hub.download_notice(config.backbone)):
         say(notice)
-    sites = len(screening_inputs.load(config, simulated=simulated).site_names)
-    return Ready(config, sites, len(_cards(config.device)) if neural and simulated else 0)
+    found = screening_inputs.load(config, simulated=simulated)
+    cards = _cards(config.device) if found.tools.backbone and simulated else ()
+    return Ready(config, len(found.site_names), len(cards))
 
 
 def _cards(device: str) -> tuple[int, ...]:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from fcpfl_app.base.values import Floats, Value
 from fcpfl_app.metrics.counts import DRAWS
 from fcpfl_app.metrics.intervals import Estimate
+from fcpfl_app.metrics.measures import Integers, bounded, weighted
 
-Integers = NDArray[np.integer[Any]]
 _RARE = 8  # speakers with one label
 Score = Annotated[float, Field(ge=0, le=1)]
 
@@ -87,20 +86,14 @@ def tested(
 
 def estimate(sites: Sequence[ClassifierScores], sizes: Sequence[float]) -> Estimate:
     """The mean of the sites' macro-F1, weighted by their sizes."""
-    shares, people = np.array(sizes) / sum(sizes), np.array([site.speakers for site in sites])
-    return Estimate(
-        by_seed=shares @ np.array([site.macro_f1 for site in sites]),
-        draws=shares @ np.array([site.draws for site in sites]),
-        speakers=int(people.sum()),
-        effective=max(2.0, float(1 / np.sum(np.square(shares) / people))),
-    )
+    by_seed, draws = [site.macro_f1 for site in sites], [site.draws for site in sites]
+    return weighted(np.array(sizes) / sum(sizes), by_seed, draws, [site.speakers for site in sites])
 
 
 def describe(found: Estimate) -> dict[str, Any]:
-    bounds = found.interval(0.0)
     return {
         "macro_f1": found.value,
-        "ci95": bounds and [bounds[0], min(1.0, bounds[1])],
+        "ci95": bounded(found, 0.0, 1.0),
         "macro_f1_by_seed": found.by_seed.tolist(),
         "speakers": found.speakers,
     }

@@ -23,7 +23,7 @@ from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.privacy.terms import TOTALS, Term
 from fcpfl_app.protocol.shapes import Shapes, exact
 
-VERSION = 7  # raise it when a message changes. The release without the number spoke version 1.
+VERSION = 8  # raise it when a message changes. The release without the number spoke version 1.
 POOLED = ""  # in place of a site's name: all simulated sites' rows together
 Split = Literal["train", "dev", "test"]
 ResultsText = Annotated[str, Field(max_length=100_000_000)]
@@ -123,6 +123,7 @@ class Masking(Value):
 class Request(Body):
     task: ClassVar[TaskName | None]  # None if it serves both
     reply: ClassVar[type[Reply]] = Acknowledgement
+    coarse: ClassVar[bool] = False  # whether its arrays are large and near 1, as updates are
 
     site: Text
     run: Text = ""  # names the folder for the site's own copy
@@ -148,7 +149,12 @@ class Request(Body):
         """The layout of the masked sum, which the coordinator and each site work out alike."""
         every = self.returns(sent) | ({TOTALS: self.totals} if self.totals else {})
         return [
-            Term(part=part, name=name, shape=exact(shapes[name]), fine=WEIGHT not in shapes)
+            Term(
+                part=part,
+                name=name,
+                shape=exact(shapes[name]),
+                fine=not (self.coarse or WEIGHT in shapes),
+            )
             for part, shapes in sorted(every.items())
             for name in sorted(shapes)
         ]

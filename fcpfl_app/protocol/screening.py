@@ -1,7 +1,7 @@
 """The messages of screening. One message carries many trials, folds and seeds."""
 
 from collections.abc import Mapping
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,19 +19,27 @@ from fcpfl_app.base.values import (
     Value,
     Weights,
 )
+from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.splits import SplitSpec
 from fcpfl_app.metrics.classification import ClassifierScores
+from fcpfl_app.metrics.clinical import ClinicalScores
+from fcpfl_app.metrics.regression import RegressionScores
+from fcpfl_app.metrics.shortcuts import Association
 from fcpfl_app.privacy.aggregation import shapes_of
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol.messages import DataReply, Reply, Request, ResultsText
 from fcpfl_app.protocol.shapes import Shapes, up_to
 from fcpfl_app.screening import forest
+from fcpfl_app.screening.calibration import Calibration
 from fcpfl_app.screening.export import Card
-from fcpfl_app.screening.names import FEATURE_SETS, FeatureSet, Paradigm, Settings
+from fcpfl_app.screening.histograms import BINS
+from fcpfl_app.screening.names import FEATURE_SETS, FeatureSet, Model, Paradigm, Settings, Source
+from fcpfl_app.screening.scaling import LABELS, SCORE
 from fcpfl_app.screening.table import TEST
 from fcpfl_app.speech.spec import Device
 
 Fold = Annotated[int, Field(ge=TEST, le=LARGEST)]
+SPLITS, SUMS = "splits", "sums"
 _WIDEST = 8192  # features. ComParE has 6,373.
 _WIDEST_EMBEDDING = 2048
 
@@ -40,9 +48,9 @@ def model_part(number: int) -> Part:
     return Part("shared", number)
 
 
-def scaler_part(name: FeatureSet) -> Part:
+def scaler_part(name: FeatureSet, without: int = 0) -> Part:
     """A set's moments or scaler. It is numbered below zero, apart from the models."""
-    return Part("shared", -1 - FEATURE_SETS.index(name))
+    return Part("shared", -1 - FEATURE_SETS.index(name) - 100 * without)
 
 
 class ScreeningSpec(Value):
@@ -54,6 +62,34 @@ class ScreeningSpec(Value):
     device: Device
     cache_gb: Positive
     labels: Items[Text] = []  # one order for all sites, known once they have enrolled
+    target: Text = ""  # the column of scores, in place of labels
+    transcripts: Source | None = None  # known once they have enrolled, if the set is used
+    sentence_model: Text = ""
+    sentence_digest: Text | None = None
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.target else len(self.labels)
+
+    def card(
+        self,
+        features: FeatureSet,
+        paradigm: Paradigm,
+        settings: Settings,
+        calibration: Calibration | None,
+        synthetic: bool,
+    ) -> Card:
+        return Card(
+            labels=self.labels,
+            features=features,
+            paradigm=paradigm,
+            settings=settings,
+            synthetic=synthetic,
+            target=self.target,
+            transcripts=self.transcripts if features == "transcript" else None,
+            embeds_sentences=features == "transcript" and bool(self.sentence_digest),
+            calibration=calibration,
+        )
 
 
 class ScreeningRequest(Request):
@@ -66,10 +102,12 @@ class DescribeRecordingsReply(DataReply):
     wire_name = "Roster"
     discloses = (
         "Counts of recordings, speakers, seconds and rows left out, each label's name and number "
-        "of speakers, and one hash of all the data"
+        "of speakers, whether all rows have text and audio, and one hash of all the data"
     )
 
     labels: dict[str, Natural]  # speakers with each
+    all_typed: bool = False
+    all_recorded: bool = True
 
     @property
     def size(self) -> int:
@@ -88,7 +126,8 @@ class ExtractFeaturesReply(Reply):
 
     wire_name = "Measured"
     discloses = (
-        "Progress, the number of features, and then sums and sums of products of the features"
+        "Progress, the number of features, and then sums and sums of products of the features, "
+        "with the count of each label or the sum and sum of squares of the scores"
     )
 
     done: Natural
@@ -113,7 +152,8 @@ class ExtractFeaturesRequest(ScreeningRequest):
             paired = name == "wav2vec-pca"
             width = self.widths.get(name) or up_to(_WIDEST_EMBEDDING if paired else _WIDEST)
             squares = (width,) * (1 + paired)
-            return {"count": (1,), "sums": (width,), "squares": squares}
+            outcome = {SCORE: (2,)} if self.spec.target else {LABELS: (self.spec.outputs,)}
+            return {"count": (1,), "sums": (width,), "squares": squares, **outcome}
 
         return {scaler_part(name): moments(name) for name in self.spec.feature_sets if self.moments}
 
@@ -125,6 +165,11 @@ class Job(Value):
     settings: Settings
     fold: Fold
     seed: Seed
+    without: Natural = 0  # the place, from 1, of a site that is left out
+
+    @property
+    def scaler(self) -> Part:
+        return scaler_part(self.features, self.without)
 
 
 class FitReply(Reply):
@@ -147,7 +192,7 @@ class FitRequest(ScreeningRequest):
     @model_validator(mode="after")
     def _noise_can_cover_it(self) -> Self:
         networks = all(job.settings.model == "mlp" for job in self.jobs.values())
-        if self.noise and not (networks and len(self.label_weights) == len(self.spec.labels)):
+        if self.noise and not (networks and len(self.label_weights) == self.spec.outputs):
             raise ValueError("noise needs networks, and a weight for each label")
         return self
 
@@ -159,7 +204,7 @@ class FitRequest(ScreeningRequest):
         def update(number: int, settings: Settings) -> Shapes:
             if settings.model == "mlp":
                 return shapes_of(sent[model_part(number)])
-            trees = settings.steps * len(self.spec.labels)
+            trees = settings.steps * self.spec.outputs
             nodes = trees * (2 ** (min(settings.max_depth, 32) + 1) - 1)
             return {n: (up_to(trees if n in ("size", "label") else nodes),) for n in forest.TYPES}
 
@@ -169,6 +214,51 @@ class FitRequest(ScreeningRequest):
         }
 
 
+class SumGradientsReply(Reply):
+    wire_name = "Histograms"
+    discloses = (
+        "For each open branch of each tree, the model's errors summed within 16 fixed ranges of "
+        "each feature. Ranges with too few speakers are joined to their neighbours"
+    )
+
+
+class SumGradientsRequest(ScreeningRequest):
+    """Asks for the gradient histograms from which the next level of each tree is grown."""
+
+    wire_name = "Histogram"
+    reply = SumGradientsReply
+    coarse = True
+
+    jobs: Numbered[Job]  # by the number of the model, which has its open trees as SPLITS
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
+        def shape(number: int, job: Job) -> Shapes:
+            nodes = sent[model_part(number)][SPLITS].shape[1] + 1
+            return {SUMS: (2, self.spec.outputs, nodes, len(sent[job.scaler]["deviation"]), BINS)}
+
+        return {model_part(number): shape(number, job) for number, job in self.jobs.items()}
+
+
+class CalibrateReply(Reply):
+    wire_name = "Calibrated"
+    discloses = "The slope and curvature of the log loss, summed over all training recordings"
+
+
+class CalibrateRequest(ScreeningRequest):
+    """Asks for one step of calibrating the shared classifier on its cross-validation folds."""
+
+    wire_name = "Calibrate"
+    reply = CalibrateReply
+
+    features: FeatureSet
+    model: Model  # each fold's is sent under that fold's number
+    point: Items[float]
+
+    def returns(self, sent: Mapping[Part, Weights]) -> dict[Part, Shapes]:
+        size = self.spec.outputs + 1
+        return {model_part(0): {"gradient": (size,), "hessian": (size, size)}}
+
+
 class Candidate(Value):
     features: FeatureSet
     paradigm: Paradigm
@@ -176,19 +266,32 @@ class Candidate(Value):
     seeds: Items[Seed]
     folds: Items[Fold]
     models: Items[Items[Natural]] = []  # the shared ones' numbers, by seed and fold
-    explain: bool = False  # also give each feature's importance
+    explain: bool = False  # also give each feature's importance, and the clinical measures
     keep: bool = False  # also store the model and its predictions at the site
+    without: Natural = 0  # as in a job
+    calibrate: bool = False  # the site does so itself, unless `calibration` is given
+    fold_models: Items[Natural] = []  # for that: the shared ones' numbers, by fold
+    calibration: Calibration | None = None
+
+    @property
+    def scaler(self) -> Part:
+        return scaler_part(self.features, self.without)
+
+
+Scores = ClassifierScores | RegressionScores
 
 
 class EvaluateClassifiersReply(Reply):
     wire_name = "Examined"
     discloses = (
-        "Macro-F1, and on test its spread over people, accuracy, mean recall, confusion matrices "
-        "and feature importances"
+        "Macro-F1 or a score's errors. On test also their spread over people, accuracy, recall, "
+        "confusion matrices, correlation, AUC, sensitivity, specificity, feature importances, "
+        "summed predictions within fixed ranges, and scores for the groups that the policy allows"
     )
 
-    scores: dict[int, ClassifierScores]
+    scores: dict[int, Scores]
     importance: dict[int, list[float]] = {}
+    clinical: dict[int, ClinicalScores] = {}
 
 
 class EvaluateClassifiersRequest(ScreeningRequest):
@@ -198,6 +301,7 @@ class EvaluateClassifiersRequest(ScreeningRequest):
     reply = EvaluateClassifiersReply
 
     candidates: Numbered[Candidate]
+    groupings: Items[Grouping] = []
 
     @model_validator(mode="after")
     def _scores_every_fold_once(self) -> Self:
@@ -218,9 +322,15 @@ class EvaluateClassifiersRequest(ScreeningRequest):
 
 class EvaluateBaselinesReply(Reply):
     wire_name = "Compared"
-    discloses = "The test scores of the commonest label, and of age and sex alone"
+    discloses = (
+        "The test scores of the commonest label or mean score, and of age and sex alone. How well "
+        "age and a recording's length go with the labels or scores in training, and the number, "
+        "sum and sum of squares of those scores"
+    )
 
-    scores: dict[str, ClassifierScores]
+    scores: dict[str, Scores]
+    associations: dict[Literal["age", "length"], Association] = {}
+    score_moments: tuple[Count, float, float] | None = None  # of the training people's mean scores
 
 
 class EvaluateBaselinesRequest(ScreeningRequest):
@@ -228,6 +338,14 @@ class EvaluateBaselinesRequest(ScreeningRequest):
 
     wire_name = "Compare"
     reply = EvaluateBaselinesReply
+
+
+class RecordVerdictRequest(ScreeningRequest):
+    """Tells the site whether the kind of model that it keeps clearly beat the baselines."""
+
+    wire_name = "Verdict"
+
+    beats_baselines: bool
 
 
 class DeliverClassifierRequest(ScreeningRequest):

@@ -12,7 +12,7 @@ from fcpfl_app.base.files import (
     write_atomically,
     write_versioned,
 )
-from fcpfl_app.base.model_folder import RECOGNISER_FORMAT, card_of, weights_path
+from fcpfl_app.base.model_folder import FORMAT, card_of, weights_path
 from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.clustering.router import Router
@@ -87,7 +87,7 @@ def export(folder: Path, card: Card, backbone: Backbone | Path, files: Iterable[
 
 
 def write_card(folder: Path, card: Card) -> None:
-    write_versioned(folder / "model.json", RECOGNISER_FORMAT, card.model_dump(mode="json"))
+    write_versioned(folder / "model.json", FORMAT, card.model_dump(mode="json"))
 
 
 def read_card(folder: Path) -> Card:

@@ -63,7 +63,9 @@ def label_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(axis="x")
 
 
-def whisker(axes: Axes, row: float, value: float, bounds: Interval | None, **style: Any) -> None:
+def whisker(
+    axes: Axes, row: float, value: float, bounds: Interval | None, scale: float = 100, **style: Any
+) -> None:
     if bounds:
-        axes.plot([100 * bound for bound in bounds], [row, row], color=style["color"])
-    axes.plot(100 * value, row, **{**style, "linestyle": "none"})
+        axes.plot([scale * bound for bound in bounds], [row, row], color=style["color"])
+    axes.plot(scale * value, row, **{**style, "linestyle": "none"})

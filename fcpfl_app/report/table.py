@@ -81,6 +81,17 @@ def field(key: str, form: str = "") -> Column:
     return lambda record: NOTHING if record.get(key) is None else format(record[key], form)
 
 
+def estimate(key: str, interval: str = "ci95", form: str = ".2f") -> Column:
+    def show(record: Record) -> str:
+        if not (bounds := record.get(interval)):
+            return field(key, form)(record)
+        low, high = (format(bound, form) for bound in bounds)
+        joint = " to " if low[0] in "+-" else "\u2013"
+        return f"{field(key, form)(record)} ({low}{joint}{high})"
+
+    return show
+
+
 def rate(key: str = "wer", interval: str = "ci95") -> Column:
     def show(record: Record) -> str:
         bounds = record.get(interval)

@@ -9,7 +9,7 @@ import numpy as np
 from fcpfl_app.base.values import Floats
 from fcpfl_app.privacy import aggregation
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
-from fcpfl_app.screening import forest, scaling
+from fcpfl_app.screening import forest, histograms, scaling
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.forest import Forest
 from fcpfl_app.screening.names import Settings
@@ -23,9 +23,10 @@ def on_grid(values: Floats) -> Floats:
 
 
 def parameters(settings: Settings, classes: int, seed: int) -> dict[str, Any]:
+    # Softmax for two classes too, so that there is one merge.
+    of_labels = {"objective": "multi:softprob", "num_class": classes}
     return {
-        "objective": "multi:softprob",  # for two classes too, so that there is one merge
-        "num_class": classes,
+        **(of_labels if classes > 1 else {"objective": "reg:squarederror"}),
         "base_score": 0.0,
         "tree_method": "hist",
         "max_bin": round(2 * scaling.LIMIT * _GRID) + 2,
@@ -59,6 +60,10 @@ def flatten(booster: Any, eta: float) -> tuple[Forest, Floats]:
 
 
 class Boosting:
+    def rounded(self, values: Floats) -> Floats:
+        """The features as the trees' thresholds count them."""
+        return on_grid(values)
+
     def start(self, settings: Settings, width: int, classes: int, seed: int) -> Forest:
         return forest.empty()
 
@@ -78,10 +83,10 @@ class Boosting:
     ) -> Forest:
         import xgboost
 
-        values = on_grid(cases.values)
+        values = self.rounded(cases.values)
         data = xgboost.DMatrix(
             values,
-            cases.labels,
+            cases.labels if cases.scores is None else cases.scores,
             weight=cases.weights(settings.class_weight_exponent),
             base_margin=forest.margins(model, values, cases.classes),
             nthread=1,
@@ -104,4 +109,11 @@ class Boosting:
         return forest.merge([model, *updates], [1.0, *(size / sum(sizes) for size in sizes)])
 
     def margins(self, model: Forest, values: Floats, classes: int) -> Floats:
-        return forest.margins(model, on_grid(values), classes)
+        return forest.margins(model, self.rounded(values), classes)
+
+
+class BinnedBoosting(Boosting):
+    """`xgboost-histogram` where the rows are in one place. Elsewhere `growing` does the same."""
+
+    def rounded(self, values: Floats) -> Floats:
+        return histograms.binned(values).astype(np.float32)

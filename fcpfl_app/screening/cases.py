@@ -1,4 +1,4 @@
-"""What a classifier trains on."""
+"""What a model trains on. A model with one output predicts a score, and any other a label."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +14,24 @@ Integers = NDArray[np.integer[Any]]
 @dataclass(frozen=True)
 class Cases:
     values: Floats  # scaled
-    labels: Integers
+    labels: Integers  # all zero where a score is predicted
     speakers: Integers
-    classes: int  # in the whole federation
+    classes: int  # in the whole federation, or 1 for a score
+    scores: Floats | None = None  # scaled
+    counts: Floats | None = None  # of each label, if the weights are not to follow these cases
 
     def weights(self, exponent: float) -> Floats:
         """(1 / n_c) ^ exponent, scaled to a mean of one."""
-        weights = np.bincount(self.labels)[self.labels] ** -float(exponent)
-        return np.asarray(weights / weights.mean(), np.float32)
+        counts = np.bincount(self.labels) if self.counts is None else self.counts
+        by_label = np.maximum(counts, 1) ** -float(exponent)
+        return np.asarray(by_label[self.labels] / np.average(by_label, weights=counts), np.float32)
+
+    @property
+    def targets(self) -> Floats:
+        """What the outputs should be: a one-hot row, or the score."""
+        if self.scores is not None:
+            return self.scores[:, None]
+        return np.eye(self.classes, dtype="f")[self.labels]
 
 
 def softmax(margins: Floats) -> Floats:

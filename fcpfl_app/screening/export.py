@@ -1,68 +1,71 @@
-"""The exported classifier, and its use on new recordings."""
+"""The folder of an exported screening model."""
 
 from pathlib import Path
 from typing import Literal
 
-from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, write_versioned
 from fcpfl_app.base.model_folder import FORMAT, card_of
-from fcpfl_app.base.values import Floats, Items, Text, Value, Weights
+from fcpfl_app.base.values import Items, Text, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
-from fcpfl_app.corpus import audio
-from fcpfl_app.corpus.clips import Clip
-from fcpfl_app.screening import extraction, scaling
-from fcpfl_app.screening.cases import softmax
-from fcpfl_app.screening.learners import LEARNERS
-from fcpfl_app.screening.names import FeatureSet, Paradigm, Settings, needs_backbone
-from fcpfl_app.screening.usable import unmeasurable
-from fcpfl_app.speech import backbone as backbones
-from fcpfl_app.speech import families
+from fcpfl_app.screening.calibration import Calibration
+from fcpfl_app.screening.extraction import Tools
+from fcpfl_app.screening.names import FeatureSet, Paradigm, Settings, Source, needs_backbone
+from fcpfl_app.speech import families, sentences
 from fcpfl_app.speech.backbone import copy_backbone
 
-_WEIGHTS, _SCALER = "model-0.safetensors", "scaler.safetensors"
+_WEIGHTS, _SCALER, _SENTENCES = "model-0.safetensors", "scaler.safetensors", "sentence-model"
 
 
 class Card(Value):
+    """A card of format 1 has none of the fields from `target` on."""
+
     task: Literal["screening"] = "screening"
-    labels: Items[Text]
+    labels: Items[Text]  # none where a score is predicted
     features: FeatureSet
     paradigm: Paradigm
     settings: Settings
     synthetic: bool
+    target: Text = ""
+    transcripts: Source | None = None
+    embeds_sentences: bool = False
+    calibration: Calibration | None = None
+    beats_baselines: bool | None = None  # None if that is not known
+
+    @property
+    def reads_text(self) -> bool:
+        return self.transcripts == "manifest"
+
+    @property
+    def needs_backbone(self) -> bool:
+        return needs_backbone(self.features, self.transcripts)
 
 
-def export(
-    folder: Path, card: Card, model: Weights, scaler: Weights, backbone: backbones.Backbone | None
-) -> None:
+def _write_card(folder: Path, card: Card) -> None:
+    write_versioned(folder / "model.json", FORMAT, card.model_dump(mode="json"))
+
+
+def export(folder: Path, card: Card, model: Weights, scaler: Weights, tools: Tools) -> None:
     with atomic_folder(folder) as new:
-        if backbone and needs_backbone(card.features):
-            copy_backbone(backbone, new / "backbone")
+        if tools.backbone and card.needs_backbone:
+            copy_backbone(tools.backbone, new / "backbone")
+        if tools.sentences and card.embeds_sentences:
+            tools.sentences.copy_to(new / _SENTENCES)
         write_weights(new / _WEIGHTS, model)
         write_weights(new / _SCALER, scaler)
-        write_versioned(new / "model.json", FORMAT, card.model_dump(mode="json"))
+        _write_card(new, card)
 
 
-class Predictor:
-    def __init__(self, folder: Path, device: str = "auto") -> None:
-        self.card = card_of(folder, Card, "screening")
-        extraction.require([self.card.features])
-        self._model, self._scaler = (read_weights(folder / name) for name in (_WEIGHTS, _SCALER))
-        embeds = needs_backbone(self.card.features)
-        backbone = families.exported_with(folder) if embeds else None
-        self._extractor = extraction.Extractor(None, backbone, device)
+def record_verdict(folder: Path, beats_baselines: bool) -> None:
+    card = card_of(folder, Card, "screening")
+    _write_card(folder, card.model_copy(update={"beats_baselines": beats_baselines}))
 
-    def probabilities(self, path: Path) -> dict[str, float]:
-        wave = audio.read(path, longest=audio.MAX_RECORDING_SECONDS)
-        return self.probabilities_of(wave, str(path))
 
-    def probabilities_of(self, wave: Floats, name: str) -> dict[str, float]:
-        """From 16 kHz mono samples. `name` is what an error calls them."""
-        clip, card = Clip.of(wave), self.card
-        if problem := unmeasurable(clip, None):
-            raise InputError(f"{name} {problem[1]}")
-        try:
-            values = scaling.apply(self._scaler, self._extractor.vector(clip, card.features)[None])
-        except InputError as error:
-            raise InputError(f"{name} cannot be measured. {error}") from error
-        margins = LEARNERS[card.settings.model].margins(self._model, values, len(card.labels))
-        return dict(zip(card.labels, softmax(margins)[0].tolist(), strict=True))
+def read(folder: Path) -> tuple[Card, Weights, Weights, Tools]:
+    """What `export` was given."""
+    card = card_of(folder, Card, "screening")
+    tools = Tools(
+        families.exported_with(folder) if card.needs_backbone else None,
+        card.transcripts,
+        sentences.in_folder(folder / _SENTENCES) if card.embeds_sentences else None,
+    )
+    return card, read_weights(folder / _WEIGHTS), read_weights(folder / _SCALER), tools

@@ -1,4 +1,4 @@
-"""The two classifiers behind one interface, so that one loop serves every paradigm."""
+"""The models behind one interface, so that one loop serves every paradigm."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.privacy import release
 from fcpfl_app.privacy.minimum import NO_MINIMUM, SpeakerMinimum
-from fcpfl_app.screening.boosting import Boosting
+from fcpfl_app.screening.boosting import BinnedBoosting, Boosting
 from fcpfl_app.screening.cases import Cases
 from fcpfl_app.screening.mlp import Mlp
 from fcpfl_app.screening.names import Model, Settings
@@ -38,7 +38,11 @@ class Learner(Protocol):
     def margins(self, model: Weights, values: Floats, classes: int) -> Floats: ...
 
 
-LEARNERS: dict[Model, Learner] = {"xgboost": Boosting(), "mlp": Mlp()}
+LEARNERS: dict[Model, Learner] = {
+    "xgboost": Boosting(),
+    "mlp": Mlp(),
+    "xgboost-histogram": BinnedBoosting(),
+}
 
 
 def train_alone(model: Weights, cases: Cases, settings: Settings, steps: int, seed: int) -> Weights:

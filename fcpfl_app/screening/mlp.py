@@ -31,9 +31,14 @@ def _forward(model: Weights, values: Floats, masks: Sequence[Floats | float]) ->
 
 
 def gradient(model: Weights, values: Floats, targets: Floats, masks: Sequence[Floats]) -> Floats:
-    """Of the mean cross-entropy. `targets` are one-hot rows, each times its class's weight."""
+    """Of the mean cross-entropy, or for one output of half the mean squared error.
+
+    `targets` are one-hot rows, each times its class's weight, or else scores.
+    """
     *states, margins = _forward(model, values, masks)
-    error = (softmax(margins) * targets.sum(axis=1, keepdims=True) - targets) / len(values)
+    if margins.shape[1] > 1:
+        margins = softmax(margins) * targets.sum(axis=1, keepdims=True)
+    error = (margins - targets) / len(values)
     parts: list[Floats] = []
     for layer in (2, 1, 0):
         parts[:0] = [(states[layer].T @ error).ravel(), error.sum(axis=0)]
@@ -72,7 +77,7 @@ def train_with_noise(
     model: Weights, cases: Cases, settings: Settings, label_weights: Floats, noise: Noise
 ) -> Weights:
     """DP-SGD with the patient as the unit (Abadi et al., 2016). The noise takes dropout's place."""
-    optimiser, targets = _AdamW(model, settings), np.eye(cases.classes, dtype="f")[cases.labels]
+    optimiser, targets = _AdamW(model, settings), cases.targets
     patients = [np.flatnonzero(cases.speakers == who) for who in np.unique(cases.speakers)]
 
     def of(patient: int) -> Floats:
@@ -111,7 +116,7 @@ class Mlp:
         optimiser = _AdamW(model, settings)
         model = optimiser.model
         weights = cases.weights(settings.class_weight_exponent)
-        targets = np.eye(cases.classes, dtype="f")[cases.labels] * weights[:, None]
+        targets = cases.targets * weights[:, None]
         for _ in range(steps):
             order = random.permutation(len(targets))
             masks = [

@@ -1,12 +1,14 @@
-"""What a site can predict without listening: its commonest label, and age and sex alone."""
+"""Guesses without listening: the commonest label or the mean score, and age and sex alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats
-from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.corpus.groups import Grouping
+from fcpfl_app.corpus.manifest import Row, fold
 from fcpfl_app.corpus.manifest.cells import number
 from fcpfl_app.screening.cases import Integers
 
@@ -38,6 +40,26 @@ def predictions(
         model = LogisticRegression(class_weight="balanced").fit(values[: len(train)], known)
         found["age-sex"] = model.predict(values[len(train) :])
     return found
+
+
+def predicted_scores(train: Sequence[Row], test: Sequence[Row]) -> dict[str, Floats]:
+    from sklearn.linear_model import Ridge
+
+    known, values = np.array([row.score for row in train]), _columns([*train, *test], len(train))
+    found: dict[str, Floats] = {"mean": np.full(len(test), known.mean())}
+    if np.isfinite([age_of(row) for row in train]).any():
+        found["age-sex"] = Ridge().fit(values[: len(train)], known).predict(values[len(train) :])
+    return found
+
+
+def group_of(grouping: Grouping, row: Row) -> str:
+    """Ages such as 90+ are read as the baseline reads them, and F and f are one sex."""
+    if grouping.column == "age":
+        cell = "" if np.isnan(age := age_of(row)) else f"{age:f}".rstrip("0").rstrip(".")
+    else:
+        cell = fold(row.others.get(grouping.column, ""))
+    known = "" if cell in _UNKNOWN else cell
+    return grouping.of(replace(row, others={grouping.column: known}))
 
 
 def _columns(rows: Sequence[Row], trained: int) -> Floats:

@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.privacy import aggregation
 from fcpfl_app.screening.names import FeatureSet
 
 COMPONENTS = 80
+# Beside the features' moments: each label's count, or the score's sum and sum of squares.
+# In a scaler the second holds the score's mean and standard deviation.
+LABELS, SCORE = "labels", "score"
 LIMIT = 4.0  # in standard deviations: a few odd recordings must not steer the MLP
+_FARTHEST, _STRANGE = 8.0, 3.0
 
 
 def moments(values: Floats, name: FeatureSet) -> Weights:
@@ -20,11 +25,12 @@ def moments(values: Floats, name: FeatureSet) -> Weights:
 
 
 def plausible(found: Weights) -> bool:
-    if found.keys() != {"count", "sums", "squares"} or found["count"].shape != (1,):
+    if found.keys() - {LABELS, SCORE} != {"count", "sums", "squares"}:
         return False
     width = found["sums"].size
     return (
-        found["sums"].shape == (width,)
+        found["count"].shape == (1,)
+        and found["sums"].shape == (width,)
         and found["squares"].shape in ((width,), (width, width))
         and all(np.isfinite(value).all() for value in found.values())
         and bool(found["count"][0] > 0)
@@ -33,7 +39,15 @@ def plausible(found: Weights) -> bool:
 
 def fit(moments_by_site: Sequence[Weights]) -> Weights:
     summed = aggregation.total(moments_by_site, aggregation.shapes_of(moments_by_site[0]))
-    count, sums, squares = (summed[key] for key in ("count", "sums", "squares"))
+    scaler = _of_features(*(summed[key] for key in ("count", "sums", "squares")))
+    if SCORE in summed:
+        mean, square = summed[SCORE] / summed["count"]
+        variance = square - mean**2
+        scaler[SCORE] = np.array([mean, np.sqrt(variance) if variance > 1e-12 * square else 0])
+    return scaler | ({LABELS: summed[LABELS]} if LABELS in summed else {})
+
+
+def _of_features(count: Floats, sums: Floats, squares: Floats) -> Weights:
     mean = sums / count
     if squares.ndim == 1:
         variance = squares / count - np.square(mean)
@@ -47,8 +61,29 @@ def fit(moments_by_site: Sequence[Weights]) -> Weights:
     return {"mean": mean, "axes": np.ascontiguousarray(axes * signs), "deviation": deviation}
 
 
-def apply(scaler: Weights, values: Floats) -> Floats:
+def _standard(scaler: Weights, values: Floats) -> Floats:
     centred = values - scaler["mean"]
     if "axes" in scaler:
         centred = centred @ scaler["axes"]
-    return np.clip(centred / scaler["deviation"], -LIMIT, LIMIT).astype(np.float32)
+    return np.asarray(centred / scaler["deviation"])
+
+
+def apply(scaler: Weights, values: Floats) -> Floats:
+    return np.clip(_standard(scaler, values), -LIMIT, LIMIT).astype(np.float32)
+
+
+def unlike_training(scaler: Weights, values: Floats, name: FeatureSet) -> NDArray[np.bool_]:
+    """Whether each row is far from the training mean. Their own mean square is 1."""
+    squares = np.minimum(np.square(_standard(scaler, values)), _FARTHEST**2)
+    return np.asarray(squares.mean(axis=1) > _STRANGE)
+
+
+def scaled_scores(scaler: Weights, scores: Floats) -> Floats:
+    """One site's scores may all be the same, and then they all become zero."""
+    mean, deviation = scaler[SCORE]
+    return np.asarray((scores - mean) / (deviation or 1), np.float32)
+
+
+def as_scores(scaler: Weights, margins: Floats) -> Floats:
+    mean, deviation = scaler[SCORE]
+    return np.asarray(mean + deviation * margins[:, 0])

@@ -20,6 +20,14 @@ _OWN: dict[Model, dict[str, BaseDistribution]] = {
         "reg_lambda": Real(1, 10),
         "subsample": Real(0.01, 1),
     },
+    # Each level of each tree is an exchange, so they are few and shallow. Nothing is sampled, so
+    # that sums over the sites give the very trees that pooled rows would.
+    "xgboost-histogram": {
+        "steps": Whole(5, 30),
+        "learning_rate": Real(0.05, 1, log=True),
+        "max_depth": Whole(1, 3),
+        "reg_lambda": Real(1, 30, log=True),
+    },
     "mlp": {
         "steps": Whole(1, 15),
         "learning_rate": Real(1e-5, 0.1, log=True),
@@ -39,25 +47,22 @@ _FEDERATED: dict[str, BaseDistribution] = {
 }
 
 
-def space(model: Model, paradigm: Paradigm) -> dict[str, BaseDistribution]:
+def space(model: Model, paradigm: Paradigm, labelled: bool = True) -> dict[str, BaseDistribution]:
     """What the paradigms share comes first, so that they draw the same random trials."""
-    found = {"class_weight_exponent": Real(0, 1.5), **_OWN[model]}
-    if paradigm in ("federated", "personalised"):
+    found = {"class_weight_exponent": Real(0, 1.5), **_OWN[model]} if labelled else {**_OWN[model]}
+    if paradigm in ("federated", "personalised") and model != "xgboost-histogram":
         found |= _FEDERATED
     return found | ({"personal_steps": Whole(1, 20)} if paradigm == "personalised" else {})
 
 
 def untuned(model: Model, paradigm: Paradigm) -> Settings:
     """The libraries' usual values. They are every search's first trial."""
-    shared = paradigm in ("federated", "personalised")
+    shared, own = paradigm in ("federated", "personalised"), 10 * (paradigm == "personalised")
+    if model == "xgboost-histogram":
+        return Settings(model=model, steps=30, learning_rate=0.3, max_depth=2, personal_steps=own)
     steps, rate = (100, 0.3) if model == "xgboost" else (6, 1e-3)
-    return Settings(
-        model=model,
-        steps=steps,
-        learning_rate=rate,
-        rounds=5 if shared or model == "mlp" else 1,
-        personal_steps=10 if paradigm == "personalised" else 0,
-    )
+    rounds = 5 if shared or model == "mlp" else 1
+    return Settings(model=model, steps=steps, learning_rate=rate, rounds=rounds, personal_steps=own)
 
 
 def under_noise(paradigm: Paradigm) -> Settings:
@@ -68,11 +73,16 @@ def under_noise(paradigm: Paradigm) -> Settings:
 
 
 def propose(
-    model: Model, paradigm: Paradigm, past: Sequence[tuple[Settings, float]], count: int, seed: int
+    model: Model,
+    paradigm: Paradigm,
+    past: Sequence[tuple[Settings, float]],
+    count: int,
+    seed: int,
+    labelled: bool = True,
 ) -> list[Settings]:
     """The next trials. They depend only on the arguments, so a search can resume anywhere."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    ranges, study = space(model, paradigm), optuna.create_study(direction="maximize")
+    ranges, study = space(model, paradigm, labelled), optuna.create_study(direction="maximize")
     for settings, score in past:
         params = settings.model_dump(include=set(ranges))
         study.add_trial(optuna.trial.create_trial(params=params, distributions=ranges, value=score))

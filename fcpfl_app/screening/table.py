@@ -12,6 +12,7 @@ from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.screening import scaling
 from fcpfl_app.screening.cases import Cases, Integers
+from fcpfl_app.screening.names import FeatureSet
 
 TEST = -1  # in place of a fold
 
@@ -35,6 +36,7 @@ class Table:
     speakers: Integers
     folds: Integers
     augmented: NDArray[np.bool_]
+    scores: Floats  # all zero where labels are predicted
 
     def training(self, held_out: int) -> NDArray[np.bool_]:
         return np.asarray((self.folds != TEST) & (self.folds != held_out))
@@ -45,6 +47,19 @@ class Table:
     def people(self, rows: NDArray[np.bool_]) -> int:
         return len(np.unique(self.speakers[rows]))
 
-    def cases(self, rows: NDArray[np.bool_], scaler: Weights, classes: int) -> Cases:
+    def moments(self, name: FeatureSet, classes: int) -> Weights:
+        """Of the training rows' features, and of what is predicted from them."""
+        rows = self.training(TEST)
+        found, scores = scaling.moments(self.values[rows], name), self.scores[rows]
+        if classes == 1:
+            return found | {scaling.SCORE: np.array([scores.sum(), np.square(scores).sum()])}
+        return found | {scaling.LABELS: np.bincount(self.labels[rows], None, classes).astype(float)}
+
+    def cases(
+        self, rows: NDArray[np.bool_], scaler: Weights, classes: int, weigh_alike: bool = False
+    ) -> Cases:
+        """With `weigh_alike`, a label's weight follows the scaler's counts and not these rows'."""
+        counts = scaler.get(scaling.LABELS) if weigh_alike else None
         values = scaling.apply(scaler, self.values[rows])
-        return Cases(values, self.labels[rows], self.speakers[rows], classes)
+        scores = scaling.scaled_scores(scaler, self.scores[rows]) if classes == 1 else None
+        return Cases(values, self.labels[rows], self.speakers[rows], classes, scores, counts)

@@ -42,16 +42,21 @@ def _has_voice(wave: Floats) -> bool:
     return any(acoustic.periodic_frames(window) >= _LEAST_VOICED_FRAMES for window in windows)
 
 
-def obstacle(cache: Cache | None, utterance: Utterance) -> Exclusion | None:
+def obstacle(cache: Cache | None, text_will_do: bool, utterance: Utterance) -> Exclusion | None:
     row = utterance.row
-    if not row.label:
+    if not row.label and row.score is None:
         return Exclusion(row, "no label", "Its label is empty. Fill it in.")
+    if not row.recorded:
+        cure = 'It has no audio. Add its recording, or set feature-sets = "transcript".'
+        return None if text_will_do else Exclusion(row, "missing", cure)
     found = unmeasurable(utterance.clip, cache)
     return Exclusion(row, found[0], f"{row.audio} {found[1]}") if found else None
 
 
-def usable_rows(rows: Iterable[Row], cache: Cache | None) -> CheckedRows:
-    return check_rows(rows, cache, MAX_RECORDING_SECONDS, partial(obstacle, cache))
+def usable_rows(
+    rows: Iterable[Row], cache: Cache | None, text_will_do: bool = False
+) -> CheckedRows:
+    return check_rows(rows, cache, MAX_RECORDING_SECONDS, partial(obstacle, cache, text_will_do))
 
 
 def assigned(rows: list[Row], protocol: splits.SplitSpec, min_speakers: int = 1) -> list[Row]:
@@ -66,12 +71,18 @@ def _label_at_site(row: Row) -> tuple[str, str]:
 
 
 def prepared(
-    rows: list[Row], protocol: splits.SplitSpec, cache: Cache | None, min_speakers: int = 1
+    rows: list[Row],
+    protocol: splits.SplitSpec,
+    cache: Cache | None,
+    min_speakers: int = 1,
+    text_will_do: bool = False,
 ) -> CheckedRows:
     """The usable rows, with sites and splits. A split that is made here has usable rows only."""
-    found = usable_rows(assigned(rows, protocol, min_speakers), cache).or_refuse()
+    found = usable_rows(assigned(rows, protocol, min_speakers), cache, text_will_do).or_refuse()
     # A label's name leaves the site, so one that too few speakers have is left out.
-    rare = SpeakerMinimum(min_speakers).too_small(found.usable, _label_at_site)
+    rare = SpeakerMinimum(min_speakers).too_small(
+        (u for u in found.usable if u.row.label), _label_at_site
+    )
     usable = [u for u in found.usable if _label_at_site(u.row) not in rare]
     excluded = found.excluded + [
         Exclusion(utterance.row, "rare label", "Too few speakers have its label.")

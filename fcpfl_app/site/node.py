@@ -1,11 +1,11 @@
 """A node: a hospital under its policy, or a simulated site."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root, file_name
@@ -28,20 +28,23 @@ from fcpfl_app.site.budget import Budget, RunBudget
 from fcpfl_app.site.consent import Withdrawn, mark, read_withdrawn
 from fcpfl_app.site.ledger import Ledger
 from fcpfl_app.site.policy import NODE_KEY, LimitError, Policy, PolicyError, policy_of
-from fcpfl_app.speech import families, memory
+from fcpfl_app.speech import families, memory, sentences
 from fcpfl_app.speech.backbone import Backbone
+from fcpfl_app.speech.sentences import SentenceModel
+
+Found = TypeVar("Found", Backbone, SentenceModel)
 
 
 class BackboneError(InputError):
     pass
 
 
-def _matching(names: list[str], digest: str) -> Backbone:
-    problems = []
+def _matching(names: list[str], digest: str, find: Callable[..., Found]) -> Found:
+    problems: list[str] = []
     for name in names:
         try:
             # A site makes no connection of its own accord, so it never downloads.
-            if (found := families.find(name, download=False)).digest == digest:
+            if (found := find(name, download=False)).digest == digest:
                 return found
             problems.append(f"{name} differs from the coordinator's.")
         except InputError as error:
@@ -120,6 +123,9 @@ class Hospital:
             raise PolicyError(f"{LEAVE_ONE_OUT} would send out each patient's own score.")
         if self._chosen and self._chosen not in self.policy.manifests:
             raise PolicyError(f"The policy's manifests do not include {self._chosen!r}.")
+        target = request.spec.target if isinstance(request, ScreeningRequest) else ""
+        if target and fold(target) not in map(fold, self.policy.targets):
+            raise PolicyError(f"The policy's targets do not include {target!r}.")
         if isinstance(request, PersonaliseRequest) and not self.policy.personalise:
             raise PolicyError("The policy does not allow personalise.")
         if request.epochs > self.policy.max_epochs:
@@ -166,13 +172,16 @@ class Hospital:
         return grouping in parse(self.policy.groups)
 
     def find_backbone(self, name: str, digest: str) -> Backbone:
-        return _matching(self.backbones, digest)
+        return _matching(self.backbones, digest, families.find)
+
+    def find_sentence_model(self, name: str, digest: str) -> SentenceModel:
+        return _matching(self.backbones, digest, sentences.find)
 
     def check_memory(self, backbone: Backbone, tuning: str, device: str) -> None:
         memory.check(backbone, tuning, self.device or device)
 
-    def rows(self, task: TaskName) -> list[Row]:
-        site, rows = self.policy.site, read_manifest(self.manifest, task)
+    def rows(self, task: TaskName, labelled: bool = True) -> list[Row]:
+        site, rows = self.policy.site, read_manifest(self.manifest, task, labelled=labelled)
         own = [replace(row, site=site) for row in rows if fold(row.site) in ("", fold(site))]
         if not own:
             raise InputError(
@@ -226,14 +235,17 @@ class Simulated:
         return True
 
     def find_backbone(self, name: str, digest: str) -> Backbone:
-        return _matching([name], digest)
+        return _matching([name], digest, families.find)
+
+    def find_sentence_model(self, name: str, digest: str) -> SentenceModel:
+        return _matching([name], digest, sentences.find)
 
     def check_memory(self, backbone: Backbone, tuning: str, device: str) -> None:
         """The coordinator has checked this machine."""
 
-    def rows(self, task: TaskName) -> list[Row]:
+    def rows(self, task: TaskName, labelled: bool = True) -> list[Row]:
         """Every site's, so that the same audio or speaker at two of them is found."""
-        return read_manifest(self.manifest, task)
+        return read_manifest(self.manifest, task, labelled=labelled)
 
     def folder_for(self, request: Request) -> Path:
         return simulated_folder(Path(request.run), request.site)

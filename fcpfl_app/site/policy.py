@@ -42,6 +42,7 @@ class Policy(Value):
     backbones: Annotated[list[str], _Listed] = [WAV2VEC2]  # so an old policy allows no more
     min_speakers: int = Field(default=3, ge=1, strict=True)
     groups: Annotated[list[str], _Listed] = []
+    targets: Annotated[list[str], _Listed] = []  # the columns of scores that a run may predict
     cluster_sums: bool = True
     personalise: bool = True
     split_by: Annotated[list[SplitKind], _Listed] = list(get_args(SplitKind))

@@ -3,12 +3,16 @@
 from fcpfl_app.protocol.messages import Request
 from fcpfl_app.protocol.recognition import ClusterSumsRequest, RouteRequest, TrainRequest
 from fcpfl_app.protocol.screening import (
+    CalibrateRequest,
     EvaluateClassifiersRequest,
     ExtractFeaturesRequest,
     FitRequest,
+    SumGradientsRequest,
 )
 from fcpfl_app.screening.table import TEST
 from fcpfl_app.site.policy import Policy, PolicyError
+
+_PLAIN_SUMS = ClusterSumsRequest | SumGradientsRequest | CalibrateRequest
 
 
 def check(policy: Policy, request: Request) -> None:
@@ -28,7 +32,7 @@ def _gives_a_term(request: Request) -> bool:
             return request.layout.router.clusters > 1
         case ExtractFeaturesRequest():
             return request.moments
-    return isinstance(request, ClusterSumsRequest | FitRequest)
+    return isinstance(request, _PLAIN_SUMS | FitRequest)
 
 
 def _escapes_noise(request: Request) -> bool:
@@ -42,4 +46,4 @@ def _escapes_noise(request: Request) -> bool:
             return "wav2vec-pca" in request.spec.feature_sets
         case EvaluateClassifiersRequest():
             return any(candidate.folds != [TEST] for candidate in request.candidates.values())
-    return isinstance(request, ClusterSumsRequest)
+    return isinstance(request, _PLAIN_SUMS)

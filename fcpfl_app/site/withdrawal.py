@@ -83,7 +83,7 @@ def _rows(policy: Policy, say: Callable[[str], None]) -> list[Row]:
     rows = []
     for path in dict.fromkeys([policy.manifest, *policy.manifests.values()]):
         if path.exists():
-            rows += manifest.read(path, None).rows
+            rows += manifest.read(path, None, labelled=False).rows
         else:
             say(f"Warning: {path} is gone, so all phrases that were learned from it are deleted.")
     return [row for row in rows if fold(row.site) in ("", fold(policy.site))]

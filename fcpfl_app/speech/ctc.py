@@ -72,6 +72,7 @@ class CtcRecogniser(Recogniser):
                 decoder(posteriors, self.backbone),
                 hidden[: len(posteriors)].mean(0).cpu().numpy(),
                 len(posteriors),
+                posteriors.max(axis=1)[posteriors.argmax(axis=1) != self.backbone.blank],
                 posteriors,
             )
             for posteriors, hidden in zip(output.posteriors(), output.hidden, strict=True)

@@ -3,7 +3,7 @@
 import errno
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -104,6 +104,20 @@ def folder_of(name: str, download: bool, check_type: Callable[[Path], object]) -
     return folder
 
 
+def folder_with(name: str, files: Sequence[str], download: bool) -> Path:
+    """For a model that is these files and no more. Nothing is fetched if they are all here."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with _explained(name, download, "sentence model"):
+        cached = [try_to_load_from_cache(name, file) for file in files]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+        folder = _fetch(name, files[0], None, download).parent
+        for file in files[1:]:
+            _fetch(name, file, folder.name, download)
+    return folder
+
+
 def _fetch_weights(name: str, kind: str, folder: Path, download: bool) -> None:
     _fetch_if_there(name, kind, folder.name, download)
     if kind.endswith(".json") and (folder / kind).exists():
@@ -144,14 +158,14 @@ def _fetch(name: str, file: str, commit: str | None, download: bool) -> Path:
 
 
 @contextmanager
-def _explained(name: str, download: bool) -> Iterator[None]:
+def _explained(name: str, download: bool, kind: str = "backbone") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub client raises OS, value and HTTP errors of many kinds
         if not download:
             raise InputError(
-                f"The backbone {name!r} is not on this machine, so run "
-                f"`fcpfl deploy download {name}` or give its folder."
+                f"The {kind} {name!r} is not on this machine, so run `fcpfl deploy download "
+                f"{'--sentences ' * (kind != 'backbone')}{name}` or give its folder."
             ) from error
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise NotDownloaded(
@@ -159,6 +173,6 @@ def _explained(name: str, download: bool) -> Iterator[None]:
                 "a folder on another disk."
             ) from error
         raise NotDownloaded(
-            f"The backbone {name!r} is not a folder and could not be downloaded "
+            f"The {kind} {name!r} is not a folder and could not be downloaded "
             f"({type(error).__name__}), so check the name and the connection, or give a folder."
         ) from error

@@ -31,19 +31,28 @@ def _quietly() -> Iterator[None]:
                 logs.enable_progress_bar()
 
 
-def load_network(backbone: Backbone) -> Any:
+def _load(loader: str, folder: Path) -> Any:
     try:
         with _quietly():
-            network, report = getattr(transformers, backbone.loader).from_pretrained(
-                backbone.folder,
-                dtype=torch.float32,
-                local_files_only=True,
-                output_loading_info=True,
+            return getattr(transformers, loader).from_pretrained(
+                folder, dtype=torch.float32, local_files_only=True, output_loading_info=True
             )
     except Exception as error:  # damaged weights surface as errors of many kinds
         raise InputError(
-            f"The weights in {backbone.folder} cannot be loaded ({error}). Copy them again."
+            f"The weights in {folder} cannot be loaded ({error}). Copy them again."
         ) from error
+
+
+def load_encoder(folder: Path) -> Any:
+    """A text model. Its pooler is not used, so it may be missing."""
+    network, report = _load("AutoModel", folder)
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise InputError(f"{folder} has no weights for {missing[0]}. Copy it again.")
+    return network.eval()
+
+
+def load_network(backbone: Backbone) -> Any:
+    network, report = _load(backbone.loader, backbone.folder)
     # Never used here, and random in each process when the checkpoint lacks it.
     if hasattr(network.base_model, "masked_spec_embed"):
         network.base_model.masked_spec_embed.data.zero_()

@@ -28,6 +28,7 @@ class Recognised:
     hypothesis: Hypothesis
     embedding: Floats  # the encoder's last hidden state, averaged over `frames`
     frames: int
+    confidences: Floats  # the probability of each symbol or token that greedy decoding writes
     posteriors: Floats | None = None  # only from a CTC family
 
 

@@ -1,24 +1,26 @@
 """A screening run's results.json, assembled from the sites' marks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import run_folder
-from fcpfl_app.coordinator.cohort import Cohort
-from fcpfl_app.coordinator.screening.training import Outcome
+from fcpfl_app.coordinator.screening.evaluation import Outcome
+from fcpfl_app.coordinator.screening.members import Members
 from fcpfl_app.coordinator.screening.tuning import Arm, Tuned
-from fcpfl_app.metrics.classification import ClassifierScores, describe, estimate, per_class
+from fcpfl_app.metrics import classification, clinical, regression, shortcuts
 from fcpfl_app.metrics.comparisons import corrected, paired
 from fcpfl_app.metrics.intervals import Estimate
-from fcpfl_app.protocol.screening import DescribeRecordingsReply
+from fcpfl_app.protocol.screening import EvaluateBaselinesReply, Scores
 from fcpfl_app.screening import search
 from fcpfl_app.screening.extraction import column_names
 from fcpfl_app.screening.names import Paradigm
 
-BySite = Mapping[str, ClassifierScores]
+BySite = Mapping[str, Scores]
 _JOINING: tuple[Paradigm, ...] = ("personalised", "federated")
 
 
@@ -27,69 +29,110 @@ class Findings:
     tuned: Mapping[Arm, Tuned]
     chosen: Mapping[Paradigm, Arm]
     outcomes: Mapping[Arm, Outcome]
-    baselines: Mapping[str, BySite]
+    left_out: BySite  # each site's scores with the federated model that the others trained
+    baselines: Mapping[str, EvaluateBaselinesReply]  # by site
     own: Arm | None  # what each site keeps
     shared: Arm | None  # what is exported
 
 
-def assemble(
-    config: Config,
-    labels: list[str],
-    described: Mapping[str, DescribeRecordingsReply],
-    found: Findings,
-    sites: Cohort,
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Means:
+    """Macro-F1 or RMSE over sites. Means are compared over the same sites, which are `common`."""
+
+    members: Members
+    common: list[str]
+
+    def of(self, by_site: BySite, names: Sequence[str] = ()) -> Estimate:
+        sites: list[Any] = [by_site[name] for name in names or self.common]
+        if self.members.spec.target:
+            return regression.estimate(sites)
+        sizes = [self.members.described[name].size for name in names or self.common]
+        return classification.estimate(sites, sizes)
+
+    def described(self, by_site: BySite, names: Sequence[str] = ()) -> dict[str, Any]:
+        if self.members.spec.target:
+            sites: list[Any] = [by_site[name] for name in names or self.common]
+            return regression.describe(sites)
+        return classification.describe(self.of(by_site, names))
+
+    def gap(self, first: BySite, second: BySite, names: Sequence[str] = ()) -> dict[str, Any]:
+        return paired(self.of(first, names), self.of(second, names))
+
+    def tested(self, gaps: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        return corrected(gaps, lower_is_better=bool(self.members.spec.target))
+
+    def rows(self, name: dict[str, Any], by_site: BySite) -> list[dict[str, Any]]:
+        return [
+            name | {"site": site} | self.described(by_site, [site]) | self._details(scores)
+            for site, scores in by_site.items()
+        ]
+
+    def _details(self, scores: Scores) -> dict[str, Any]:
+        if not isinstance(scores, classification.ClassifierScores):
+            return {}
+        labels, matrix = self.members.spec.labels, scores.confusion
+        return {
+            **scores.model_dump(include={"accuracy", "uar", "confusion", "one_label", "thin"}),
+            "classes": matrix and classification.per_class(matrix, labels),
+        }
+
+
+def assemble(config: Config, members: Members, found: Findings) -> dict[str, Any]:
+    spec, described, sites = members.spec, members.described, members.cohort
     scores = {arm: outcome.scores for arm, outcome in found.outcomes.items()}
-    # Means are compared over the same sites, so one that lacks any score is in none of them.
     common = [site for site in described if all(site in by_site for by_site in scores.values())]
     if not common:
         raise RunError("No site scored every model. One needs both train and test speakers.")
-
-    def mean(by_site: BySite, names: Iterable[str] = common) -> Estimate:
-        return estimate([by_site[s] for s in names], [described[s].size for s in names])
-
-    def rows(name: dict[str, Any], by_site: BySite) -> list[dict[str, Any]]:
-        return [name | {"site": site} | _details(m, labels) for site, m in by_site.items()]
-
-    complete = {n: by_site for n, by_site in found.baselines.items() if set(common) <= set(by_site)}
+    means, baselines = _Means(members, common), dict[str, dict[str, Scores]]()
+    for site, reply in found.baselines.items():
+        for name, own in reply.scores.items():
+            baselines.setdefault(name, {})[site] = own
+    complete = {name: by_site for name, by_site in baselines.items() if set(common) <= set(by_site)}
     best: dict[Paradigm, BySite] = {paradigm: scores[arm] for paradigm, arm in found.chosen.items()}
     main = next(name for name in (*_JOINING, "local", "centralised") if name in best)
-    exported = found.shared.paradigm if found.shared else main
 
     def against_others(paradigm: Paradigm) -> dict[str, dict[str, Any]]:
         others = {str(name): m for name, m in best.items() if name != paradigm} | complete
-        return _tested({n: paired(mean(best[paradigm]), mean(m)) for n, m in others.items()})
+        return means.tested({name: means.gap(best[paradigm], m) for name, m in others.items()})
+
+    def unless_main(arm: Arm | None) -> dict[str, dict[str, Any]]:
+        return against_others(arm.paradigm) if arm and arm.paradigm != main else {}
 
     gains = {
-        name: {s: paired(mean(best[name], [s]), mean(best["local"], [s])) for s in common}
+        name: {site: means.gap(best[name], best["local"], [site]) for site in common}
         for name in _JOINING
         if name in best and "local" in best
     }
     twins = {
-        str(arm): paired(mean(scores[arm]), mean(scores[alone]))
+        str(arm): means.gap(scores[arm], scores[alone])
         for arm in scores
         if arm.paradigm in _JOINING and (alone := arm._replace(paradigm="local")) in scores
     }
     return {
         "task": "screening",
         "synthetic": any(site_data.synthetic for site_data in described.values()),
-        "labels": labels,
-        "results": [row for arm, by_site in scores.items() for row in rows(arm._asdict(), by_site)],
+        "labels": spec.labels,
+        "target": spec.target or None,
+        "transcripts": spec.transcripts,
+        "results": [
+            r for arm, by_site in scores.items() for r in means.rows(arm._asdict(), by_site)
+        ],
         "overall": [
-            arm._asdict() | describe(mean(scores[arm])) | _tuning(arm, found.tuned[arm])
+            arm._asdict() | means.described(scores[arm]) | _tuning(arm, found.tuned[arm], config)
             for arm in scores
         ],
-        "baselines": [r for n, m in found.baselines.items() for r in rows({"baseline": n}, m)],
-        "baselines_overall": {name: describe(mean(m)) for name, m in complete.items()},
+        "baselines": [r for n, m in baselines.items() for r in means.rows({"baseline": n}, m)],
+        "baselines_overall": {name: means.described(m) for name, m in complete.items()},
         "chosen": {paradigm: arm._asdict() for paradigm, arm in found.chosen.items()},
         "reference": main,
         "comparisons": against_others(main),
-        "exported_comparisons": against_others(exported) if exported != main else {},
+        "exported_comparisons": unless_main(found.shared),
+        "kept_comparisons": unless_main(found.own),
         "against_local": [
             dict(zip(Arm._fields, name.split("/"), strict=True)) | entry
-            for name, entry in _tested(twins).items()
+            for name, entry in means.tested(twins).items()
         ],
-        "site_gains": {name: _tested(by_site) for name, by_site in gains.items()},
+        "site_gains": {name: means.tested(by_site) for name, by_site in gains.items()},
         "exported": found.shared and found.shared._asdict(),
         "kept_at_sites": found.own and found.own._asdict(),
         "importance": [
@@ -97,6 +140,13 @@ def assemble(
             for arm, outcome in found.outcomes.items()
             for site, values in outcome.importance.items()
         ],
+        "clinical": {
+            arm.paradigm: _clinical(outcome, spec.labels)
+            for arm, outcome in found.outcomes.items()
+            if outcome.clinical
+        },
+        "leave_one_site_out": _left_out(means, found.left_out, best, complete),
+        "shortcuts": _shortcuts(members, list(found.baselines.values())),
         "protocol": {
             "simulated": sites.simulated,
             "averaged_sites": common,
@@ -113,23 +163,50 @@ def assemble(
     }
 
 
-def _tested(found: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    return corrected(found, lower_is_better=False)
-
-
-def _details(scores: ClassifierScores, labels: list[str]) -> dict[str, Any]:
-    return {
-        **describe(estimate([scores], [1])),
-        **scores.model_dump(include={"accuracy", "uar", "confusion", "one_label", "thin"}),
-        "classes": scores.confusion and per_class(scores.confusion, labels),
-    }
-
-
-def _tuning(arm: Arm, tuned: Tuned) -> dict[str, Any]:
-    used = set(search.space(arm.model, arm.paradigm))
-    return {"cv_macro_f1": tuned.score, "settings": tuned.settings.model_dump(include=used)}
+def _tuning(arm: Arm, tuned: Tuned, config: Config) -> dict[str, Any]:
+    used = set(search.space(arm.model, arm.paradigm, not config.target))
+    score = (
+        {"cv_rmse": tuned.score and -tuned.score} if config.target else {"cv_macro_f1": tuned.score}
+    )
+    return score | {"settings": tuned.settings.model_dump(include=used)}
 
 
 def _named(arm: Arm, values: list[float]) -> dict[str, float]:
-    names = column_names(arm.features) or [f"dimension {n + 1}" for n in range(len(values))]
+    names = column_names(arm.features, len(values))
     return dict(sorted(zip(names, values, strict=True), key=lambda pair: -pair[1]))
+
+
+def _clinical(outcome: Outcome, labels: list[str]) -> dict[str, Any]:
+    shared = outcome.candidate.calibration
+    return clinical.describe(list(outcome.clinical.values()), labels) | {
+        "calibrated": outcome.candidate.calibrate,
+        "thresholds": shared and dict(zip(labels, shared.thresholds, strict=True)),
+    }
+
+
+def _left_out(
+    means: _Means, away: BySite, best: Mapping[Paradigm, BySite], baselines: Mapping[str, BySite]
+) -> dict[str, Any] | None:
+    if not (names := [site for site in means.common if site in away]):
+        return None
+    others = {"federated": best["federated"], **baselines}
+    return {
+        "overall": means.described(away, names),
+        "sites": {site: means.described(away, [site]) for site in names},
+        "comparisons": means.tested({n: means.gap(away, m, names) for n, m in others.items()}),
+    }
+
+
+def _shortcuts(members: Members, replies: list[EvaluateBaselinesReply]) -> dict[str, Any]:
+    if members.spec.target:
+        moments = [reply.score_moments for reply in replies if reply.score_moments]
+        site = shortcuts.site_with_scores(np.reshape(moments, (-1, 3)))
+    else:
+        held = (site_data.labels for site_data in members.described.values() if site_data.labels)
+        counts = [[own.get(label, 0) for label in members.spec.labels] for own in held]
+        site = shortcuts.site_with_labels(np.array(counts))
+    found = {"site": [site] if site else []}
+    for reply in replies:
+        for name, association in reply.associations.items():
+            found.setdefault(name, []).append(association)
+    return {name: shortcuts.describe(sites) for name, sites in found.items() if sites}

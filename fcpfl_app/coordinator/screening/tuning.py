@@ -14,8 +14,10 @@ from fcpfl_app.base.files import read_versioned, write_versioned
 from fcpfl_app.base.values import Value
 from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator.progress import Progress
+from fcpfl_app.coordinator.screening.evaluation import evaluate
 from fcpfl_app.coordinator.screening.training import Trainer
-from fcpfl_app.protocol.screening import Candidate
+from fcpfl_app.metrics.regression import RegressionScores
+from fcpfl_app.protocol.screening import Candidate, Scores
 from fcpfl_app.screening import search
 from fcpfl_app.screening.names import FeatureSet, Model, Paradigm, Settings
 
@@ -33,12 +35,19 @@ class Arm(NamedTuple):
 
 class Trial(Value):
     settings: Settings
-    sites: dict[str, float]  # macro-F1 over the site's pooled folds, averaged over repeats
+    sites: dict[str, float]  # macro-F1 or minus RMSE, over the site's pooled folds and repeats
 
 
 class Tuned(NamedTuple):
     settings: Settings
     score: float | None  # None if nothing was tuned
+
+
+def _merit(scores: Scores) -> float:
+    """Higher is better."""
+    if isinstance(scores, RegressionScores):
+        return -float(np.mean(scores.rmse))
+    return float(np.mean(scores.macro_f1))
 
 
 class Tuner:
@@ -65,9 +74,10 @@ class Tuner:
             activity = f"Tuning: trials {batch.start + 1} to {batch.stop} of {self._config.trials}"
             with progress.step(batch, activity) as reached:
                 candidates = self._propose(len(batch))
-                outcomes = self._trainer.run([candidate for _, candidate in candidates], reached)
+                trained = self._trainer.run([candidate for _, candidate in candidates], reached)
+                outcomes = evaluate(self._trainer.members, *trained)
             for (arm, candidate), outcome in zip(candidates, outcomes, strict=True):
-                sites = {site: float(np.mean(m.macro_f1)) for site, m in outcome.scores.items()}
+                sites = {site: _merit(m) for site, m in outcome.scores.items()}
                 self._trials[arm].append(Trial(settings=candidate.settings, sites=sites))
             self._sizes()  # a batch that leaves no site to compare by is not kept
             stored = {str(a): [t.model_dump() for t in ts] for a, ts in self._trials.items()}
@@ -91,7 +101,9 @@ class Tuner:
         return [
             (arm, candidate(features=arm.features, paradigm=arm.paradigm, settings=s))
             for arm in self._trials
-            for s in search.propose(arm.model, arm.paradigm, self._scored(arm), count, config.seed)
+            for s in search.propose(
+                arm.model, arm.paradigm, self._scored(arm), count, config.seed, not config.target
+            )
         ]
 
     def _sizes(self) -> dict[str, int]:
@@ -99,7 +111,7 @@ class Tuner:
         every = [trial for trials in self._trials.values() for trial in trials]
         sizes = {
             site: site_data.size
-            for site, site_data in self._trainer.described.items()
+            for site, site_data in self._trainer.members.described.items()
             if all(site in trial.sites for trial in every)
         }
         if not sizes:

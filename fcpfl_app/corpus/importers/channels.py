@@ -46,7 +46,7 @@ def assign(imported: ImportResult, wanted: dict[str, int]) -> None:
         if channel := of(entry.cells["speaker"], wanted):
             entry = replace(entry, cells=entry.cells | {"channel": str(channel)})
         channel = int(entry.cells.get("channel") or 0)
-        if channel and 1 < (count := audio.channel_count(entry.audio)) < channel:
+        if channel and entry.audio and 1 < (count := audio.channel_count(entry.audio)) < channel:
             detail = f"{entry.audio} has {count} channels, so it has no channel {channel}."
             imported.leave(entry.where, "no such channel", detail)
         else:
@@ -58,7 +58,7 @@ def assign(imported: ImportResult, wanted: dict[str, int]) -> None:
 def _note_shared(imported: ImportResult) -> None:
     mixed: dict[Path, set[str]] = defaultdict(set)
     for entry in imported.kept:
-        if not entry.cells.get("channel"):
+        if entry.audio and not entry.cells.get("channel"):
             mixed[entry.audio].add(entry.cells["speaker"])
     for file, speakers in mixed.items():
         if len(speakers) > 1 and audio.channel_count(file) > 1:

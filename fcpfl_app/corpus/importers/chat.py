@@ -13,7 +13,7 @@ from fcpfl_app.corpus.importers.chat_file import Transcript, Turn
 from fcpfl_app.corpus.importers.overlaps import Stretches
 from fcpfl_app.corpus.importers.result import ImportResult
 from fcpfl_app.corpus.manifest.cells import fold
-from fcpfl_app.corpus.manifest.columns import TaskName
+from fcpfl_app.corpus.manifest.columns import PURPOSE, TaskName
 from fcpfl_app.corpus.manifest.times import Span
 
 _VISIT = re.compile(r"(\d+)-(\d+)")  # the person, then the visit
@@ -28,6 +28,7 @@ class Choices:
     gem: str = ""
     speaker: str = ""  # a rule of `finding.speaker`
     own_split: bool = True
+    text_only: bool = False
 
 
 def gather(source: Path, choices: Choices) -> ImportResult:
@@ -39,7 +40,8 @@ def gather(source: Path, choices: Choices) -> ImportResult:
             transcripts[path] = chat_file.read(path)
         except InputError as error:
             imported.leave(path, "unreadable transcript", str(error))
-    files = finding.recordings(source, choices.audio)
+    files = [] if choices.text_only else finding.recordings(source, choices.audio)
+    text_only = choices.task == "screening" and not files
     by_stem = finding.pair({path: path.stem for path in paths}, files)
     spare = sorted(set(files).difference(*by_stem.values()))
     by_media = finding.pair({path: t.media for path, t in transcripts.items()}, spare)
@@ -61,7 +63,7 @@ def gather(source: Path, choices: Choices) -> ImportResult:
             imported.leave(path, "no participant", f"Choose one of {codes} with --participant.")
         elif not any(turn.speaker == code for turn in turns):
             imported.leave(path, "another task", f"The participant says nothing under {gem!r}.")
-        elif len(found) != 1:
+        elif len(found) != 1 and not text_only:
             imported.leave(path, *finding.unpaired(path.stem, found))
         elif choices.task == "asr":
             own = [turn for turn in turns if turn.speaker == code]
@@ -69,13 +71,39 @@ def gather(source: Path, choices: Choices) -> ImportResult:
         elif not cells["label"]:
             imported.leave(path, "no diagnosis", "Give it in a file, with --labels.")
         else:
-            cells["language"] = transcript.language
-            _recording(imported, path, found[0], transcript.turns, turns, code, cells)
+            cells |= {"language": transcript.language, PURPOSE: "screening"}
+            cells["text"] = _text(imported, path, [turn for turn in turns if turn.speaker == code])
+            if not text_only:
+                _recording(imported, path, found[0], transcript.turns, turns, code, cells)
+            elif cells["text"]:
+                imported.keep_text(path, **cells)
+            else:
+                imported.leave(path, "no words")
+    if text_only and imported.kept:
+        imported.notes.append('The rows have no audio, so screen with feature-sets = "transcript".')
     if choices.own_split:
         _settle_splits(imported)
     if not choices.speaker and not all(visit for _, visit in speakers.values()):
         imported.notes.append(finding.ONE_SPEAKER_EACH)
     return imported
+
+
+def _text(imported: ImportResult, path: Path, turns: list[Turn]) -> str:
+    try:
+        return chat_turns.running_text(turns)
+    except ValueError as error:
+        imported.notes.append(f"{path} gives no text. {error}.")
+        return ""
+
+
+def text_of(path: Path) -> str:
+    """All that the participant says, as an import for screening would write it."""
+    transcript = chat_file.read(path)
+    code = _participant(transcript, "")
+    try:
+        return chat_turns.running_text([turn for turn in transcript.turns if turn.speaker == code])
+    except ValueError as error:
+        raise InputError(f"{path} gives no text. {error}. Correct it.") from error
 
 
 def _participant(transcript: Transcript, wanted: str) -> str:

@@ -56,6 +56,19 @@ def add_rows(
         )
 
 
+def running_text(turns: list[Turn]) -> str:
+    """With a full stop after each turn. Raises ValueError if it cannot be had."""
+    said = []
+    for turn in turns:
+        try:
+            said.append(" ".join(word for word in _text(turn).split() if word != "xxx"))
+        except ValueError as error:
+            raise ValueError(f"Line {turn.line}: {error}") from error
+    if len(text := " ".join(f"{words}." for words in said if words)) > MAX_CELL:
+        raise ValueError("It is too long for a manifest")
+    return text
+
+
 def _text(turn: Turn) -> str:
     # A broken-off "sp" keeps a hyphen, or it would be taken for an aligner's short pause.
     words = (w if marks.without(w) else f"{w}-" for w in chat_words.spoken(turn.text))

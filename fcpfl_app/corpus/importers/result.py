@@ -19,7 +19,7 @@ _REASONS = {
 @dataclass(frozen=True)
 class Entry:
     where: str  # the file, and the line if it has several
-    audio: Path
+    audio: Path | None  # None for a transcript alone
     seconds: float
     cells: dict[str, str]
 
@@ -66,6 +66,9 @@ class ImportResult:
         seconds = sum(end - start for start, end in spans) if spans else length
         cells = {name: spaced(cell) for name, cell in cells.items()}
         self.kept.append(Entry(str(where), file, seconds, cells))
+
+    def keep_text(self, where: Path, **cells: str) -> None:
+        self.kept.append(Entry(str(where), None, 0.0, {n: spaced(c) for n, c in cells.items()}))
 
     def length(self, file: Path) -> float:
         if file not in self._lengths:

@@ -44,7 +44,7 @@ def check_target(out: Path, *, append: bool, overwrite: bool) -> None:
 
 def save(entries: list[Entry], out: Path, task: columns.TaskName, *, append: bool) -> None:
     folder = out.parent.resolve()
-    records = [{"audio": _relative(entry.audio, folder), **entry.cells} for entry in entries]
+    records = [{"audio": _relative(e.audio, folder) if e.audio else "", **e.cells} for e in entries]
     used = dict.fromkeys(name for record in records for name, cell in record.items() if cell)
     header = [name for name in _FIRST if name in used]
     header = list(dict.fromkeys([*header, *used]))
@@ -137,7 +137,14 @@ def _check_new(rows: list[manifest.Row], entries: list[Entry], out: Path) -> Non
     held = defaultdict(set)
     for file, channel in {(row.audio, row.channel) for row in rows}:
         held[file.resolve()].add(channel)
+    typed = {(row.speaker, row.text) for row in rows if not row.recorded}
     for entry in entries:
+        if not entry.audio:
+            if (entry.cells["speaker"], entry.cells["text"]) in typed:
+                raise InputError(
+                    f"{out} already has {entry.where}. To start again, use --overwrite."
+                )
+            continue
         taken, own = held.get(entry.audio.resolve()), channels.named(entry.cells.get("channel", ""))
         if taken and (own is None or taken & {None, own}):
             raise InputError(f"{out} already has {entry.audio}. To start again, use --overwrite.")

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
-from fcpfl_app.corpus.importers.result import ImportResult
+from fcpfl_app.corpus.importers.result import Entry, ImportResult
 from fcpfl_app.corpus.manifest.cells import fold
 
 
@@ -26,7 +27,7 @@ def only(imported: ImportResult, column: str, values: Iterable[str]) -> None:
 def last_visits(imported: ImportResult) -> None:
     if imported.kept and not any(entry.cells.get("visit") for entry in imported.kept):
         raise InputError(
-            f"--last-visit finds no visit number in names such as {imported.kept[0].audio.stem}. "
+            f"--last-visit finds no visit number in names such as {_stem(imported.kept[0])}. "
             "For names like P01_2, add --speaker prefix."
         )
     visits = [(e.cells["speaker"], int(e.cells.get("visit") or 0)) for e in imported.kept]
@@ -44,3 +45,7 @@ def name(imported: ImportResult, site: str, split: str, prefix: str) -> None:
         replace(entry, cells=entry.cells | given | {"speaker": prefix + entry.cells["speaker"]})
         for entry in imported.kept
     ]
+
+
+def _stem(entry: Entry) -> str:
+    return Path(entry.audio or entry.where).stem

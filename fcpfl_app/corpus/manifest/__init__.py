@@ -51,6 +51,8 @@ class Row:
     # What the start and end columns alone give, where others changed that. Stored runs hash it.
     typed_times: tuple[float | None, float | None] | None = None
     length: float | None = None  # the recording's, by a duration column that has no start
+    recorded: bool = True  # False for a transcript alone, whose `audio` means nothing
+    score: float | None = None  # in place of a label, once a run has named its column
 
     @property
     def where(self) -> str:
@@ -108,29 +110,34 @@ def _beyond_ascii(row: Row) -> str:
     return " ".join(cell for cell in cells if not cell.isascii())
 
 
-def read_manifest(path: Path, task: TaskName = "asr") -> list[Row]:
-    return read(path, task).rows
+def read_manifest(path: Path, task: TaskName = "asr", *, labelled: bool = True) -> list[Row]:
+    return read(path, task, labelled=labelled).rows
 
 
-def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = False) -> Manifest:
-    """Without a `task`, it is screening if there are labels and no text.
+def read(
+    path: Path,
+    task: TaskName | None = None,
+    *,
+    speaker_optional: bool = False,
+    labelled: bool = True,
+) -> Manifest:
+    """Without a `task`, the columns decide it.
 
-    With `speaker_optional`, a table that names no speaker at all is one patient's.
+    With `speaker_optional`, a table that names no speaker at all is one patient's. Without
+    `labelled`, screening needs no label column.
     """
     table = read_table(path, columns.score)
     if not table.rows:
         raise InputError(f"{path} has no rows. It needs a header and one row per utterance.")
-    if task is None:
-        labelled = columns.filled(table, "label") and not columns.filled(table, "text")
-        task = "screening" if labelled else "asr"
-    at = columns.locate(table, task, speaker_optional)
+    task = task or columns.task_of(table, labelled)
+    at = columns.locate(table, task, speaker_optional, labelled)
     table.check_widths()
     header = list(map(fold, table.header))
     taken = {index for column, index in at.items() if column != "label"}
     named = {name: i for i, name in enumerate(header) if name and i not in taken} | at
     numbers = [n for n, _ in table.rows]
     records = [{name: trimmed(cells[i]) for name, i in named.items()} for _, cells in table.rows]
-    files = paths.locate(path.parent, [record["audio"] for record in records])
+    files = paths.locate(path.parent, [record.get("audio", "") for record in records])
     sites = _one_spelling(record.get("site", "") for record in records)
     chosen, channel_warning = channels.read([record.get("channel", "") for record in records])
     places = [f"{path}, row {n}" for n in numbers]
@@ -141,7 +148,9 @@ def read(path: Path, task: TaskName | None = None, *, speaker_optional: bool = F
             record["speaker"] = PATIENT
         if "label" in at:
             record["label"] = record[header[at["label"]]] = _label(path, n, record["label"], task)
-        if task == "asr" and _FILE_NAME.search(record["text"]):
+        if not record.get("audio"):
+            _check_transcript_alone(f"{path}, row {n}", record, task)
+        if (task == "asr" or not record.get("audio")) and _FILE_NAME.search(record["text"]):
             raise InputError(
                 f"{path}, row {n}: {header[at['text']]} is a file's name. Put the spoken words "
                 "there, or make the manifest with `fcpfl import`."
@@ -159,6 +168,13 @@ def _one_spelling(sites: Iterable[str]) -> dict[str, str]:
     for site in sorted(counts, key=lambda site: (-counts[site], spaced(site).swapcase())):
         chosen.setdefault(fold(site), spaced(site))
     return {site: chosen[fold(site)] for site in counts}
+
+
+def _check_transcript_alone(where: str, record: dict[str, str], task: TaskName) -> None:
+    if task == "asr" or "text" not in record:
+        raise InputError(f"{where}: audio is empty. Fill it in, or remove the row.")
+    if not record["text"]:
+        raise InputError(f"{where}: it has neither audio nor text. Give one, or remove the row.")
 
 
 def _label(path: Path, n: int, cell: str, task: TaskName) -> str:
@@ -182,9 +198,8 @@ def _row(
     channel: int | None,
 ) -> Row:
     where = f"{path}, row {n}"
-    for column in ("audio", "speaker"):
-        if not values[column]:
-            raise InputError(f"{where}: {column} is empty. Fill it in, or remove the row.")
+    if not values["speaker"]:
+        raise InputError(f"{where}: speaker is empty. Fill it in, or remove the row.")
     for column in ("speaker", "text", "site", "take"):
         _check_computed(where, column, values.get(column, ""))
     if _ROUNDED_ID.fullmatch(values["speaker"]):
@@ -216,6 +231,7 @@ def _row(
         length=span.length,
         segments=segments,
         channel=channel,
+        recorded=bool(values.get("audio")),
         others={name: value for name, value in values.items() if name not in KNOWN},
     )
 

@@ -13,6 +13,8 @@ TaskName = Literal["asr", "screening"]
 REQUIRED = {"asr": ("audio", "speaker", "text"), "screening": ("audio", "speaker", "label")}
 KNOWN = (*REQUIRED["asr"], "site", "split", "start", "end", "segments", "take", "different_person")
 
+PURPOSE = "purpose"  # "screening" here says that rows with both text and a label are for that
+
 # Without case, spaces or punctuation, so that "Speaker ID" and speaker_id are one.
 _OTHER_NAMES = {
     "audio": "path file filename filepath audiopath audiofile audiofilepath wav wavpath wavfile",
@@ -45,8 +47,10 @@ def score(cells: Sequence[str]) -> int:
     return len({_meaning(cell) for cell in cells} - {None})
 
 
-def locate(table: Table, task: TaskName, speaker_optional: bool = False) -> dict[str, int]:
-    """The position of each column that has a meaning."""
+def locate(
+    table: Table, task: TaskName, speaker_optional: bool = False, labelled: bool = True
+) -> dict[str, int]:
+    """The position of each column that has a meaning. Screening can take text in place of audio."""
     header = list(map(fold, table.header))
     for name in filter(None, header):
         if header.count(name) > 1:
@@ -61,7 +65,8 @@ def locate(table: Table, task: TaskName, speaker_optional: bool = False) -> dict
                 f"{table.path} has {names[0]!r} and {names[1]!r}, and either could be the "
                 f"{column}. Rename the right one to {column!r}."
             )
-    required: Sequence[str] = REQUIRED[task]
+    spared = ["label"] * (not labelled) + ["audio"] * (task == "screening" and "text" in found)
+    required = [column for column in REQUIRED[task] if column not in spared]
     if speaker_optional and not filled(table, "speaker") and not _misspelt_speaker(header):
         required = [column for column in required if column != "speaker"]
         found.pop("speaker", None)
@@ -82,6 +87,17 @@ def filled(table: Table, column: str) -> bool:
     return any(cells[i].strip() for _, cells in table.rows for i in at if i < len(cells))
 
 
+def task_of(table: Table, labelled: bool) -> TaskName:
+    """Screening if there are labels and no text, or rows that recognition has no use for."""
+    at = [i for i, name in enumerate(table.header) if fold(name) == PURPOSE]
+    if any(fold(cells[i]) == "screening" for _, cells in table.rows for i in at if i < len(cells)):
+        return "screening"
+    wanted = filled(table, "label") or not labelled
+    return (
+        "screening" if wanted and not (filled(table, "text") and filled(table, "audio")) else "asr"
+    )
+
+
 def _absent(
     table: Table, required: Sequence[str], column: str, found: dict[str, int]
 ) -> InputError:
@@ -90,6 +106,8 @@ def _absent(
     cure = f"Rename {near[0]!r} to {column!r}." if near else "Add it."
     if not near and column == "text" and "label" in found:
         cure = "Add it, or use `fcpfl screen` to learn the labels."
+    if not near and column == "label":
+        cure = "Add it. To predict a number, name its column with --set target=COLUMN."
     if column == "speaker" and "text" in required and not near:
         cure = "Add it. If all rows are one patient's, `adapt` and `evaluate` do without it."
     return InputError(

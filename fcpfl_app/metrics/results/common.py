@@ -29,8 +29,8 @@ class Comparison(Frozen):
     """A paired test of one model against another, for new speakers like those who were tested.
 
     Attributes:
-        difference: The model's score minus the other's. Below zero is better for WER, and above
-            zero is better for macro-F1.
+        difference: The model's score minus the other's. Below zero is better for WER and RMSE,
+            and above zero is better for macro-F1.
         ci95: The 95% interval of the difference, not corrected for multiple comparisons. None if
             there is one speaker, or if every speaker moved alike.
         p: The two-sided p-value. None with fewer than five speakers.

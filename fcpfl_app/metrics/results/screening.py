@@ -1,10 +1,11 @@
-"""The results of a screening run. Scores are fractions, and higher is better."""
+"""The results of a screening run. Higher macro-F1 is better, and lower RMSE."""
 
 from collections.abc import Mapping
 from typing import Literal, Self
 
 from pydantic import model_validator
 
+from fcpfl_app.metrics.results.clinical import Clinical, Shortcut
 from fcpfl_app.metrics.results.common import (
     Comparison,
     ConfigValue,
@@ -36,19 +37,50 @@ class Arm(Frozen):
 
 
 class ClassifierScore(Frozen):
-    """Macro-F1 on a set of test speakers.
+    """Macro-F1 on a set of test speakers, or the errors of a predicted score.
+
+    A run with a `target` has the attributes from `rmse` on, and any other run has macro-F1.
 
     Attributes:
         macro_f1: The mean F1 over the labels that the speakers have, averaged over seeds.
-        ci95: Its 95% interval over speakers and seeds. None if it cannot be estimated.
+        ci95: The 95% interval of macro-F1 or RMSE over speakers and seeds. None if it cannot be
+            estimated.
         macro_f1_by_seed: The macro-F1 of each seed. An exported model is the first seed's.
         speakers: The number of test speakers.
+        rmse: The root of the mean squared error over recordings, averaged over seeds.
+        rmse_by_seed: The RMSE of each seed.
+        mae: The mean absolute error, likewise.
+        mae_ci95: Its 95% interval.
+        correlation: Pearson's r within a site, averaged over sites. None for a constant answer.
+        correlation_ci95: Its 95% interval.
     """
 
-    macro_f1: float
+    macro_f1: float | None = None
     ci95: Interval | None
-    macro_f1_by_seed: tuple[float, ...]
+    macro_f1_by_seed: tuple[float, ...] = ()
     speakers: int
+    rmse: float | None = None
+    rmse_by_seed: tuple[float, ...] = ()
+    mae: float | None = None
+    mae_ci95: Interval | None = None
+    correlation: float | None = None
+    correlation_ci95: Interval | None = None
+
+    @property
+    def value(self) -> float:
+        """Macro-F1 or RMSE, whichever the run has."""
+        return self.rmse or self.macro_f1 or 0.0
+
+    @property
+    def by_seed(self) -> tuple[float, ...]:
+        """The same for each seed."""
+        return self.rmse_by_seed or self.macro_f1_by_seed
+
+    @model_validator(mode="after")
+    def _has_a_value(self) -> Self:
+        if (self.macro_f1 is None) == (self.rmse is None) or not self.by_seed:
+            raise ValueError("a score needs either macro_f1 or rmse, with each seed's")
+        return self
 
 
 class LabelScore(Frozen):
@@ -66,7 +98,8 @@ class LabelScore(Frozen):
 class SiteScore(ClassifierScore):
     """A `ClassifierScore` at one site, with details.
 
-    The last four are None if the site withheld them because a label has too few speakers.
+    The last four are None if the site withheld them because a label has too few speakers, and
+    where a score is predicted.
 
     Attributes:
         site: The site's name.
@@ -80,12 +113,12 @@ class SiteScore(ClassifierScore):
     """
 
     site: str
-    one_label: bool
-    thin: bool
-    accuracy: float | None
-    uar: float | None
-    confusion: tuple[tuple[int, ...], ...] | None
-    classes: Mapping[str, LabelScore] | None
+    one_label: bool = False
+    thin: bool = False
+    accuracy: float | None = None
+    uar: float | None = None
+    confusion: tuple[tuple[int, ...], ...] | None = None
+    classes: Mapping[str, LabelScore] | None = None
 
 
 class ArmSiteScore(SiteScore, Arm):
@@ -96,7 +129,8 @@ class BaselineSiteScore(SiteScore):
     """The `SiteScore` of a classifier that does not use the speech.
 
     Attributes:
-        baseline: "majority" for the commonest label, or "age-sex" for a regression on those two.
+        baseline: "majority" for the commonest label, "mean" for the mean score, or "age-sex" for a
+            regression on those two.
     """
 
     baseline: str
@@ -107,10 +141,12 @@ class ArmScore(ClassifierScore, Arm):
 
     Attributes:
         cv_macro_f1: The best trial's cross-validated macro-F1, or None if nothing was tuned.
+        cv_rmse: The same where a score is predicted.
         settings: The hyperparameters that were used.
     """
 
-    cv_macro_f1: float | None
+    cv_macro_f1: float | None = None
+    cv_rmse: float | None = None
     settings: Mapping[str, ConfigValue]
 
 
@@ -123,11 +159,25 @@ class FeatureImportance(Arm):
 
     Attributes:
         site: The site's name.
-        values: The rise in test log loss when each feature is shuffled, largest first.
+        values: The rise in test loss when each feature is shuffled, largest first.
     """
 
     site: str
     values: Mapping[str, float]
+
+
+class LeftOut(Frozen):
+    """The federated arm, scored at each site after training at the others only.
+
+    Attributes:
+        overall: Its score over the sites.
+        sites: Its score at each.
+        comparisons: Against "federated", which all sites trained, and against each baseline.
+    """
+
+    overall: ClassifierScore
+    sites: Mapping[str, ClassifierScore]
+    comparisons: Mapping[str, Comparison]
 
 
 class ScreeningSite(SiteAmounts):
@@ -166,28 +216,36 @@ class ScreeningResults(Results):
     Attributes:
         task: Always "screening".
         labels: The labels, in the order that confusion matrices use.
+        target: The column of scores that was predicted in place of labels, or None.
+        transcripts: "manifest" or "recogniser", whichever gave the words of the transcript set.
         results: Each arm's score at each site.
         overall: Each arm's score over all sites.
         baselines: Each baseline's score at each site.
         baselines_overall: The score over all sites of each baseline that they all have.
-        chosen: Each paradigm's best arm by cross-validation.
+        chosen: Each paradigm's best arm by cross-validation, or its first if nothing was tuned.
         reference: The paradigm that `comparisons` is about. It is "personalised" when that was
             run, so it can differ from the exported one.
         comparisons: The reference against each other paradigm and each baseline.
         exported_comparisons: The same for the exported arm. Empty if that is the reference or
             there is none, and in results from before this field was added.
+        kept_comparisons: Likewise for the arm that the sites keep.
         against_local: Each federated or personalised arm against local training.
         site_gains: A paradigm's best arm against local's, as `site_gains[paradigm][site]`.
         exported: The arm behind the run's `model/` folder, or None if only `local` was run. Of a
             personalised arm the folder holds only the shared part, which has no score of its own.
         kept_at_sites: The arm that each site keeps as `own-model/`, or None.
         importance: The features that the exported and the kept arm relied on.
+        clinical: The clinical measures of those two arms, by paradigm.
+        leave_one_site_out: The federated arm at a site that took no part, or None if not run.
+        shortcuts: How well "site", "age" and a recording's "length" go with the labels or scores.
         protocol: The amounts of data and of traffic.
         synthetic, incidents, config, versions, privacy: See `Results`.
     """
 
     task: Literal["screening"]
     labels: tuple[str, ...]
+    target: str | None = None
+    transcripts: Literal["manifest", "recogniser"] | None = None
     results: tuple[ArmSiteScore, ...]
     overall: tuple[ArmScore, ...]
     baselines: tuple[BaselineSiteScore, ...]
@@ -196,12 +254,39 @@ class ScreeningResults(Results):
     reference: str
     comparisons: Mapping[str, Comparison]
     exported_comparisons: Mapping[str, Comparison] = {}
+    kept_comparisons: Mapping[str, Comparison] = {}
     against_local: tuple[ArmComparison, ...]
     site_gains: Mapping[str, Mapping[str, Comparison]]
     exported: Arm | None
     kept_at_sites: Arm | None
     importance: tuple[FeatureImportance, ...]
+    clinical: Mapping[str, Clinical] = {}
+    leave_one_site_out: LeftOut | None = None
+    shortcuts: Mapping[str, Shortcut] = {}
     protocol: ScreeningProtocol
+
+    def comparisons_of(self, paradigm: str) -> Mapping[str, Comparison]:
+        """The tests of the reference, exported or kept paradigm. Older results may have none."""
+        if paradigm == self.reference:
+            return self.comparisons
+        if self.exported and paradigm == self.exported.paradigm:
+            return self.exported_comparisons
+        kept = self.kept_at_sites and paradigm == self.kept_at_sites.paradigm
+        return self.kept_comparisons if kept else {}
+
+    def unbeaten(self, paradigm: str) -> list[str]:
+        """The baselines that this paradigm's model did not clearly beat. With any, do not use it.
+
+        A random guess beats the commonest label on macro-F1. So "chance" is listed where nothing
+        else is, and the AUC is not clearly above a half.
+        """
+        tests = self.comparisons_of(paradigm)
+        wanted = dict.fromkeys(["mean" if self.target else "majority", *self.baselines_overall])
+        left = [name for name in wanted if name not in tests or tests[name].verdict != "better"]
+        if left or self.target or paradigm not in self.clinical:
+            return left
+        auc = self.clinical[paradigm].by_recording.auc
+        return [] if auc and (auc.ci95 or [auc.value])[0] > 0.5 else ["chance"]
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -209,7 +294,9 @@ class ScreeningResults(Results):
         models = [arm.paradigm for arm in (self.exported, self.kept_at_sites) if arm]
         require([self.reference, *joined, *models], self.chosen, "chosen")
         require(self.chosen, [self.reference, *self.comparisons], "comparisons")
-        others = {*self.comparisons, *self.exported_comparisons} - set(self.chosen)
+        others = {*self.comparisons, *self.exported_comparisons, *self.kept_comparisons} - set(
+            self.chosen
+        )
         require(sorted(others), self.baselines_overall, "baselines_overall")
         require(["backbone", "folds", "test-seeds", "trials"], self.config, "config")
         for paradigm, arm in self.chosen.items():

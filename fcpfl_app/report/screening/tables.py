@@ -5,8 +5,18 @@ from collections.abc import Iterator, Sequence
 from fcpfl_app.metrics.results import Arm, ClassifierScore, ScreeningResults
 from fcpfl_app.metrics.results.screening import ArmSiteScore, SiteScore
 from fcpfl_app.report.formats import NOTHING
-from fcpfl_app.report.screening.finding import BASELINES
-from fcpfl_app.report.table import Column, Record, Table, as_record, difference, field
+from fcpfl_app.report.screening import clinical
+from fcpfl_app.report.screening.finding import BASELINES, best, lead_key
+from fcpfl_app.report.table import (
+    Column,
+    Record,
+    Table,
+    as_record,
+    difference,
+    estimate,
+    field,
+    p_value,
+)
 
 _ARM = {key.title(): field(key) for key in Arm.model_fields}
 _GAINS = {"better": "helped", "worse": "hurt"}
@@ -15,12 +25,14 @@ _FEATURES_SHOWN = 8
 
 def every_table(results: ScreeningResults) -> Iterator[Table]:
     """The tables that these results allow. The template places each by its name."""
-    yield macro_f1(results)
+    yield scores(results)
     if results.site_gains:
         yield site_gains(results)
         yield _against_local(results)
-    yield _classes(results)
+    yield _errors(results) if results.target else _classes(results)
     optional = [
+        *clinical.every_table(results),
+        _left_out(results),
         *(_confusion(results, site, n) for n, site in enumerate(results.protocol.sites, 1)),
         *(_importance(results, arm) for arm in results.chosen.values()),
     ]
@@ -29,22 +41,21 @@ def every_table(results: ScreeningResults) -> Iterator[Table]:
     yield _data(results)
 
 
-def _score(prefix: str = "") -> Column:
-    def show(record: Record) -> str:
-        bounds = record.get(f"{prefix}ci95")
-        reach = " ({:.2f}\u2013{:.2f})".format(*bounds) if bounds else ""
-        return field(f"{prefix}macro_f1", ".2f")(record) + reach
-
-    return show
+def _gap(results: ScreeningResults) -> dict[str, Column]:
+    if not results.target:
+        return difference()
+    in_units = estimate("difference", "ci95", "+.2f")
+    return {"Difference in RMSE (95% interval)": in_units, "Adjusted p": p_value("p_adjusted")}
 
 
-def macro_f1(results: ScreeningResults) -> Table:
+def scores(results: ScreeningResults) -> Table:
     """The paper's Table 3."""
+    key = lead_key(results)
 
     def line(name: Record, overall: ClassifierScore | None, rows: Sequence[SiteScore]) -> Record:
         record = dict(name)
         for prefix, score in [("", overall), *((f"{row.site} ", row) for row in rows)]:
-            record[f"{prefix}macro_f1"] = score.macro_f1 if score else None
+            record[f"{prefix}{key}"] = score.value if score else None
             record[f"{prefix}ci95"] = score.ci95 if score else None
         return record
 
@@ -62,8 +73,8 @@ def macro_f1(results: ScreeningResults) -> Table:
     ]
     # The space keeps a site from taking another column's title.
     shown = (site for site in results.protocol.sites if site not in results.privacy.hidden_scores)
-    sites = {f"{site} ": _score(f"{site} ") for site in shown}
-    return Table("macro-f1", {**_ARM, "All sites": _score(), **sites}, records)
+    sites = {f"{site} ": estimate(f"{site} {key}", f"{site} ci95") for site in shown}
+    return Table(key.replace("_", "-"), {**_ARM, "All sites": estimate(key), **sites}, records)
 
 
 def _chosen_rows(results: ScreeningResults) -> list[ArmSiteScore]:
@@ -72,10 +83,10 @@ def _chosen_rows(results: ScreeningResults) -> list[ArmSiteScore]:
 
 
 def site_gains(results: ScreeningResults) -> Table:
-    scores = {(row.paradigm, row.site): row.macro_f1 for row in _chosen_rows(results)}
+    values = {(row.paradigm, row.site): row.value for row in _chosen_rows(results)}
     records = [
-        {"site": site, "paradigm": paradigm, "local": scores["local", site], **as_record(entry)}
-        | {"joined": scores[paradigm, site], "verdict": _GAINS.get(entry.verdict, entry.verdict)}
+        {"site": site, "paradigm": paradigm, "local": values["local", site], **as_record(entry)}
+        | {"joined": values[paradigm, site], "verdict": _GAINS.get(entry.verdict, entry.verdict)}
         | {"conclusion": _GAINS.get(entry.conclusion, entry.conclusion)}
         for paradigm, sites in results.site_gains.items()
         for site, entry in sites.items()
@@ -87,12 +98,47 @@ def site_gains(results: ScreeningResults) -> Table:
         "Alone": field("local", ".2f"),
         "Joined": field("joined", ".2f"),
     }
-    return Table("site-gains", columns | difference(), records)
+    return Table("site-gains", columns | _gap(results), records)
 
 
 def _against_local(results: ScreeningResults) -> Table:
-    columns = {**_ARM, "Against local": field("conclusion"), **difference()}
+    columns = {**_ARM, "Against local": field("conclusion"), **_gap(results)}
     return Table("against-local", columns, [as_record(row) for row in results.against_local])
+
+
+def _errors(results: ScreeningResults) -> Table:
+    named = {paradigm: best(results, paradigm) for paradigm in results.chosen}
+    keys = {"rmse", "ci95", "mae", "mae_ci95", "correlation", "correlation_ci95"}
+    records = [
+        {"model": name} | score.model_dump(include=keys)
+        for name, score in {**named, **results.baselines_overall}.items()
+    ]
+    columns = {
+        "Model": field("model"),
+        "RMSE": estimate("rmse"),
+        "MAE": estimate("mae", "mae_ci95"),
+        "Correlation": estimate("correlation", "correlation_ci95"),
+    }
+    return Table("errors", columns, records)
+
+
+def _left_out(results: ScreeningResults) -> Table:
+    records = []
+    if found := results.leave_one_site_out:
+        joined = {r.site: r for r in _chosen_rows(results) if r.paradigm == "federated"}
+        pairs = [(site, joined[site], score) for site, score in found.sites.items()]
+        overall = [("All sites", best(results, "federated"), found.overall)]
+        records = [
+            {"site": site, "joined": before.value, "joined_ci95": before.ci95}
+            | {"left_out": after.value, "left_out_ci95": after.ci95}
+            for site, before, after in [*pairs, *overall]
+        ]
+    columns = {
+        "Site": field("site"),
+        "When it took part": estimate("joined", "joined_ci95"),
+        "When it was left out": estimate("left_out", "left_out_ci95"),
+    }
+    return Table("leave-one-site-out", columns, records)
 
 
 def _classes(results: ScreeningResults) -> Table:
@@ -153,14 +199,15 @@ def _tuning(results: ScreeningResults) -> Table:
     def shown(value: object) -> str:
         return f"{value:.3g}" if isinstance(value, float) else str(value)
 
+    key = f"cv_{lead_key(results)}"
     records = [
-        {**as_record(row.arm), "cv_macro_f1": row.cv_macro_f1, **row.settings}
+        {**as_record(row.arm), key: getattr(row, key), **row.settings}
         | {"all": dict(row.settings), "chosen": row.arm in results.chosen.values()}
         for row in results.overall
     ]
     columns: dict[str, Column] = {
-        "Cross-validated": field("cv_macro_f1", ".3f"),
-        "Best of its paradigm": lambda r: "yes" if r["chosen"] else NOTHING,
+        "Cross-validated": field(key, ".3f"),
+        "Stands for its paradigm": lambda r: "yes" if r["chosen"] else NOTHING,
         "Settings": lambda r: ", ".join(f"{k} {shown(v)}" for k, v in r["all"].items()),
     }
     return Table("tuning", {**_ARM, **columns}, records)
@@ -181,8 +228,7 @@ def _data(results: ScreeningResults) -> Table:
         "Site": field("site"),
         "Train speakers": field("train_speakers"),
         "Test speakers": field("test_speakers"),
-        "Speakers by label": field("labels"),
-    }
+    } | ({} if results.target else {"Speakers by label": field("labels")})
     if any(record["note"] for record in records):
         columns["Note"] = field("note")
     return Table("data", columns, records)

@@ -13,9 +13,11 @@ from fcpfl_app.config.presets import Layer
 from fcpfl_app.config.specs import language_of, split_spec
 from fcpfl_app.corpus import checks, groups, manifest, splits
 from fcpfl_app.corpus.manifest import Manifest, Row, TaskName, fold
+from fcpfl_app.corpus.targets import with_scores
 from fcpfl_app.corpus.usable import CheckedRows, MostlyUnusable
 from fcpfl_app.recognition import usable as recognition
 from fcpfl_app.recognition.method import Catalogue
+from fcpfl_app.screening.names import text_will_do
 from fcpfl_app.site.consent import Withdrawn
 from fcpfl_app.speech import backbone as backbones
 from fcpfl_app.speech import families
@@ -50,7 +52,9 @@ def check_manifest(
     task = next((str(layer["task"]) for layer in reversed(layers) if "task" in layer), None)
     if task is not None:
         check_choice("task", task, ("asr", "screening"))
-    found = manifest.read(path, cast(TaskName | None, task))
+    scored = any(layer.get("target") for layer in layers)
+    named = cast(TaskName | None, task or ("screening" if scored else None))
+    found = manifest.read(path, named, labelled=not scored)
     # Only now is the task known, which decides the keys that apply and what a preset means.
     config = _config(layers, found.task, catalogue)
     rows, min_speakers = (
@@ -65,7 +69,7 @@ def check_manifest(
         checked = recognition.usable_rows(_with_progress(rows, on_share), None, backbone)
         alphabet, refused = backbone.alphabet, checked.mostly_unusable
     else:
-        checked, problems, refused = _screening_rows(rows, spec, min_speakers, on_share)
+        checked, problems, refused = _screening_rows(rows, config, min_speakers, on_share)
     if refused:
         problems.append(f"{len(checked.excluded)} of its {len(rows)} rows are unusable.")
     if not problems:
@@ -92,24 +96,26 @@ def _check_study(
         for row in rows:
             age_of(row)
         if simulated:
-            checks.check_screening(rows[0].manifest, checked, config.min_speakers)
+            checks.check_screening(rows[0].manifest, checked, config.min_speakers, config.target)
     elif simulated:
         checks.check_recognition(rows, groups.parse(listed(config.group_by)), split_spec(config))
         checks.check_coordinator(checked)
 
 
 def _screening_rows(
-    rows: list[Row], spec: splits.SplitSpec, min_speakers: int, on_share: OnShare
+    rows: list[Row], config: Config, min_speakers: int, on_share: OnShare
 ) -> tuple[CheckedRows, list[str], bool]:
     from fcpfl_app.screening import usable as screening  # it imports scipy
 
+    rows, spec = with_scores(rows, config.target), split_spec(config)
+    typed = text_will_do(config.feature_set_names)
     placed, problems = _assigned(lambda: screening.assigned(rows, spec, min_speakers))
     if problems:
-        checked = screening.usable_rows(_with_progress(placed, on_share), None)
+        checked = screening.usable_rows(_with_progress(placed, on_share), None, typed)
         return checked, problems, checked.mostly_unusable
     on_share(None)
     try:
-        return screening.prepared(rows, spec, None, min_speakers), [], False
+        return screening.prepared(rows, spec, None, min_speakers, typed), [], False
     except MostlyUnusable as error:
         return error.rows, [], True
 

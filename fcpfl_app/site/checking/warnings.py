@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fcpfl_app.corpus import marks, row_languages, sound_doubts, splits
+from fcpfl_app.corpus import marks, row_languages, sound_doubts, splits, targets
 from fcpfl_app.corpus.manifest import SERVER, Row
 from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.site.checking.findings import Findings
@@ -32,6 +32,9 @@ def find(found: Findings) -> list[CheckWarning]:
         every.append(_warning("encoding", message, found.manifest.rows_beyond_ascii))
     if splits.replaces_column(found.manifest.rows, found.spec):
         every.append(CheckWarning("split column", splits.column_warning(found.spec.split_by), ()))
+    labels = {utterance.row.label for utterance in found.rows.usable}
+    if found.manifest.task == "screening" and (message := targets.numeric_labels(labels)):
+        every.append(CheckWarning("numeric labels", message, ()))
     return every
 
 

@@ -15,15 +15,15 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root, content_hash
 from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.clips import READING, Utterance
+from fcpfl_app.corpus.targets import with_scores
 from fcpfl_app.corpus.usable import CheckedRows
 from fcpfl_app.protocol.screening import ScreeningRequest
 from fcpfl_app.screening import usable
-from fcpfl_app.screening.extraction import Extractor
-from fcpfl_app.screening.names import FeatureSet, needs_backbone
+from fcpfl_app.screening.extraction import Extractor, Tools
+from fcpfl_app.screening.names import FeatureSet, is_embedding, text_will_do
 from fcpfl_app.screening.table import TEST, Table, folds_of
 from fcpfl_app.site.node import Node
 from fcpfl_app.site.rows import SiteRows
-from fcpfl_app.speech.backbone import Backbone
 
 Item = tuple[Utterance, int | None]  # with the seed of its augmentation, for an augmented copy
 
@@ -38,28 +38,39 @@ class SiteData:
 
     @cached_property
     def _federation(self) -> CheckedRows:
-        rows, min_speakers = self.node.rows("screening"), self.node.minimum.min_speakers
-        return usable.prepared(rows, self._spec.splits, self._cache, min_speakers)
+        spec, min_speakers = self._spec, self.node.minimum.min_speakers
+        rows = with_scores(self.node.rows("screening", labelled=not spec.target), spec.target)
+        typed = text_will_do(spec.feature_sets)
+        return usable.prepared(rows, spec.splits, self._cache, min_speakers, typed)
 
     @cached_property
     def rows(self) -> SiteRows:
         return SiteRows(self.node, self._request, self._federation)
 
     @cached_property
-    def backbone(self) -> Backbone | None:
-        digest = self._spec.backbone_digest
-        return self.node.find_backbone(self._spec.backbone, digest) if digest else None
+    def tools(self) -> Tools:
+        spec, node = self._spec, self.node
+        heard, read = spec.backbone_digest, spec.sentence_digest
+        return Tools(
+            node.find_backbone(spec.backbone, heard) if heard else None,
+            spec.transcripts,
+            node.find_sentence_model(spec.sentence_model, read) if read else None,
+        )
+
+    @property
+    def _uses_torch(self) -> bool:
+        return bool(self.tools.backbone or self.tools.sentences)
 
     @cached_property
     def _extractor(self) -> Extractor:
-        if self.backbone:
+        if self._uses_torch:
             from fcpfl_app.speech import hardware  # it loads torch
 
             hardware.tune_memory()
-        return Extractor(self._cache, self.backbone, self.node.device or self._spec.device)
+        return Extractor(self._cache, self.tools, self.node.device or self._spec.device)
 
     def _items(self, name: FeatureSet) -> list[Item]:
-        copies = self.rows.splits["train"] if needs_backbone(name) else []
+        copies = self.rows.splits["train"] if is_embedding(name) else []
         return [
             *((u, None) for u in self.rows.used),
             *((u, self._spec.splits.seed) for u in copies),
@@ -67,7 +78,7 @@ class SiteData:
 
     def _vector(self, name: FeatureSet, item: Item) -> Floats:
         try:
-            return self._extractor.vector(item[0].clip, name, item[1])
+            return self._extractor.vector(item[0].clip, name, item[1], item[0].row.text)
         except InputError as error:
             raise InputError(f"{item[0].row.where}: {error}") from error
 
@@ -76,7 +87,7 @@ class SiteData:
         extractor, pending = self._extractor, defaultdict(list)
         for name in self._spec.feature_sets:
             for item in self._items(name):
-                if not extractor.has(item[0].clip, name, item[1]):
+                if not extractor.has(item[0].clip, name, item[1], item[0].row.text):
                     pending[item[0].row.number].append((name, item))
         deadline = time.monotonic() + seconds
 
@@ -89,7 +100,7 @@ class SiteData:
 
         # openSMILE takes one core a recording. The backbone spreads over the cores by itself.
         cores = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
-        with ThreadPoolExecutor(1 if self.backbone else cores) as pool:
+        with ThreadPoolExecutor(1 if self._uses_torch else cores) as pool:
             done = sum(pool.map(complete, range(len(pending)), pending.values()))
         return len(self.rows.used) - len(pending) + done
 
@@ -118,8 +129,9 @@ class SiteData:
         folds = folds_of([u.row for u in self._federation.usable], spec.folds, spec.splits.seed)
         return Table(
             values=np.array([self._vector(name, item) for item in items]),
-            labels=np.array([spec.labels.index(row.label) for row in rows], int),
+            labels=np.array([0 if spec.target else spec.labels.index(r.label) for r in rows], int),
             speakers=np.unique([row.speaker for row in rows], return_inverse=True)[1],
             folds=np.array([folds[r.speaker] if r.split == "train" else TEST for r in rows], int),
             augmented=np.array([seed is not None for _, seed in items], bool),
+            scores=np.array([row.score or 0 for row in rows], float),
         )

@@ -1,152 +1,201 @@
-"""Finishing and scoring classifiers at the site. Predictions stay here."""
+"""Finishing and scoring models at the site. Predictions stay here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fcpfl_app.base import seeds
-from fcpfl_app.base.values import Weights
+from fcpfl_app.base.model_folder import OWN_MODEL
+from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.summary import resampling_secret
-from fcpfl_app.metrics import classification
-from fcpfl_app.metrics.classification import ClassifierScores
+from fcpfl_app.metrics import classification, clinical, regression
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.screening import (
     Candidate,
-    EvaluateBaselinesReply,
-    EvaluateBaselinesRequest,
     EvaluateClassifiersReply,
     EvaluateClassifiersRequest,
+    Scores,
+    ScreeningSpec,
     model_part,
-    scaler_part,
 )
-from fcpfl_app.screening import export, references, scaling
+from fcpfl_app.screening import calibration, export, references, scaling
 from fcpfl_app.screening.cases import Integers, softmax
 from fcpfl_app.screening.importance import importance
 from fcpfl_app.screening.learners import LEARNERS, train_alone
-from fcpfl_app.screening.table import TEST
+from fcpfl_app.screening.table import TEST, Table
 from fcpfl_app.site import copies
 from fcpfl_app.site.screening.data import SiteData
+from fcpfl_app.site.screening.margins import held_out
 
 
-def _tested(data: SiteData, by_seed: list[Integers], labels: list[str]) -> ClassifierScores:
+def _truth(data: SiteData, spec: ScreeningSpec) -> tuple[NDArray[Any], Integers]:
+    """The test rows' labels or scores, and their speakers."""
     rows = [utterance.row for utterance in data.rows.splits["test"]]
-    truth = np.array([labels.index(row.label) for row in rows])
-    speakers = np.unique([row.speaker for row in rows], return_inverse=True)[1]
-    secret = resampling_secret(data.rows.splits["test"])
-    return classification.tested(
-        truth, by_seed, speakers, len(labels), secret, data.node.minimum.met
-    )
+    truth = [row.score if spec.target else spec.labels.index(row.label) for row in rows]
+    return np.array(truth), np.unique([row.speaker for row in rows], return_inverse=True)[1]
 
 
-def score_baselines(request: EvaluateBaselinesRequest, data: SiteData) -> EvaluateBaselinesReply:
-    train, test = ([u.row for u in part] for part in data.rows.splits.values())
-    labels = request.spec.labels
-    found = references.predictions(train, test, labels) if train and test else {}
-    return EvaluateBaselinesReply(
-        site=request.site, scores={n: _tested(data, [p], labels) for n, p in found.items()}
+def tested(data: SiteData, spec: ScreeningSpec, by_seed: Sequence[NDArray[Any]]) -> Scores:
+    (truth, speakers), secret = _truth(data, spec), resampling_secret(data.rows.splits["test"])
+    if spec.target:
+        return regression.tested(truth, by_seed, speakers, secret)
+    enough = data.node.minimum.met
+    return classification.tested(truth, by_seed, speakers, spec.outputs, secret, enough)
+
+
+def evaluate(
+    request: EvaluateClassifiersRequest, data: SiteData, parts: Parts
+) -> EvaluateClassifiersReply:
+    scores, importances, measures = {}, {}, {}
+    for index, candidate in request.candidates.items():
+        table = data.table(candidate.features)
+        alone = candidate.paradigm == "local"
+        if not len(table.labels) or (alone and not table.training(TEST).any()):
+            continue
+        finished = _Finished(request, data, parts, candidate, table)
+        if candidate.keep:
+            finished.keep()
+        if found := finished.scores():
+            scores[index] = found
+            if candidate.explain:
+                importances[index], measures[index] = finished.importance(), finished.clinical()
+    return EvaluateClassifiersReply(
+        site=request.site, scores=scores, importance=importances, clinical=measures
     )
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class _Finished:
+    """One candidate, with whatever training is left to this site."""
+
     request: EvaluateClassifiersRequest
     data: SiteData
     parts: Parts
-
-    def reply(self) -> EvaluateClassifiersReply:
-        scores, importances = {}, {}
-        for index, candidate in self.request.candidates.items():
-            table = self.data.table(candidate.features)
-            alone = candidate.paradigm == "local"
-            if not len(table.labels) or (alone and not table.training(TEST).any()):
-                continue
-            scaler = self._scaler(candidate)
-            trained = [
-                [
-                    self._trained(candidate, scaler, seed, fold)
-                    for fold in range(len(candidate.folds))
-                ]
-                for seed in range(len(candidate.seeds))
-            ]
-            if candidate.keep:
-                self._keep(candidate, trained[0][0], scaler)
-            if found := self._scores(candidate, trained, scaler):
-                scores[index] = found
-                if candidate.explain:
-                    cases = table.cases(table.scored(TEST), scaler, self._classes)
-                    margins = LEARNERS[candidate.settings.model].margins
-                    first = partial(margins, trained[0][0], classes=self._classes)
-                    importances[index] = importance(first, cases)
-        return EvaluateClassifiersReply(
-            site=self.request.site, scores=scores, importance=importances
-        )
+    candidate: Candidate
+    table: Table
 
     @property
-    def _classes(self) -> int:
-        return len(self.request.spec.labels)
+    def _spec(self) -> ScreeningSpec:
+        return self.request.spec
 
-    def _scaler(self, candidate: Candidate) -> Weights:
-        if candidate.paradigm != "local":
-            return self.parts[scaler_part(candidate.features)]
-        table = self.data.table(candidate.features)
-        return scaling.fit(
-            [scaling.moments(table.values[table.training(TEST)], candidate.features)]
-        )
+    @cached_property
+    def _scaler(self) -> Weights:
+        if self.candidate.paradigm != "local":
+            return self.parts[self.candidate.scaler]
+        return scaling.fit([self.table.moments(self.candidate.features, self._spec.outputs)])
 
-    def _trained(self, candidate: Candidate, scaler: Weights, repeat: int, place: int) -> Weights:
-        settings, seed, fold = candidate.settings, candidate.seeds[repeat], candidate.folds[place]
-        table = self.data.table(candidate.features)
-        cases = table.cases(table.training(fold), scaler, self._classes)
-        learner, steps = LEARNERS[settings.model], settings.personal_steps
-        if candidate.paradigm == "local":
-            model = learner.start(settings, cases.values.shape[1], self._classes, seed)
-            steps = sum(learner.steps_in_round(settings, n) for n in range(settings.rounds))
-        else:
-            model = self.parts[model_part(candidate.models[repeat][place])]
-        return train_alone(
-            model, cases, settings, steps, seeds.derive(seed, self.request.site, fold)
-        )
+    def _trained(self, seed: int, folds: Sequence[int], shared: list[int]) -> dict[int, Weights]:
+        settings, outputs, found = self.candidate.settings, self._spec.outputs, {}
+        learner = LEARNERS[settings.model]
+        for place, fold in enumerate(folds):
+            cases = self.table.cases(self.table.training(fold), self._scaler, outputs)
+            if self.candidate.paradigm == "local":
+                model = learner.start(settings, cases.values.shape[1], outputs, seed)
+                steps = sum(learner.steps_in_round(settings, n) for n in range(settings.rounds))
+            else:
+                model, steps = self.parts[model_part(shared[place])], settings.personal_steps
+            own_seed = seeds.derive(seed, self.request.site, fold)
+            found[fold] = train_alone(model, cases, settings, steps, own_seed)
+        return found
 
-    def _scores(
-        self, candidate: Candidate, trained: list[list[Weights]], scaler: Weights
-    ) -> ClassifierScores | None:
+    @cached_property
+    def _models(self) -> list[dict[int, Weights]]:
+        """By seed and fold."""
+        candidate, found = self.candidate, list[dict[int, Weights]]()
+        for repeat, seed in enumerate(candidate.seeds):
+            shared = candidate.models[repeat] if candidate.models else []
+            alike = found and candidate.settings.by_histograms
+            found.append(found[0] if alike else self._trained(seed, candidate.folds, shared))
+        return found
+
+    def _held_out(self, by_fold: dict[int, Weights]) -> tuple[Integers, Floats]:
+        kind = self.candidate.settings.model
+        return held_out(self.table, kind, by_fold, self._scaler, self._spec.outputs)
+
+    def scores(self) -> Scores | None:
         """Folds are pooled before scoring, since one alone may hold too few speakers."""
-        table, learner = self.data.table(candidate.features), LEARNERS[candidate.settings.model]
-        masks = [table.scored(fold) for fold in candidate.folds]
-        if not self.data.node.minimum.met(table.people(np.any(masks, axis=0))):
+        table, spec = self.table, self._spec
+        scored = np.any([table.scored(fold) for fold in self.candidate.folds], axis=0)
+        if not self.data.node.minimum.met(table.people(scored)):
             return None
-        parts = [table.cases(mask, scaler, self._classes) for mask in masks]
-        by_seed: list[Integers] = [
-            np.concatenate(
-                [
-                    learner.margins(model, part.values, self._classes).argmax(axis=1)
-                    for model, part in zip(by_fold, parts, strict=True)
-                ]
-            )
-            for by_fold in trained
+        (rows, *_), margins = zip(*map(self._held_out, self._models), strict=True)
+        by_seed: list[NDArray[Any]] = [
+            scaling.as_scores(self._scaler, own) if spec.target else own.argmax(axis=1)
+            for own in margins
         ]
-        if candidate.folds == [TEST]:
-            return _tested(self.data, by_seed, self.request.spec.labels)
-        truth = np.concatenate([part.labels for part in parts])
-        return classification.cross_validated(truth, by_seed, self._classes)
+        if self.candidate.folds == [TEST]:
+            return tested(self.data, spec, by_seed)
+        if spec.target:
+            return regression.cross_validated(table.scores[rows], by_seed)
+        return classification.cross_validated(table.labels[rows], by_seed, spec.outputs)
 
-    def _keep(self, candidate: Candidate, model: Weights, scaler: Weights) -> None:
-        data, labels = self.data, self.request.spec.labels
-        card = export.Card(
-            labels=labels,
-            features=candidate.features,
-            paradigm=candidate.paradigm,
-            settings=candidate.settings,
-            synthetic=any(utterance.row.synthetic for utterance in data.rows.used),
+    @cached_property
+    def _calibration(self) -> calibration.Calibration | None:
+        candidate, outputs = self.candidate, self._spec.outputs
+        if candidate.calibration or not (candidate.calibrate and self.table.training(TEST).any()):
+            return candidate.calibration
+        folds = range(self._spec.folds)
+        rows, margins = self._held_out(
+            self._trained(candidate.seeds[0], folds, candidate.fold_models)
         )
-        folder, table = data.node.folder_for(self.request), data.table(candidate.features)
-        export.export(folder / "own-model", card, model, scaler, data.backbone)
-        values = table.cases(table.scored(TEST), scaler, self._classes).values
-        chances = softmax(LEARNERS[card.settings.model].margins(model, values, self._classes))
-        cells = [
-            {"label": utterance.row.label, "predicted": labels[row.argmax()]}
-            | {f"p({label})": float(p) for label, p in zip(labels, row, strict=True)}
-            for utterance, row in zip(data.rows.splits["test"], chances, strict=True)
-        ]
-        copies.keep_rows(folder / "predictions.csv", data.rows.splits["test"], cells)
+        labels = self.table.labels[rows]
+        sums = partial(calibration.derivatives, margins=margins, labels=labels)
+        return calibration.fit(sums, np.bincount(labels, None, outputs).astype(float))
+
+    @cached_property
+    def _answers(self) -> clinical.Answers:
+        """Of the first seed's model, which is the one that is exported or kept."""
+        margins = self._held_out(self._models[0])[1]
+        if self._spec.target:
+            votes = chances = scaling.as_scores(self._scaler, margins)[:, None]
+        else:
+            votes = softmax(margins)
+            chances = self._calibration.apply(margins) if self._calibration else votes
+        return clinical.Answers(*_truth(self.data, self._spec), votes, chances)
+
+    def importance(self) -> list[float]:
+        outputs, learner = self._spec.outputs, LEARNERS[self.candidate.settings.model]
+        cases = self.table.cases(self.table.scored(TEST), self._scaler, outputs)
+        return importance(partial(learner.margins, self._models[0][TEST], classes=outputs), cases)
+
+    def clinical(self) -> clinical.ClinicalScores:
+        node, test = self.data.node, self.data.rows.splits["test"]
+        groups = {
+            grouping.column: [references.group_of(grouping, u.row) for u in test]
+            for grouping in self.request.groupings
+            if node.allows(grouping) and grouping.column in test[0].row.others
+        }
+        edges = None
+        if self._spec.target:  # the shared scale, so that every site's ranges are the same
+            edges = scaling.as_scores(
+                self.parts[self.candidate.scaler], clinical.SCORE_EDGES[:, None]
+            )
+        thresholds = self._calibration.thresholds if self._calibration else None
+        examiner = clinical.Examiner(resampling_secret(test), node.minimum.met, thresholds)
+        return examiner.scores(self._answers, groups, edges)
+
+    def keep(self) -> None:
+        data, candidate, test = self.data, self.candidate, self.data.rows.splits["test"]
+        synthetic = any(utterance.row.synthetic for utterance in data.rows.used)
+        card = self._spec.card(
+            candidate.features, candidate.paradigm, candidate.settings, self._calibration, synthetic
+        )
+        folder = data.node.folder_for(self.request)
+        export.export(folder / OWN_MODEL, card, self._models[0][TEST], self._scaler, data.tools)
+        copies.keep_rows(folder / "predictions.csv", test, list(map(self._cells, range(len(test)))))
+
+    def _cells(self, at: int) -> dict[str, Any]:
+        labels, answers = self._spec.labels, self._answers
+        truth, votes = answers.truth[at], answers.votes[at]
+        if self._spec.target:
+            return {"score": float(truth), "predicted": float(votes[0])}
+        columns = {"p": votes} | ({"calibrated": answers.chances[at]} if self._calibration else {})
+        return {"label": labels[truth], "predicted": labels[votes.argmax()]} | {
+            f"{kind}({label})": float(chance)
+            for kind, chances in columns.items()
+            for label, chance in zip(labels, chances, strict=True)
+        }

@@ -176,7 +176,8 @@ class WhisperRecogniser(TokenRecogniser):
             text, frames = self._text(row), math.ceil(len(window) / STEPS_IN_FRAME)
             times = self._times(run, queries, at, window, row.tokens) if text else []
             embedding = run.hidden[at, :frames].mean(0).cpu().numpy()
-            found.append(Recognised(Hypothesis(text, times), embedding, frames))
+            chances = np.array(row.chances[: len(row.tokens)])
+            found.append(Recognised(Hypothesis(text, times), embedding, frames, chances))
         return found
 
     def _times(
@@ -222,4 +223,5 @@ def _joined(windows: Sequence[tuple[int, Recognised]]) -> Recognised:
         [p.frames for p in parts],
     )
     embedding = np.average([part.embedding for part in parts], axis=0, weights=frames)
-    return Recognised(Hypothesis(text, times), embedding.astype(np.float32), sum(frames))
+    chances = np.concatenate([part.confidences for part in parts])
+    return Recognised(Hypothesis(text, times), embedding.astype(np.float32), sum(frames), chances)

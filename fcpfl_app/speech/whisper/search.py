@@ -22,6 +22,7 @@ class Written:
     samples: int  # of its audio
     ended: bool
     tokens: list[int] = field(default_factory=list)
+    chances: list[float] = field(default_factory=list)  # of each token, and of any after them
 
 
 def search(
@@ -44,9 +45,10 @@ def search(
             for row, is_silent in zip(rows, silent.tolist(), strict=True):
                 row.ended |= is_silent
         logits[:, :, -1, always + at_first * (place == 0)] = -torch.inf
-        newest = mixed(logits[:, :, -1]).argmax(-1, keepdim=True)
-        for row, (token,) in zip(rows, newest.tolist(), strict=True):
+        chances, newest = mixed(logits[:, :, -1]).max(-1, keepdim=True)
+        for row, (token,), (chance,) in zip(rows, newest.tolist(), chances.tolist(), strict=True):
             if not row.ended:
+                row.chances.append(chance)
                 _extend(backbone, row, token)
 
 
