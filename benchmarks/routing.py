@@ -118,7 +118,7 @@ class Bench:
             seed=0,
             blended_on=(name,),
         )
-        catalogue = fitting.FeatureCatalogue({name: values.shape[1]}, (name,), ())
+        catalogue = fitting.FeatureCatalogue({name: values.shape[1]}, (name,), (name,))
         ask = exchanges.own({name: values[self.trains]}, self.speakers[self.trains].tolist())
         router = fitting.fit(ask, settings, ["blended"], catalogue)["blended"].router
         return router.fusion_weights(router.memberships({name: values}, len(values)))

@@ -84,7 +84,7 @@ class Predictor:
         card, raw = self.card, np.array([sample.values for sample in samples])
         values, outputs = scaling.apply(self._scaler, raw), max(1, len(card.labels))
         margins = LEARNERS[card.settings.model].margins(self._model, values, outputs)
-        odd = scaling.unlike_training(self._scaler, raw, card.features)
+        odd = scaling.unlike_training(self._scaler, raw)
         strange = tuple(sample.name for sample, is_odd in zip(samples, odd, strict=True) if is_odd)
         if card.target:
             score = float(scaling.as_scores(self._scaler, margins).mean())

@@ -14,7 +14,8 @@ COMPONENTS = 80
 # In a scaler the second holds the score's mean and standard deviation.
 LABELS, SCORE = "labels", "score"
 LIMIT = 4.0  # in standard deviations: a few odd recordings must not steer the MLP
-_FARTHEST, _STRANGE = 8.0, 3.0
+# In standard deviations, so that no one feature decides; and the mean square that is too far.
+_FARTHEST, _STRANGE = 5.0, 2.5
 
 
 def moments(values: Floats, name: FeatureSet) -> Weights:
@@ -72,7 +73,7 @@ def apply(scaler: Weights, values: Floats) -> Floats:
     return np.clip(_standard(scaler, values), -LIMIT, LIMIT).astype(np.float32)
 
 
-def unlike_training(scaler: Weights, values: Floats, name: FeatureSet) -> NDArray[np.bool_]:
+def unlike_training(scaler: Weights, values: Floats) -> NDArray[np.bool_]:
     """Whether each row is far from the training mean. Their own mean square is 1."""
     squares = np.minimum(np.square(_standard(scaler, values)), _FARTHEST**2)
     return np.asarray(squares.mean(axis=1) > _STRANGE)
