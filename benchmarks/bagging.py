@@ -22,7 +22,7 @@ from fcpfl_app.privacy.minimum import NO_MINIMUM
 from fcpfl_app.privacy.release import weighted
 from fcpfl_app.screening import boosting, forest, scaling, usable
 from fcpfl_app.screening.cases import Cases
-from fcpfl_app.screening.extraction import Extractor
+from fcpfl_app.screening.extraction import Extractor, Tools
 from fcpfl_app.screening.names import Settings
 
 ROUNDS, SPLITS = 20, 5
@@ -34,7 +34,7 @@ def sites_of(manifest: Path, seed: int) -> list[Site]:
     cache = Cache(cache_root(), 20)
     protocol = SplitSpec(seed=seed, split_by="speaker", simulated_sites=3, server_share=0)
     used = usable.prepared(read_manifest(manifest, "screening"), protocol, cache).usable
-    extractor = Extractor(cache, None, "cpu")
+    extractor = Extractor(cache, Tools(), "cpu")
     values = np.array([extractor.vector(u.clip, "egemaps") for u in used])
     names, labels = np.unique([u.row.label for u in used], return_inverse=True)
     site, train = (

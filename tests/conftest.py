@@ -128,7 +128,15 @@ def voices(tmp_path_factory):
 @pytest.fixture(scope="session")
 def screen(study, voices):
     base = {"task": "screening", "feature-sets": "egemaps", "trials": 0, "test-seeds": 2}
+    base |= {"models": "xgboost,mlp", "folds": 2, "leave-one-site-out": False}
     return lambda manifest=voices, **keys: study(manifest, base=base, **keys)
+
+
+@pytest.fixture(scope="session")
+def sentence_model(tmp_path_factory):
+    from tests.screening.builders import tiny_sentence_model
+
+    return tiny_sentence_model(tmp_path_factory.mktemp("sentences"))
 
 
 @pytest.fixture(scope="session")

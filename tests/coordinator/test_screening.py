@@ -11,16 +11,18 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import f1_score
 from typer.testing import CliRunner
 
+from fcpfl_app import load
 from fcpfl_app.base.errors import InputError, RunError
 from fcpfl_app.base.parts import SHARED
 from fcpfl_app.cli.main import app
 from fcpfl_app.corpus import splits
 from fcpfl_app.corpus.manifest import Row
+from fcpfl_app.metrics.results import parse_results
 from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.screening import EvaluateClassifiersRequest, FitRequest
 from fcpfl_app.screening import usable
-from fcpfl_app.screening.export import Predictor
+from fcpfl_app.screening.prediction import Predictor
 from fcpfl_app.screening.table import folds_of
 from tests.builders import RATE, rows_of, silence, write_manifest
 from tests.checks import distance
@@ -57,12 +59,10 @@ def test_every_paradigm_learns_though_a_site_lacks_a_class(screened):
 @pytest.mark.parametrize("paradigm", ["federated", "personalised"])
 def test_exported_models_give_the_reported_scores(screened, paradigm):
     results, folder = screened.results, screened.folder / "sites/north"
-    predictor = Predictor(
-        screened.folder / "model" if paradigm == "federated" else folder / "own-model"
-    )
+    predictor = load(screened.folder / "model" if paradigm == "federated" else folder / "own-model")
     with (folder / "predictions.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    chances = [predictor.probabilities(folder / row["audio"]) for row in rows]
+    chances = [predictor.predict(folder / row["audio"]).probabilities for row in rows]
     said, truth = [max(c, key=c.get) for c in chances], [row["label"] for row in rows]
     wanted = results["chosen"][paradigm] | {"site": "north"}
     (row,) = [row for row in results["results"] if wanted.items() <= row.items()]
@@ -105,6 +105,7 @@ def test_with_shuffled_labels_every_paradigm_is_at_chance(screen, tmp_path, monk
     keys = {"feature_sets": "rhythm", "trials": 1, "folds": 2, "test_seeds": 1}
     results = screen(write_manifest(tmp_path / "m.csv", rows), **keys).results
     assert len(results["overall"]) == 8
+    assert parse_results(results).unbeaten("federated")
     for row in results["overall"]:
         assert row["cv_macro_f1"] == pytest.approx(0.5, abs=0.13)
         assert row["macro_f1"] == pytest.approx(0.5, abs=0.22)
@@ -166,16 +167,9 @@ def test_embeddings_train_on_augmented_copies_and_export_their_backbone(screen, 
     run = screen(backbone=str(tiny), **keys)
     updates = [a for reply in run.grid.received for a in wire.unpack(reply.content).parts.values()]
     sizes = {update[WEIGHT].item() for update in updates if WEIGHT in update}
-    assert sizes == {2 * 24, 2 * 20}
+    assert sizes == {2 * 24, 2 * 20, 24, 20}  # the last two for the folds that calibrate
     assert [np.sum(row["confusion"]) for row in run.results["results"][:2]] == [2 * 6, 2 * 4]
-    assert (
-        len(
-            Predictor(run.folder / "model").probabilities(
-                voices.parent / rows_of(voices)[0]["audio"]
-            )
-        )
-        == 3
-    )
+    assert len(load(run.folder / "model").predict(rows_of(voices)[0]["audio"]).probabilities) == 3
 
 
 def test_hospitals_give_the_simulations_model_and_keep_their_own(screen, screened, voices):
@@ -185,7 +179,7 @@ def test_hospitals_give_the_simulations_model_and_keep_their_own(screen, screene
     assert run.results["results"] == expected
     assert not (run.folder / "sites").exists()
     replies = [wire.unpack(reply.content) for reply in run.grid.received]
-    assert {r.body.wire_name for r in replies if r.parts} == {"Measured", "Fitted"}
+    assert {r.body.wire_name for r in replies if r.parts} == {"Measured", "Fitted", "Calibrated"}
     assert "secret" not in "".join(reply.body.model_dump_json() for reply in replies)
 
 

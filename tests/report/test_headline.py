@@ -116,7 +116,7 @@ def test_screening_leads_with_the_exported_model(screened, capsys):
     results = screened.results
     assert (card(screened)["paradigm"], results["reference"]) == ("federated", "personalised")
     score = {row["paradigm"]: row["macro_f1"] for row in results["overall"]}
-    wanted = f"the exported model, federated mlp, scored a macro-F1 of {score['federated']:.2f}"
+    wanted = f"this federated mlp scored a macro-F1 of {score['federated']:.2f}"
     assert wanted in headline_everywhere(screened, capsys)
     gap = score["federated"] - results["baselines_overall"]["majority"]["macro_f1"]
     assert results["exported_comparisons"]["majority"]["difference"] == pytest.approx(gap)
@@ -130,13 +130,15 @@ def test_screening_keeps_the_two_models_figures_and_verdicts_apart(screened):
         row["macro_f1"] = {"federated": 0.41, "personalised": 0.93}.get(row["paradigm"], 0.5)
     content["comparisons"]["majority"]["verdict"] = "better"
     content["comparisons"]["federated"]["verdict"] = "better"
+    content["comparisons"]["local"]["verdict"] = "worse"
     content["exported_comparisons"]["majority"]["verdict"] = "worse"
     finding = found(content)
     exported, kept = finding.paragraphs
     assert "macro-F1 of 0.41" in finding.headline
     assert "clearly worse than the commonest label" in exported
     assert "its own personalised mlp, which is not exported. That model scored 0.93" in kept
-    assert "clearly better than the commonest label" in kept
+    assert "It was clearly worse than local training" in kept
+    assert finding.headline.startswith("The exported model should not be used")
 
     del content["exported_comparisons"]  # as in older results
     exported = found(content).paragraphs[0]
@@ -164,5 +166,5 @@ def test_a_site_s_own_score_is_not_given_to_the_exported_model(screen, capsys, p
     run = screen(models="mlp", paradigms=paradigm, test_seeds=1)
     headline = headline_everywhere(run, capsys)
     assert (run.folder / "model").exists() == (paradigm == "personalised")
-    assert headline.startswith(opening)
-    assert f"the {paradigm} mlp that each site keeps scored" in headline
+    assert headline.startswith("The model that each site keeps") and headline.endswith(opening)
+    assert f"this {paradigm} mlp scored" in headline

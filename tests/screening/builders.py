@@ -47,3 +47,46 @@ def blobs(classes, seed, count=60, present=None):
     labels = random.choice(present or classes, count)
     values = (random.normal(size=(count, 6)) + 1.5 * np.eye(6)[labels]).clip(-4, 4).astype("f")
     return Cases(values, labels, np.arange(count) // 2, classes)
+
+
+WORDS = [
+    "the",
+    "a",
+    "boy",
+    "girl",
+    "mother",
+    "falls",
+    "runs",
+    "takes",
+    "water",
+    "cookie",
+    "stool",
+    "sink",
+    "over",
+    "from",
+]
+
+
+def tiny_sentence_model(folder):
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    tokenizer = Tokenizer(
+        models.WordLevel({w: n for n, w in enumerate(["[UNK]", *WORDS])}, "[UNK]")
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=20, num_hidden_layers=1, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    return folder
+
+
+def description(random, hesitant):
+    """Made-up utterances. A hesitant speaker has fillers, and repeats words."""
+    forms = ["{0}", "{0} &-uh {0}", "&-um {0}"][: 3 if hesitant else 1]
+    return [
+        " ".join(random.choice(forms).format(w) for w in random.choice(WORDS, 6)) for _ in "abcd"
+    ]

@@ -61,7 +61,7 @@ def test_a_short_gap_is_no_pause_and_a_hiss_is_no_syllable():
 
 
 def test_egemaps_is_opensmiles_whatever_the_samples_scale(tmp_path):
-    wave, extractor = speak([4, 3], [0.5]), extraction.Extractor(None, None, "cpu")
+    wave, extractor = speak([4, 3], [0.5]), extraction.Extractor(None, extraction.Tools(), "cpu")
     integers = (wave * 32767).round().astype(np.int16)
     clean = integers / np.float32(32768)
     soundfile.write(tmp_path / "int.wav", integers, RATE)
@@ -71,11 +71,14 @@ def test_egemaps_is_opensmiles_whatever_the_samples_scale(tmp_path):
     for samples in (integers, audio.read(tmp_path / "int.wav"), audio.read(tmp_path / "loud.wav")):
         found = extractor.vector(Clip.of(samples), "combined")
         assert found[:88] == pytest.approx(expected)
-    assert len(found) == len(set(extraction.column_names("combined"))) == 104
+    assert len(found) == len(set(extraction.column_names("combined", 104))) == 104
 
 
 def test_an_embedding_is_the_mean_of_a_plain_forward_pass(tiny):
-    wave, extractor = speak([4], []), extraction.Extractor(None, families.find(str(tiny)), "cpu")
+    wave, extractor = (
+        speak([4], []),
+        extraction.Extractor(None, extraction.Tools(families.find(str(tiny))), "cpu"),
+    )
     network = transformers.AutoModel.from_pretrained(tiny).eval()
     expected = network(torch.tensor((wave - wave.mean()) / wave.std())[None]).last_hidden_state
     found = extractor.vector(Clip.of(wave), "wav2vec")
