@@ -73,19 +73,19 @@ def test_a_site_that_is_left_out_gives_nothing_to_its_model(grown):
     """Only north has mci, so a model from south alone cannot find it there."""
     found = load_results(grown.folder).leave_one_site_out
     assert found.sites["north"].macro_f1 < 2 / 3 < found.sites["south"].macro_f1
-    first = grown.grid.tasks(SumGradientsRequest)[:2]
+    first = sorted(grown.grid.tasks(SumGradientsRequest)[:2], key=lambda task: task.body.site)
     assert [{job.without for job in task.body.jobs.values()} for task in first] == [{0, 2}, {0, 1}]
     assert first[1].parts[scaler_part("egemaps", 1)]["labels"][2] == 0
     copy = json.loads(site_copies.for_site(grown.results, "south", sharing=[]))
     assert list(copy["leave_one_site_out"]["sites"]) == ["south"]
 
 
-def test_the_report_and_the_model_give_one_verdict(screen, grown, voices, tmp_path):
-    page, good = (grown.folder / "report.html").read_text(), rows_of(voices)[1]["audio"]
+def test_the_report_and_the_model_give_one_verdict(screen, grown, many, tmp_path):
+    page, good = (grown.folder / "report.html").read_text(), rows_of(many)[1]["audio"]
     assert "<h1>The exported model clearly beat the commonest label and age and sex alone." in page
     assert "by cross-validation" not in page
     assert not load(grown.folder / "model").predict(good).warnings
-    rows = [row | {"age": 50 + 15 * "ahm".index(row["label"][0])} for row in rows_of(voices)]
+    rows = [row | {"age": 50 + 15 * "ahm".index(row["label"][0])} for row in rows_of(many)]
     run = screen(write_manifest(tmp_path / "m.csv", rows), **TREES)
     page = (run.folder / "report.html").read_text()
     assert "should not be used, because it has not clearly beaten age and sex alone" in page
