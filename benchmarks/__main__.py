@@ -13,7 +13,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import absolute, read_versioned, write_versioned
 
 FORMAT = 1
-PARTS = ("training", "serving", "growth")
+PARTS = ("training", "serving", "growth", "masks")
 
 
 class Record:
@@ -82,6 +82,12 @@ def main() -> None:
     if "growth" in parts:
         sizes = [record.take(f"audio x{n}", alone, "growth.with_audio", n) for n in (1, 10, 20)]
         shown.append(tables.growth(sizes, record.take("sites", alone, "growth.with_sites")))
+    if "masks" in parts:
+        runs = (
+            record.take(f"masks {on}", alone, "growth.with_masks", manifest, on)
+            for on in (False, True)
+        )
+        shown.append(tables.masks(*runs))
     print("\n\n".join(shown))
 
 

@@ -1,4 +1,4 @@
-"""How a whole `fcpfl train` grows with the audio, and with the sites and clusters."""
+"""How a whole `fcpfl train` grows with the audio, the sites and clusters, and masks."""
 
 import json
 import os
@@ -14,7 +14,9 @@ import psutil
 
 from benchmarks import made_up
 from benchmarks.isolation import peak_bytes
+from fcpfl_app.config.keys import applies
 from fcpfl_app.config.presets import FORMAT_1
+from fcpfl_app.corpus import demo
 
 _SECONDS = 6
 SITES, CLUSTERS = 30, 9
@@ -29,7 +31,7 @@ def with_audio(times: int) -> dict[str, Any]:
         folder = Path(name)
         backbone = made_up.backbone(folder / "backbone", "wav2vec2", made_up.SMALL)
         manifest = made_up.corpus(folder / "corpus", rows, _SECONDS)
-        figures = _train(manifest, "fcpfl-plus", {"backbone": backbone, "clusters": 3})
+        figures = _train(manifest, "fcpfl-plus", {"backbone": backbone, "clusters": 3}, folder)
     return figures | {"minutes_of_audio": sum(rows.values()) * _SECONDS / 60}
 
 
@@ -51,14 +53,22 @@ def with_sites() -> dict[str, Any]:
             "clusters": CLUSTERS,
             "membership-threshold": 1e-300,
         }
-        return _train(made_up.corpus(folder / "corpus", rows, 1), "fcpfl", settings)
+        return _train(made_up.corpus(folder / "corpus", rows, 1), "fcpfl", settings, folder)
 
 
-def _train(manifest: Path, method: str, settings: dict[str, Any]) -> dict[str, Any]:
-    run = manifest.parent.with_name("run")
+def with_masks(manifest: str, masked: bool) -> dict[str, Any]:
+    """One round of the paper's method on wav2vec2. Without a manifest it takes the demo corpus."""
+    with tempfile.TemporaryDirectory() as name:
+        settings = {"clusters": 3, "secure-aggregation": masked}
+        return _train(demo.or_demo(manifest), "fcpfl", settings, Path(name))
+
+
+def _train(manifest: Path, method: str, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    run = folder / "run"
     command = [str(Path(sys.executable).with_name("fcpfl")), "train", str(manifest)]
     command += ["--out", str(run), "--method", method]
-    command += [f"--set={key}={value}" for key, value in {**FORMAT_1, **settings}.items()]
+    keys = {key: value for key, value in FORMAT_1.items() if applies(key, "asr")} | settings
+    command += [f"--set={key}={value}" for key, value in keys.items()]
     environment = {**os.environ, "FCPFL_CACHE": str(run.with_name("cache"))}
     began, everything, coordinator = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile("w+") as log:
@@ -70,12 +80,16 @@ def _train(manifest: Path, method: str, settings: dict[str, Any]) -> dict[str, A
         if child.returncode or not coordinator:
             log.seek(0)
             raise SystemExit(f"The run failed, or its coordinator was not found.\n{log.read()}")
-    entry = json.loads((run / "results.json").read_text())["methods"][method]
+    results = json.loads((run / "results.json").read_text())
+    entry = results["methods"][method]
     return {
         "seconds": time.perf_counter() - began,
         "memory_gb": everything / 1e9,
         "coordinator_gb": coordinator / 1e9,
         "received_gb": entry["bytes_up"] / 1e9,
+        "sent_gb": entry["bytes_down"] / 1e9,
+        "exchanges": results["protocol"]["exchanges"],
+        "wer": entry["wer"],
     }
 
 

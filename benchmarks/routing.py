@@ -65,8 +65,8 @@ TRIALS = [
 
 
 class Bench:
-    def __init__(self, manifest: Path, frozen: int = 0) -> None:
-        keys = {"manifest": str(manifest), "backbone": WAV2VEC2, "split-by": "utterance"}
+    def __init__(self, manifest: Path, frozen: int = 0, backbone: str = WAV2VEC2) -> None:
+        keys = {"manifest": str(manifest), "backbone": backbone, "split-by": "utterance"}
         config = resolve([keys | {"frozen-layers": frozen}], METHODS)
         found = inputs.load(config, METHODS, simulated=True)
         plan = plan_for(METHODS["weighted"], config, found)

@@ -93,6 +93,30 @@ def growth(sizes: Sequence[Figures], sites: Figures) -> str:
     return _with_targets(heads, rows, targets)
 
 
+def masks(plain: Figures, masked: Figures) -> str:
+    def moved(run: Figures) -> float:
+        return float(run["received_gb"] + run["sent_gb"])
+
+    rows = [
+        [
+            name,
+            f"{r['seconds']:.0f}",
+            f"{1e3 * moved(r):.0f}",
+            str(r["exchanges"]),
+            f"{r['wer']:.3f}",
+        ]
+        for name, r in (("Plain", plain), ("Masked", masked))
+    ]
+    more = masked["exchanges"] - plain["exchanges"]
+    targets = [
+        _at_most("Times the time, with masks", masked["seconds"] / plain["seconds"], 1.1),
+        _at_most("Times the bytes", moved(masked) / moved(plain), 2),
+        # The run has two sums: the counts by cluster, and its one round.
+        _at_most("More exchanges for each sum", more / 2, 2),
+    ]
+    return _with_targets(["Run", "Seconds", "MB up and down", "Exchanges", "WER"], rows, targets)
+
+
 def _at_least(name: str, found: float, target: float) -> list[str]:
     return [name, f"{target:g} or more", f"{found:.2f}", "Met" if found >= target else "**Missed**"]
 

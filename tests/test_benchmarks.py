@@ -60,8 +60,14 @@ def test_the_clustering_benchmark_compares_both_searches(corpus, tiny):
     assert found["short"]["same features"] == 1
 
 
-def test_a_routing_trial_is_read_from_its_text():
-    assert routing.Trial.parse("routing=speaker,rounds=2") == routing.Trial("speaker", rounds=2)
+def test_a_routing_trial_is_read_from_its_text_and_run(corpus, tiny):
+    trial, bench = (
+        routing.Trial.parse("routing=timbre,rounds=1"),
+        routing.Bench(corpus, 0, str(tiny)),
+    )
+    assert trial == routing.Trial("timbre", rounds=1)
+    assert bench.mix("timbre").sum(axis=1) == pytest.approx(1)
+    assert bench.run(trial)["words"] > 0
 
 
 def test_the_noise_benchmark_keeps_its_rows(corpus, tiny, tmp_path):
