@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Tests start many processes, and without bytecode each would compile the app again.
-TESTING := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
+# Numba would spend longer optimising librosa than the tests spend in it.
+TESTING := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= NUMBA_OPT=0
 
 .PHONY: install demo bench test test-faults lint
 

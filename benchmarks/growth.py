@@ -14,7 +14,6 @@ import psutil
 
 from benchmarks import made_up
 from benchmarks.isolation import peak_bytes
-from fcpfl_app.config.keys import applies
 from fcpfl_app.config.presets import FORMAT_1
 from fcpfl_app.corpus import demo
 
@@ -67,8 +66,7 @@ def _train(manifest: Path, method: str, settings: dict[str, Any], folder: Path) 
     run = folder / "run"
     command = [str(Path(sys.executable).with_name("fcpfl")), "train", str(manifest)]
     command += ["--out", str(run), "--method", method]
-    keys = {key: value for key, value in FORMAT_1.items() if applies(key, "asr")} | settings
-    command += [f"--set={key}={value}" for key, value in keys.items()]
+    command += [f"--set={key}={value}" for key, value in {**FORMAT_1, **settings}.items()]
     environment = {**os.environ, "FCPFL_CACHE": str(run.with_name("cache"))}
     began, everything, coordinator = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile("w+") as log:

@@ -83,7 +83,7 @@ class Prediction:
 _VERDICTS = {
     True: (),
     False: ("This model should not be used: in its study it did not clearly beat the baselines.",),
-    None: ("It is not recorded that this model beat the baselines. Read its run's report.",),
+    None: ("It is not known that this model beat every baseline. Read its run's report.",),
 }
 
 

@@ -72,6 +72,9 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
         values |= {key: value for key, value in PAPER_AUTO.items() if values[key] == "auto"}
     if task == "screening" and values["backbone"] == "auto":
         values["backbone"] = WAV2VEC2  # its embeddings are features, and no words are scored
+    for key, earlier in FORMAT_1.items():  # the other task's old defaults mean nothing here
+        if values[key] == earlier and not applies(key, task):
+            values[key] = defaults()[key]
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -84,7 +87,7 @@ def resolve(layers: Sequence[Layer], catalogue: Catalogue) -> Config:
         # No request may hold a larger count, and nothing sensible is lost.
         if key in _SENT_COUNTS and isinstance(value, int) and value > LARGEST:
             raise InputError(f"{key} is {value}, but must be {LARGEST} at most.")
-        if value not in (defaults()[key], FORMAT_1.get(key)) and not applies(key, task):
+        if value != defaults()[key] and not applies(key, task):
             raise InputError(f"{key} has no effect when task is {task!r}. Leave it out.")
     _ = config.feature_set_names, config.model_names, config.paradigm_names  # each checks itself
     _ = config.augmentation_names

@@ -26,7 +26,7 @@ _TYPES: dict[type, str] = {
 }
 _FAILURES: dict[FailureCode, str] = {
     "input": "its manifest, audio or node config cannot be used",
-    "policy": "its policy does not allow this task, manifest, split, target or personalise",
+    "policy": "its policy does not allow this task, manifest, split, target, model or personalise",
     "masking": "it refused a step of a masked sum, for a key that it has not pinned or a lost term",
     "budget": "the run would pass its privacy budget, or the run's own dp-epsilon",
     "limit": "the run has reached a limit in its policy, on epochs, hours, bytes or questions",

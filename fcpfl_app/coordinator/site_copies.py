@@ -42,4 +42,19 @@ def _hide_screening(found: dict[str, Any], hidden: list[str]) -> None:
     for key in ("results", "baselines", "importance"):
         found[key] = [row for row in found[key] if row["site"] not in hidden]
     _drop(list(found["site_gains"].values()), hidden)
-    _drop([left_out["sites"]] if (left_out := found["leave_one_site_out"]) else [], hidden)
+    found["clinical"] = _without_their_own(found["clinical"], hidden)
+    if left_out := found["leave_one_site_out"]:
+        if len(set(found["protocol"]["averaged_sites"]) & set(left_out["sites"])) == 1 and hidden:
+            found["leave_one_site_out"] = None
+        _drop([left_out["sites"]], hidden)
+
+
+def _without_their_own(part: Any, hidden: list[str]) -> Any:
+    """A figure that only one site gave is that site's score."""
+
+    def kept(item: Any) -> bool:
+        return not (isinstance(item, dict) and item.get("sites") in [[site] for site in hidden])
+
+    if isinstance(part, dict):
+        return {key: _without_their_own(item, hidden) for key, item in part.items() if kept(item)}
+    return list(filter(kept, part)) if isinstance(part, list) else part

@@ -1,6 +1,6 @@
 """What a clinician asks of one model, measured at a site and joined by the coordinator."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, get_args
 
@@ -102,8 +102,8 @@ class Examiner:
             bins=self._bins(answers, score_edges),
         )
 
-    def _of(self, answers: Answers, measure: Measure, weight: float = 0) -> Measured | None:
-        return measured([measure], answers.speakers, self.secret, weight or len(answers.truth))
+    def _of(self, answers: Answers, measure: Measure) -> Measured | None:
+        return measured([measure], answers.speakers, self.secret, len(answers.truth))
 
     def _lead(self, answers: Answers) -> Measured | None:
         if answers.scored:
@@ -124,7 +124,9 @@ class Examiner:
         if answers.scored:
             return UnitScores(lead=self._lead(answers))
         people = self._people(answers)
-        ranked = [auc(answers.truth == n, answers.chances[:, n]) for n in people if people[n] > 1]
+        sides = {n: min(own, sum(people.values()) - own) for n, own in people.items()}
+        wanted = (n for n, fewer in sides.items() if fewer > 1 and self.enough(fewer))
+        ranked = [auc(answers.truth == n, answers.chances[:, n]) for n in wanted]
         mean = self._of(answers, lambda w: np.mean([m(w) for m in ranked], 0)) if ranked else None
         # All or none, since the other labels' figures would give away a rare one's.
         shown = range(answers.votes.shape[1]) if self.enough(min(people.values())) else ()
@@ -133,12 +135,13 @@ class Examiner:
 
     def _label(self, answers: Answers, label: int) -> dict[Kind, Measured]:
         has, chances = answers.truth == label, answers.chances[:, label]
-        wanted: dict[Kind, tuple[Measure, int]] = {"auc": (auc(has, chances), len(has))}
+        found: dict[Kind, Measured | None] = {"auc": self._of(answers, auc(has, chances))}
         if self.thresholds:
-            flagged = is_flagged(chances, self.thresholds[label])
-            wanted["sensitivity"] = mean_of(flagged, has), has.sum()
-            wanted["specificity"] = mean_of(~flagged, ~has), (~has).sum()
-        found = {kind: self._of(answers, *measure) for kind, measure in wanted.items()}
+            right = is_flagged(chances, self.thresholds[label]) == has
+            for kind, side in zip(get_args(Kind)[1:], (has, ~has), strict=True):
+                found[kind] = (
+                    self._of(answers.part(side), mean_of(right[side])) if side.any() else None
+                )
         return {kind: value for kind, value in found.items() if value}
 
     def _groups(self, answers: Answers, names: NDArray[np.str_]) -> dict[str, Measured]:
@@ -169,40 +172,47 @@ def is_flagged(chance: Any, threshold: float) -> Any:
     return chance > threshold + 1e-9
 
 
-def describe(sites: Sequence[ClinicalScores], labels: Sequence[str]) -> dict[str, Any]:
+def describe(sites: Mapping[str, ClinicalScores], labels: Sequence[str]) -> dict[str, Any]:
     """Over the sites that gave each figure. There are no `labels` for a score."""
 
-    def figure(given: Iterable[Measured | None], lead: bool = False) -> dict[str, Any] | None:
-        if not (present := list(filter(None, given))):
+    def figure(given: Mapping[str, Measured | None], lead: bool = False) -> dict[str, Any] | None:
+        if not (present := {site: own for site, own in given.items() if own}):
             return None
-        found, rooted = over_sites(present), lead and not labels
+        found, rooted = over_sites(list(present.values())), lead and not labels
         found = root_of(found) if rooted else found
         bounds = bounded(found, 0.0, np.inf if rooted else 1.0)
-        return {"value": found.value, "ci95": bounds, "speakers": found.speakers}
-
-    def unit(scores: list[UnitScores]) -> dict[str, Any]:
         return {
-            "macro_f1" if labels else "rmse": figure((s.lead for s in scores), lead=True),
-            "auc": figure(s.auc for s in scores),
+            "value": found.value,
+            "ci95": bounds,
+            "speakers": found.speakers,
+            "sites": [*present],
+        }
+
+    def unit(name: Unit) -> dict[str, Any]:
+        scores = {site: own.units[name] for site, own in sites.items() if name in own.units}
+        return {
+            "macro_f1" if labels else "rmse": figure({s: u.lead for s, u in scores.items()}, True),
+            "auc": figure({site: own.auc for site, own in scores.items()}),
             "labels": {
-                name: {
-                    k: figure(s.labels.get(n, {}).get(k) for s in scores) for k in get_args(Kind)
+                label: {
+                    kind: figure({s: u.labels.get(n, {}).get(kind) for s, u in scores.items()})
+                    for kind in get_args(Kind)
                 }
-                for n, name in enumerate(labels)
+                for n, label in enumerate(labels)
             },
         }
 
     groups: dict[str, dict[str, Any]] = {}
-    named = {(c, g) for site in sites for c, found in site.groups.items() for g in found}
+    named = {(c, g) for own in sites.values() for c, found in own.groups.items() for g in found}
     for column, name in sorted(named):
-        given = (site.groups.get(column, {}).get(name) for site in sites)
+        given = {site: own.groups.get(column, {}).get(name) for site, own in sites.items()}
         groups.setdefault(column, {})[name] = figure(given, lead=True)
-    plots = [points([s.bins.get(n, {}) for s in sites]) for n in range(max(1, len(labels)))]
+    plots = [
+        points({site: own.bins.get(n, {}) for site, own in sites.items()})
+        for n in range(max(1, len(labels)))
+    ]
     return {
-        **{
-            f"by_{name}": unit([site.units[name] for site in sites if name in site.units])
-            for name in get_args(Unit)
-        },
+        **{f"by_{name}": unit(name) for name in get_args(Unit)},
         "groups": groups,
         "reliability": dict(zip(labels, plots, strict=False)),
         "predicted_against_true": [] if labels else plots[0],

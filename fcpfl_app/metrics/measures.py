@@ -1,6 +1,6 @@
 """Any measure of a site's test people with its spread, in numbers that tell of no one person."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -49,9 +49,8 @@ def measured(
     )
 
 
-def mean_of(values: Floats | NDArray[np.bool_], among: NDArray[np.bool_] | None = None) -> Measure:
-    counted = np.ones(len(values)) if among is None else among
-    return lambda weights: weights @ (values * counted) / (weights @ counted)
+def mean_of(values: Floats) -> Measure:
+    return lambda weights: weights @ values / weights.sum(axis=1)
 
 
 def over_sites(sites: Sequence[Measured]) -> Estimate:
@@ -104,12 +103,13 @@ def binned(
     return found
 
 
-def points(sites: Sequence[dict[int, Bin]]) -> list[dict[str, float]]:
+def points(sites: Mapping[str, Mapping[int, Bin]]) -> list[dict[str, Any]]:
     """Each range's means over all sites, with the standard deviation of y."""
     found = []
-    for place in sorted({place for bins in sites for place in bins}):
-        rows = [[b.count, b.x, b.y, b.squares] for bins in sites if (b := bins.get(place))]
-        count, *sums = np.sum(rows, axis=0).tolist()
+    for place in sorted({place for bins in sites.values() for place in bins}):
+        given = {site: bins[place] for site, bins in sites.items() if place in bins}
+        count, *sums = np.sum([[b.count, b.x, b.y, b.squares] for b in given.values()], 0).tolist()
         x, y, square = (total / count for total in sums)
-        found.append({"count": int(count), "x": x, "y": y, "y_sd": max(0, square - y * y) ** 0.5})
+        spread = max(0, square - y * y) ** 0.5
+        found.append({"count": int(count), "x": x, "y": y, "y_sd": spread, "sites": [*given]})
     return found

@@ -53,14 +53,14 @@ def site_with_labels(counts: Floats) -> Association | None:
     )
 
 
-def site_with_scores(moments: Floats) -> Association | None:
-    """From each site's count of people, and the sum of their scores and of the squares."""
-    people, total, squares = moments.sum(axis=0)
-    if len(moments) < 2 or (spread := squares - total**2 / people) <= 1e-12 * squares:
+def site_with_scores(moments: Floats, people: int) -> Association | None:
+    """From each site's count of recordings, and the sum of their scores and of the squares."""
+    count, total, squares = moments.sum(axis=0)
+    if len(moments) < 2 or (spread := squares - total**2 / count) <= 1e-12 * squares:
         return None
-    between = np.sum(moments[:, 1] ** 2 / moments[:, 0]) - total**2 / people
+    between = np.sum(moments[:, 1] ** 2 / moments[:, 0]) - total**2 / count
     explained = float(np.clip(between / spread, 0, 1))
-    return Association(explained=explained, people=int(people), freedom=len(moments) - 1)
+    return Association(explained=explained, people=people, freedom=len(moments) - 1)
 
 
 def describe(sites: Sequence[Association]) -> dict[str, Any]:

@@ -324,13 +324,11 @@ class EvaluateBaselinesReply(Reply):
     wire_name = "Compared"
     discloses = (
         "The test scores of the commonest label or mean score, and of age and sex alone. How well "
-        "age and a recording's length go with the labels or scores in training, and the number, "
-        "sum and sum of squares of those scores"
+        "age and a recording's length go with the labels or scores in training"
     )
 
     scores: dict[str, Scores]
     associations: dict[Literal["age", "length"], Association] = {}
-    score_moments: tuple[Count, float, float] | None = None  # of the training people's mean scores
 
 
 class EvaluateBaselinesRequest(ScreeningRequest):
@@ -345,7 +343,7 @@ class RecordVerdictRequest(ScreeningRequest):
 
     wire_name = "Verdict"
 
-    beats_baselines: bool
+    beats_baselines: bool | None
 
 
 class DeliverClassifierRequest(ScreeningRequest):

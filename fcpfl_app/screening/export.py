@@ -55,7 +55,7 @@ def export(folder: Path, card: Card, model: Weights, scaler: Weights, tools: Too
         _write_card(new, card)
 
 
-def record_verdict(folder: Path, beats_baselines: bool) -> None:
+def record_verdict(folder: Path, beats_baselines: bool | None) -> None:
     card = card_of(folder, Card, "screening")
     _write_card(folder, card.model_copy(update={"beats_baselines": beats_baselines}))
 

@@ -36,7 +36,10 @@ def predictions(
     known = np.array([labels.index(row.label) for row in train])
     found: dict[str, Integers] = {"majority": np.full(len(test), np.bincount(known).argmax())}
     values = _columns([*train, *test], len(train))
-    if np.isfinite([age_of(row) for row in train]).any() and len(set(known)) > 1:
+    if not np.isfinite([age_of(row) for row in train]).any():
+        return found
+    found["age-sex"] = found["majority"]  # which is all that one label allows
+    if len(set(known)) > 1:
         model = LogisticRegression(class_weight="balanced").fit(values[: len(train)], known)
         found["age-sex"] = model.predict(values[len(train) :])
     return found

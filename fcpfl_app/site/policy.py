@@ -44,6 +44,7 @@ class Policy(Value):
     groups: Annotated[list[str], _Listed] = []
     targets: Annotated[list[str], _Listed] = []  # the columns of scores that a run may predict
     cluster_sums: bool = True
+    histograms: bool = True
     personalise: bool = True
     split_by: Annotated[list[SplitKind], _Listed] = list(get_args(SplitKind))
     split_seed: Seed = 0  # a run's default, so that a site splits as a simulation does

@@ -1,4 +1,4 @@
-"""What a hospital refuses when its policy requires masks or noise."""
+"""What a hospital refuses when its policy requires masks or noise, or forbids histograms."""
 
 from fcpfl_app.protocol.messages import Request
 from fcpfl_app.protocol.recognition import ClusterSumsRequest, RouteRequest, TrainRequest
@@ -18,6 +18,8 @@ _PLAIN_SUMS = ClusterSumsRequest | SumGradientsRequest | CalibrateRequest
 def check(policy: Policy, request: Request) -> None:
     if policy.secure_aggregation and not request.masking and _gives_a_term(request):
         raise PolicyError("The policy requires secure-aggregation, and the run does not use it.")
+    if isinstance(request, SumGradientsRequest) and not policy.histograms:
+        raise PolicyError("The policy does not allow histograms, which xgboost-histogram needs.")
     if policy.dp_epsilon and _escapes_noise(request):
         raise PolicyError(
             f"The policy sets dp-epsilon, so {request.wire_name} is refused without noise."

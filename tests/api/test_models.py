@@ -131,7 +131,7 @@ def test_threads_may_share_a_recogniser(study, plain, corpus, tmp_path, method):
     assert in_threads(model.transcribe, paths) == list(map(model.transcribe, paths))
 
 
-@pytest.mark.parametrize("features", ["combined", "wav2vec"])
+@pytest.mark.parametrize("features", ["combined", "recognition"])
 def test_threads_may_share_a_classifier(screen, voices, tiny, features):
     keys = {"models": "mlp", "paradigms": "federated", "test_seeds": 1, "device": "cpu"}
     model = load(screen(feature_sets=features, backbone=str(tiny), **keys).folder / "model")

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from fcpfl_app import InputError, RunError, check, load
 from fcpfl_app.cli.main import app
 from fcpfl_app.coordinator import site_copies
-from fcpfl_app.corpus.manifest import read_manifest
-from fcpfl_app.metrics.results import load_results
+from fcpfl_app.corpus.manifest import read, read_manifest
+from fcpfl_app.metrics.results import load_results, parse_results
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.screening import SumGradientsRequest, scaler_part
 from fcpfl_app.screening import search
@@ -78,6 +78,8 @@ def test_a_site_that_is_left_out_gives_nothing_to_its_model(grown):
     assert first[1].parts[scaler_part("egemaps", 1)]["labels"][2] == 0
     copy = json.loads(site_copies.for_site(grown.results, "south", sharing=[]))
     assert list(copy["leave_one_site_out"]["sites"]) == ["south"]
+    labels = parse_results(copy).clinical["federated"].by_person.labels
+    assert labels["ad"].auc and not labels["mci"].auc
 
 
 def test_the_report_and_the_model_give_one_verdict(screen, grown, many, tmp_path):
@@ -114,6 +116,23 @@ def test_a_hospital_gives_only_the_groups_that_it_allows(screen, grown, voices):
     run = screen(grid=hospitals(voices, groups="age:20"), paradigms="federated", **TREES)
     assert list(run.results["clinical"]["federated"]["groups"]) == ["age"]
     assert run.results["overall"][0]["macro_f1"] > 0.8
+    with pytest.raises(RunError, match="policy does not allow"):
+        screen(grid=hospitals(voices, histograms=False), **TREES)
+
+
+def test_odd_sites_neither_hide_a_baseline_nor_fail_a_good_model(screen, many, tmp_path):
+    rows = [row | {"age": 50 + 15 * "ahm".index(row["label"][0])} for row in rows_of(many)]
+    for at, row in enumerate(rows):
+        row["split"] = "test" if at // 2 % 4 == 0 else "train"
+        if (row["site"], row["label"]) == ("south", "hc") and at % 8 < 4:
+            row |= {"site": "controls", "split": "test" if at < 96 else "train"}
+    for row in rows[:6]:
+        row |= {"site": "outside", "split": "test"}
+    keys = {"paradigms": "federated", "leave_one_site_out": True, **TREES}
+    found = load_results(screen(write_manifest(tmp_path / "m.csv", rows), **keys).folder)
+    assert found.unbeaten("federated") == ["age-sex"]
+    assert found.baselines_overall["age-sex"].speakers == found.overall[0].speakers - 3
+    assert "outside" in found.leave_one_site_out.sites
 
 
 @pytest.fixture
@@ -177,6 +196,14 @@ def test_a_bad_target_is_refused(screen, mmse, tmp_path, change, message):
     change(mmse)
     with pytest.raises(InputError, match=message):
         screen(write_manifest(tmp_path / "m.csv", mmse), target="mmse")
+
+
+def test_a_manifest_with_some_transcripts_alone_is_taken_for_screening(mmse, tmp_path):
+    """A withdrawal reads every manifest this way."""
+    rows = [
+        row | {"text": "words", "audio": row["audio"] * (at > 0)} for at, row in enumerate(mmse)
+    ]
+    assert read(write_manifest(tmp_path / "m.csv", rows), labelled=False).task == "screening"
 
 
 def test_numeric_labels_point_to_target(screen, mmse, tmp_path):

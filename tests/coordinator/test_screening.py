@@ -162,6 +162,7 @@ def test_tuning_resumes_shares_messages_and_never_sees_the_test_speakers(screen,
     assert distance(blind.models(), whole.models()) == 0
 
 
+@pytest.mark.xdist_group("librosa")  # it takes a minute to compile in each worker
 def test_embeddings_train_on_augmented_copies_and_export_their_backbone(screen, tiny, voices):
     keys = {"feature_sets": "wav2vec-pca,wav2vec", "models": "mlp", "paradigms": "federated"}
     run = screen(backbone=str(tiny), **keys)

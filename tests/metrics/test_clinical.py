@@ -25,7 +25,7 @@ def examined(given, least=1, groups=None):
 
 def test_auc_sensitivity_and_specificity_are_scikit_learns():
     sites = [answers(0), answers(1, 18)]
-    found = clinical.describe(list(map(examined, sites)), "abc")
+    found = clinical.describe({"n": examined(sites[0]), "s": examined(sites[1])}, "abc")
     aucs = [metrics.roc_auc_score(s.truth == 1, s.chances[:, 1]) for s in sites]
     has = np.concatenate([s.truth == 1 for s in sites])
     flagged = np.concatenate([s.chances[:, 1] > 0.35 for s in sites])
@@ -49,6 +49,10 @@ def test_nothing_rests_on_too_few_people_even_by_subtraction():
     assert list(examined(given, 3, {"sex": names}).groups["sex"]) == ["f"]
     rare = examined(given.part((given.truth != 2) | (given.speakers < 6)), 3)
     assert not rare.bins and not any(unit.labels for unit in rare.units.values())
+    assert (
+        examined(given.part((given.truth == 0) | (given.speakers < 3)), 3).units["person"].auc
+        is None
+    )
     edges, x = np.array([0.5]), np.array([0.1, 0.2, 0.3, 0.8, 0.9])
     assert list(measures.binned(x, x, edges, np.array([0, 1, 2, 3, 3]), lambda n: n > 1)) == [0]
 

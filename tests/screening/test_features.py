@@ -85,6 +85,7 @@ def test_an_embedding_is_the_mean_of_a_plain_forward_pass(tiny):
     assert found == pytest.approx(expected[0].mean(0).detach().numpy(), abs=1e-3)
 
 
+@pytest.mark.xdist_group("librosa")  # it takes a minute to compile in each worker
 def test_augmentation_is_seeded_and_within_the_papers_ranges():
     wave = buzz(200, 1)
     copies = [augmentation.augment(wave, seed) for seed in range(12)]

@@ -17,6 +17,7 @@ class Members:
     cohort: Cohort
     spec: ScreeningSpec
     described: Mapping[str, DescribeRecordingsReply]
+    moments: Mapping[str, Parts]  # by site, or under masks only their sum
     scalers: Parts
 
     def place(self, site: str) -> int:

@@ -15,10 +15,11 @@ from fcpfl_app.coordinator.screening.tuning import Arm, Tuned
 from fcpfl_app.metrics import classification, clinical, regression, shortcuts
 from fcpfl_app.metrics.comparisons import corrected, paired
 from fcpfl_app.metrics.intervals import Estimate
-from fcpfl_app.protocol.screening import EvaluateBaselinesReply, Scores
+from fcpfl_app.protocol.screening import EvaluateBaselinesReply, Scores, scaler_part
 from fcpfl_app.screening import search
 from fcpfl_app.screening.extraction import column_names
 from fcpfl_app.screening.names import Paradigm
+from fcpfl_app.screening.scaling import SCORE
 
 BySite = Mapping[str, Scores]
 _JOINING: tuple[Paradigm, ...] = ("personalised", "federated")
@@ -55,7 +56,11 @@ class _Means:
             return regression.describe(sites)
         return classification.describe(self.of(by_site, names))
 
+    def shared(self, *scores: BySite) -> list[str]:
+        return [site for site in self.common if all(site in by_site for by_site in scores)]
+
     def gap(self, first: BySite, second: BySite, names: Sequence[str] = ()) -> dict[str, Any]:
+        names = names or self.shared(first, second)
         return paired(self.of(first, names), self.of(second, names))
 
     def tested(self, gaps: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -87,12 +92,13 @@ def assemble(config: Config, members: Members, found: Findings) -> dict[str, Any
     for site, reply in found.baselines.items():
         for name, own in reply.scores.items():
             baselines.setdefault(name, {})[site] = own
-    complete = {name: by_site for name, by_site in baselines.items() if set(common) <= set(by_site)}
+    # A site may have no ages or no training rows. A baseline is then tested at the others.
+    tested = {name: by_site for name, by_site in baselines.items() if set(common) & set(by_site)}
     best: dict[Paradigm, BySite] = {paradigm: scores[arm] for paradigm, arm in found.chosen.items()}
     main = next(name for name in (*_JOINING, "local", "centralised") if name in best)
 
     def against_others(paradigm: Paradigm) -> dict[str, dict[str, Any]]:
-        others = {str(name): m for name, m in best.items() if name != paradigm} | complete
+        others = {str(name): m for name, m in best.items() if name != paradigm} | tested
         return means.tested({name: means.gap(best[paradigm], m) for name, m in others.items()})
 
     def unless_main(arm: Arm | None) -> dict[str, dict[str, Any]]:
@@ -122,7 +128,9 @@ def assemble(config: Config, members: Members, found: Findings) -> dict[str, Any
             for arm in scores
         ],
         "baselines": [r for n, m in baselines.items() for r in means.rows({"baseline": n}, m)],
-        "baselines_overall": {name: means.described(m) for name, m in complete.items()},
+        "baselines_overall": {
+            name: means.described(m, means.shared(m)) for name, m in tested.items()
+        },
         "chosen": {paradigm: arm._asdict() for paradigm, arm in found.chosen.items()},
         "reference": main,
         "comparisons": against_others(main),
@@ -145,7 +153,7 @@ def assemble(config: Config, members: Members, found: Findings) -> dict[str, Any
             for arm, outcome in found.outcomes.items()
             if outcome.clinical
         },
-        "leave_one_site_out": _left_out(means, found.left_out, best, complete),
+        "leave_one_site_out": _left_out(means, found.left_out, best, tested),
         "shortcuts": _shortcuts(members, list(found.baselines.values())),
         "protocol": {
             "simulated": sites.simulated,
@@ -178,7 +186,7 @@ def _named(arm: Arm, values: list[float]) -> dict[str, float]:
 
 def _clinical(outcome: Outcome, labels: list[str]) -> dict[str, Any]:
     shared = outcome.candidate.calibration
-    return clinical.describe(list(outcome.clinical.values()), labels) | {
+    return clinical.describe(outcome.clinical, labels) | {
         "calibrated": outcome.candidate.calibrate,
         "thresholds": shared and dict(zip(labels, shared.thresholds, strict=True)),
     }
@@ -187,20 +195,24 @@ def _clinical(outcome: Outcome, labels: list[str]) -> dict[str, Any]:
 def _left_out(
     means: _Means, away: BySite, best: Mapping[Paradigm, BySite], baselines: Mapping[str, BySite]
 ) -> dict[str, Any] | None:
-    if not (names := [site for site in means.common if site in away]):
+    if not (names := means.shared(away)):
         return None
     others = {"federated": best["federated"], **baselines}
+    gaps = {name: means.gap(away, m) for name, m in others.items() if means.shared(away, m)}
     return {
         "overall": means.described(away, names),
-        "sites": {site: means.described(away, [site]) for site in names},
-        "comparisons": means.tested({n: means.gap(away, m, names) for n, m in others.items()}),
+        "sites": {site: means.described(away, [site]) for site in away},
+        "comparisons": means.tested(gaps),
     }
 
 
 def _shortcuts(members: Members, replies: list[EvaluateBaselinesReply]) -> dict[str, Any]:
     if members.spec.target:
-        moments = [reply.score_moments for reply in replies if reply.score_moments]
-        site = shortcuts.site_with_scores(np.reshape(moments, (-1, 3)))
+        own = (
+            parts[scaler_part(members.spec.feature_sets[0])] for parts in members.moments.values()
+        )
+        people = sum(site_data.splits["train"].speakers for site_data in members.described.values())
+        site = shortcuts.site_with_scores(np.array([[*m["count"], *m[SCORE]] for m in own]), people)
     else:
         held = (site_data.labels for site_data in members.described.values() if site_data.labels)
         counts = [[own.get(label, 0) for label in members.spec.labels] for own in held]

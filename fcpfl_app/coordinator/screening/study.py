@@ -72,7 +72,7 @@ class ScreeningStudy:
         left_out = self._left_out(moments)
         places = {site: at for at, site in enumerate(self._described, 1) if site in left_out}
         scalers = measuring.scalers(self._spec, moments, places)
-        members = Members(self._cohort, self._spec, self._described, scalers)
+        members = Members(self._cohort, self._spec, self._described, moments, scalers)
         grid = itertools.product(
             config.feature_set_names, config.model_names, self._inputs.paradigms
         )
@@ -224,7 +224,7 @@ class ScreeningStudy:
     ) -> None:
         """Export the shared model. Each model carries its verdict, for `predict` to repeat."""
         if findings.own:
-            beats = not found.unbeaten(findings.own.paradigm)
+            beats = found.beats_baselines(findings.own.paradigm)
             requests = [
                 RecordVerdictRequest(site=site, spec=self._spec, beats_baselines=beats)
                 for site in self._cohort.names
@@ -241,7 +241,7 @@ class ScreeningStudy:
             outcome.candidate.calibration,
             found.synthetic,
         ).model_copy(
-            update={"beats_baselines": not found.unbeaten(arm.paradigm) if scored else None}
+            update={"beats_baselines": found.beats_baselines(arm.paradigm) if scored else None}
         )
         scaler = members.scalers[part := outcome.candidate.scaler]
         self._parts = {model_part(0): outcome.model, part: scaler}

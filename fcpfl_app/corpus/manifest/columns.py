@@ -87,15 +87,19 @@ def filled(table: Table, column: str) -> bool:
     return any(cells[i].strip() for _, cells in table.rows for i in at if i < len(cells))
 
 
+def _recorded_and_typed(table: Table) -> bool:
+    at = [i for i, name in enumerate(table.header) if _meaning(name) == "audio"]
+    recorded = (any(cells[i].strip() for i in at if i < len(cells)) for _, cells in table.rows)
+    return filled(table, "text") and all(recorded)
+
+
 def task_of(table: Table, labelled: bool) -> TaskName:
     """Screening if there are labels and no text, or rows that recognition has no use for."""
     at = [i for i, name in enumerate(table.header) if fold(name) == PURPOSE]
     if any(fold(cells[i]) == "screening" for _, cells in table.rows for i in at if i < len(cells)):
         return "screening"
     wanted = filled(table, "label") or not labelled
-    return (
-        "screening" if wanted and not (filled(table, "text") and filled(table, "audio")) else "asr"
-    )
+    return "screening" if wanted and not _recorded_and_typed(table) else "asr"
 
 
 def _absent(

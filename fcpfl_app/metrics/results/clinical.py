@@ -11,12 +11,14 @@ class Figure(Frozen):
     Attributes:
         value: The measure.
         ci95: Its 95% interval over speakers. None if it cannot be estimated.
-        speakers: The number of test speakers at those sites.
+        speakers: The number of test speakers behind it.
+        sites: The sites that gave it.
     """
 
     value: float
     ci95: Interval | None
     speakers: int
+    sites: tuple[str, ...]
 
 
 class LabelFigures(Frozen):
@@ -28,9 +30,9 @@ class LabelFigures(Frozen):
         specificity: The share of cases without the label that are not flagged for it.
     """
 
-    auc: Figure | None
-    sensitivity: Figure | None
-    specificity: Figure | None
+    auc: Figure | None = None
+    sensitivity: Figure | None = None
+    specificity: Figure | None = None
 
 
 class Decisions(Frozen):
@@ -45,7 +47,7 @@ class Decisions(Frozen):
 
     macro_f1: Figure | None = None
     rmse: Figure | None = None
-    auc: Figure | None
+    auc: Figure | None = None
     labels: Mapping[str, LabelFigures]
 
 
@@ -57,12 +59,14 @@ class Point(Frozen):
         x: Their mean probability, or their mean true score.
         y: The share of them that have the label, or their mean predicted score.
         y_sd: The standard deviation of what `y` is the mean of.
+        sites: The sites that gave it.
     """
 
     count: int
     x: float
     y: float
     y_sd: float
+    sites: tuple[str, ...]
 
 
 class Clinical(Frozen):

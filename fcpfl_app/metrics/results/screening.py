@@ -221,7 +221,7 @@ class ScreeningResults(Results):
         results: Each arm's score at each site.
         overall: Each arm's score over all sites.
         baselines: Each baseline's score at each site.
-        baselines_overall: The score over all sites of each baseline that they all have.
+        baselines_overall: Each baseline's score over the sites that have it.
         chosen: Each paradigm's best arm by cross-validation, or its first if nothing was tuned.
         reference: The paradigm that `comparisons` is about. It is "personalised" when that was
             run, so it can differ from the exported one.
@@ -287,6 +287,10 @@ class ScreeningResults(Results):
             return left
         auc = self.clinical[paradigm].by_recording.auc
         return [] if auc and (auc.ci95 or [auc.value])[0] > 0.5 else ["chance"]
+
+    def beats_baselines(self, paradigm: str) -> bool | None:
+        """None if it beat all that there were, but no site gave ages."""
+        return False if self.unbeaten(paradigm) else "age-sex" in self.baselines_overall or None
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

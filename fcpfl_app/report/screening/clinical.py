@@ -56,14 +56,16 @@ def _labels(paradigm: str, found: Clinical) -> Table:
         del units["recording"]
     records: list[Record] = [
         {"label": label, "unit": unit, "threshold": (found.thresholds or {}).get(label)}
+        | {"with_it": figures.sensitivity and figures.sensitivity.speakers}
         | _cells(dict(figures))
         for unit, decisions in units.items()
         for label, figures in decisions.labels.items()
-        if figures.auc
+        if figures.auc or figures.sensitivity
     ]
     wanted = {"AUC": "auc"}
     if found.calibrated:
         wanted |= {"Sensitivity": "sensitivity", "Specificity": "specificity"}
     columns = {"Label": field("label"), "For each": field("unit"), **_columns(wanted)}
     threshold = {"Threshold": field("threshold", ".2f")} if found.thresholds else {}
-    return Table(f"labels-{paradigm}", columns | threshold, records)
+    people = {"People with it": field("with_it")} if found.calibrated else {}
+    return Table(f"labels-{paradigm}", columns | threshold | people, records)

@@ -67,7 +67,10 @@ def describe(results: ScreeningResults) -> Finding:
 def _verdict(results: ScreeningResults, paradigm: str, subject: str) -> str:
     if not (unbeaten := results.unbeaten(paradigm)):
         beaten = [BASELINES.get(name, name) for name in results.baselines_overall]
-        return f"{subject} clearly beat {listed(beaten)}."
+        but = (
+            "" if results.beats_baselines(paradigm) else ", but was not tested against age and sex"
+        )
+        return f"{subject} clearly beat {listed(beaten)}{but}."
     names = listed([BASELINES.get(name, name) for name in unbeaten], "or")
     return f"{subject} should not be used, because it has not clearly beaten {names}."
 
@@ -166,6 +169,12 @@ def _cautions(results: ScreeningResults) -> Iterator[str]:
         yield SYNTHETIC
     if "age-sex" not in results.baselines_overall:
         yield "Not every site gives ages, so the score may reflect age and not illness."
+    for name, score in results.baselines_overall.items():
+        if score.speakers < (everyone := best(results, results.reference).speakers):
+            yield (
+                f"The test against {BASELINES.get(name, name)} is on only {score.speakers} of the "
+                f"{everyone} speakers, because a site has no training rows or gives no ages."
+            )
     outcome = "score" if results.target else "label"
     for name, shortcut in results.shortcuts.items():
         if shortcut.predicts:

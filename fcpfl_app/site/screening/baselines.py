@@ -43,9 +43,6 @@ def score_baselines(request: EvaluateBaselinesRequest, data: SiteData) -> Evalua
         site=request.site,
         scores=scores,
         associations={name: found for name, found in associations.items() if found},
-        score_moments=(len(means), means.sum(), np.square(means).sum())
-        if spec.target and train
-        else None,
     )
 
 
