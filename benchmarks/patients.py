@@ -1,6 +1,6 @@
 """What `fcpfl adapt` gains for each patient alone, on rows that it is never given.
 
-    python -m benchmarks.patients MODEL MANIFEST.csv WORK [--utterances 20] [--patient ID]
+    python -m benchmarks.patients MODEL MANIFEST.csv WORK [--utterances 20] [--config FILE]
 
 The manifest's `split` column gives each patient's test rows. Finished patients are skipped.
 WORK holds patient data.
@@ -48,15 +48,19 @@ def saved(path: Path, rows: Rows) -> Path:
     return path
 
 
-def measure(model: str, rows: Rows, utterances: int | None, folder: Path) -> dict[str, int]:
+def measure(
+    model: str, rows: Rows, utterances: int | None, folder: Path, config: Path | None
+) -> dict[str, int]:
     result, adapted = folder / "result.json", folder / "adapted"
     if not result.exists():
         folder.mkdir(parents=True, exist_ok=True)
         given = given_to_adapt(rows, utterances)
         if not adapted.exists():
-            adapt(model, saved(folder / "given.csv", given), out=adapted, curve=False)
+            adapt(
+                model, saved(folder / "given.csv", given), out=adapted, curve=False, config=config
+            )
         test = saved(folder / "test.csv", [row for row in rows if row["split"] == "test"])
-        before, after = evaluate(model, test), evaluate(adapted / "model", test)
+        before, after = (evaluate(each, test, config=config) for each in (model, adapted / "model"))
         found = {"given": len(given), "words": before.words}
         write_atomically(
             result, json.dumps(found | {"before": before.errors, "after": after.errors})
@@ -71,11 +75,14 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="one folder for each model and --utterances")
     parser.add_argument("--utterances", type=int)
     parser.add_argument("--patient", action="append")
+    parser.add_argument("--config", type=Path, help="for adapting and scoring")
     arguments = parser.parse_args()
     patients, found = patients_of(arguments.manifest), []
     for name in arguments.patient or patients:
         folder = arguments.work / str(list(patients).index(name))
-        found.append(measure(arguments.model, patients[name], arguments.utterances, folder))
+        found.append(
+            measure(arguments.model, patients[name], arguments.utterances, folder, arguments.config)
+        )
         print(name, json.dumps(found[-1]), flush=True)
     print("all", json.dumps({key: sum(each[key] for each in found) for key in found[0]}))
 
