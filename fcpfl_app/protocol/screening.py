@@ -337,6 +337,8 @@ class EvaluateBaselinesRequest(ScreeningRequest):
     wire_name = "Compare"
     reply = EvaluateBaselinesReply
 
+    mean: float | None = None  # of the scores in all the sites' training
+
 
 class RecordVerdictRequest(ScreeningRequest):
     """Tells the site whether the kind of model that it keeps clearly beat the baselines."""

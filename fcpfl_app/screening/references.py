@@ -49,7 +49,7 @@ def predicted_scores(train: Sequence[Row], test: Sequence[Row]) -> dict[str, Flo
     from sklearn.linear_model import Ridge
 
     known, values = np.array([row.score for row in train]), _columns([*train, *test], len(train))
-    found: dict[str, Floats] = {"mean": np.full(len(test), known.mean())}
+    found: dict[str, Floats] = {"site-mean": np.full(len(test), known.mean())}
     if np.isfinite([age_of(row) for row in train]).any():
         found["age-sex"] = Ridge().fit(values[: len(train)], known).predict(values[len(train) :])
     return found

@@ -147,12 +147,14 @@ def test_every_model_and_paradigm_predicts_a_score(screen, mmse, tmp_path):
     results = run.results
     assert len(results["overall"]) == 12 and list(results["baselines_overall"]) == [
         "mean",
+        "site-mean",
         "age-sex",
     ]
     assert (
         max(r["rmse"] for r in results["overall"])
         < 0.8 * results["baselines_overall"]["mean"]["rmse"]
     )
+    assert results["overall"][2]["rmse"] == pytest.approx(results["overall"][0]["rmse"])
     with (run.folder / "sites/north/predictions.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     model = load(run.folder / "sites/north/own-model")

@@ -1,7 +1,7 @@
 """A screening run's results.json, assembled from the sites' marks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from fcpfl_app.screening.names import Paradigm
 from fcpfl_app.screening.scaling import SCORE
 
 BySite = Mapping[str, Scores]
+_ROUNDING = 1e-5
 _JOINING: tuple[Paradigm, ...] = ("personalised", "federated")
 
 
@@ -61,7 +62,10 @@ class _Means:
 
     def gap(self, first: BySite, second: BySite, names: Sequence[str] = ()) -> dict[str, Any]:
         names = names or self.shared(first, second)
-        return paired(self.of(first, names), self.of(second, names))
+        one, other = self.of(first, names), self.of(second, names)
+        # Trees from sums are the pooled trees but for rounding, which can have a steady sign.
+        alike = np.allclose(one.by_seed, other.by_seed, rtol=_ROUNDING, atol=0)
+        return paired(one, replace(other, by_seed=one.by_seed) if alike else other)
 
     def tested(self, gaps: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         return corrected(gaps, lower_is_better=bool(self.members.spec.target))

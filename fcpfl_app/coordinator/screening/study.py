@@ -36,10 +36,12 @@ from fcpfl_app.protocol.screening import (
     RecordVerdictRequest,
     ScreeningSpec,
     model_part,
+    scaler_part,
 )
 from fcpfl_app.screening import export
 from fcpfl_app.screening.extraction import Tools
 from fcpfl_app.screening.names import Paradigm
+from fcpfl_app.screening.scaling import SCORE
 from fcpfl_app.screening.table import TEST
 
 
@@ -142,7 +144,7 @@ class ScreeningStudy:
             outcomes = evaluate(members, candidates, models, self._inputs.groupings)
         away = {site: s for outcome in outcomes[len(tuned) :] for site, s in outcome.scores.items()}
         by_arm = dict(zip(tuned, outcomes, strict=False))
-        return results.Findings(tuned, chosen, by_arm, away, self._baselines(), own, shared)
+        return results.Findings(tuned, chosen, by_arm, away, self._baselines(members), own, shared)
 
     def _enrol(self) -> None:
         cohort, say = self._cohort, self._progress.say
@@ -209,13 +211,16 @@ class ScreeningStudy:
                 'Set paradigms = "federated".'
             )
 
-    def _baselines(self) -> dict[str, EvaluateBaselinesReply]:
+    def _baselines(self, members: Members) -> dict[str, EvaluateBaselinesReply]:
         def fault(reply: Envelope[EvaluateBaselinesReply]) -> str | None:
             whole = partial(are_whole, seeds=1, scored=bool(self._spec.target), on_test=True)
             return None if all(map(whole, reply.body.scores.values())) else "misshapen baselines"
 
+        scaler = members.scalers[scaler_part(self._spec.feature_sets[0])]
+        mean = scaler[SCORE][0] if self._spec.target else None
         requests = [
-            EvaluateBaselinesRequest(site=site, spec=self._spec) for site in self._cohort.names
+            EvaluateBaselinesRequest(site=site, spec=self._spec, mean=mean)
+            for site in self._cohort.names
         ]
         return self._cohort.ask(requests, EvaluateBaselinesReply, fault)
 

@@ -129,8 +129,8 @@ class BaselineSiteScore(SiteScore):
     """The `SiteScore` of a classifier that does not use the speech.
 
     Attributes:
-        baseline: "majority" for the commonest label, "mean" for the mean score, or "age-sex" for a
-            regression on those two.
+        baseline: "majority" for the commonest label, "mean" for the mean score over all sites,
+            "site-mean" for the site's own, or "age-sex" for a regression on those two.
     """
 
     baseline: str

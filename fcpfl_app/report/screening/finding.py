@@ -20,6 +20,7 @@ from fcpfl_app.report.formats import listed
 BASELINES = {
     "majority": "the commonest label",
     "mean": "the mean score",
+    "site-mean": "each site's own mean",
     "age-sex": "age and sex alone",
 }
 _SHORTCUTS = {"site": "The site", "age": "Age", "length": "A recording's length"}

@@ -64,7 +64,7 @@ def scores(results: ScreeningResults) -> Table:
         for row in results.overall
     ] + [
         line(
-            {"features": None, "model": name, "paradigm": "local"},
+            {"features": None, "model": name, "paradigm": None if name == "mean" else "local"},
             results.baselines_overall.get(name),
             rows,
         )

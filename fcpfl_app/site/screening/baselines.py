@@ -17,13 +17,15 @@ from fcpfl_app.site.screening.scoring import tested
 def score_baselines(request: EvaluateBaselinesRequest, data: SiteData) -> EvaluateBaselinesReply:
     spec, scores = request.spec, dict[str, Scores]()
     train, test = ([u.row for u in part] for part in data.rows.splits.values())
+    if test and request.mean is not None:
+        scores["mean"] = tested(data, spec, [np.full(len(test), request.mean)])
     if train and test:
         found = (
             references.predicted_scores(train, test)
             if spec.target
             else references.predictions(train, test, spec.labels)
         )
-        scores = {name: tested(data, spec, [predicted]) for name, predicted in found.items()}
+        scores |= {name: tested(data, spec, [predicted]) for name, predicted in found.items()}
     people = list(grouped(data.rows.splits["train"], lambda u: (u.row.speaker, u.row.label)))
     means = np.array([np.mean([u.row.score or 0 for u in own]) for own in people])
     labels = np.unique([own[0].row.label for own in people], return_inverse=True)[1]
