@@ -55,6 +55,7 @@ def _data(
     policy: Policy, path: Path, layers: list[Layer], on_share: findings.OnShare
 ) -> Iterator[Finding]:
     task = next((layer["task"] for layer in reversed(layers) if "task" in layer), None)
+    task = task or ("screening" if any(layer.get("target") for layer in layers) else None)
     task = task or (policy.tasks[0] if len(policy.tasks) == 1 else manifest.read(path, None).task)
     if task not in policy.tasks:
         raise InputError(f"{path} is for {task}, which the policy's tasks do not include.")

@@ -26,7 +26,7 @@ def _note(report: ProgressCallback, text: str) -> None:
 
 
 def _warn_of_manifest(config: Config, report: ProgressCallback) -> None:
-    for warning in manifest.read(Path(config.manifest), config.task).warnings:
+    for warning in manifest.read(Path(config.manifest), config.task, labelled=False).warnings:
         report(ProgressEvent("note", f"Warning: {warning}"))
 
 

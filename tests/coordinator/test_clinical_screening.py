@@ -9,10 +9,11 @@ import soundfile
 from sklearn.metrics import root_mean_squared_error
 from typer.testing import CliRunner
 
-from fcpfl_app import InputError, RunError, check, load
+from fcpfl_app import InputError, RunError, api, check, load
 from fcpfl_app.cli.main import app
 from fcpfl_app.coordinator import site_copies
 from fcpfl_app.corpus.manifest import read, read_manifest
+from fcpfl_app.launch import launcher
 from fcpfl_app.metrics.results import load_results, parse_results
 from fcpfl_app.protocol import wire
 from fcpfl_app.protocol.screening import SumGradientsRequest, scaler_part
@@ -171,6 +172,16 @@ def test_every_model_and_paradigm_predicts_a_score(screen, mmse, tmp_path):
     assert check(path, target="mmse").usable == 54
     with pytest.raises(RunError, match="target"):
         screen(grid=hospitals(path), target="mmse", **TREES)
+
+
+def test_the_launcher_takes_a_manifest_without_labels(mmse, tmp_path, monkeypatch):
+    def reached(config, federation):
+        raise RunError(f"Flower would start for {config.target}.")
+
+    monkeypatch.setattr(launcher, "simulation", reached)
+    path = write_manifest(tmp_path / "m.csv", mmse)
+    with pytest.raises(RunError, match="would start for mmse"):
+        api.screen(path, out=tmp_path / "run", target="mmse")
 
 
 def test_tuning_a_score_keeps_the_lowest_error(screen, mmse, tmp_path):
