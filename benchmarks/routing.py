@@ -118,8 +118,12 @@ class Bench:
             seed=0,
             blended_on=(name,),
         )
-        catalogue = fitting.FeatureCatalogue({name: values.shape[1]}, (name,), (name,))
-        ask = exchanges.own({name: values[self.trains]}, self.speakers[self.trains].tolist())
+        # The search describes its clusters by some single number, which plays no part in them.
+        seconds = np.array([[utterance.clip.seconds] for utterance in self.speech])
+        features = {name: values[self.trains], "seconds": seconds[self.trains]}
+        widths = {key: own.shape[1] for key, own in features.items()}
+        catalogue = fitting.FeatureCatalogue(widths, ("seconds",), ("seconds",))
+        ask = exchanges.own(features, self.speakers[self.trains].tolist())
         router = fitting.fit(ask, settings, ["blended"], catalogue)["blended"].router
         return router.fusion_weights(router.memberships({name: values}, len(values)))
 
