@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from markupsafe import Markup
 from safetensors.numpy import load_file
 
 from fcpfl_app.launch.environment import SWITCHES
@@ -98,16 +99,22 @@ def study(corpus, quick, tmp_path_factory):
     from baselines import METHODS
     from fcpfl_app.coordinator.run import run
     from fcpfl_app.coordinator.run_folder import resolve
+    from fcpfl_app.report import chart
     from tests.grid import LocalGrid
 
     gc.freeze()  # or each release of a backbone would walk all of torch and transformers
 
-    def start(manifest=corpus, out=None, grid=None, catalogue=METHODS, base=quick, **keys):
+    def start(
+        manifest=corpus, out=None, grid=None, catalogue=METHODS, base=quick, drawn=False, **keys
+    ):
         out = out or tmp_path_factory.mktemp("run")
         keys = {key.replace("_", "-"): value for key, value in keys.items()}
         config = resolve([base, {"manifest": str(manifest), "out": str(out), **keys}], catalogue)
         grid = grid or LocalGrid.simulating(manifest)
-        run(grid, config, catalogue)
+        with pytest.MonkeyPatch.context() as patch:
+            if not drawn:  # charts would take a good part of a tiny run's time
+                patch.setattr(chart, "render", lambda draw: chart.Chart(Markup(), b""))
+            run(grid, config, catalogue)
         return Finished(out, grid)
 
     return start
@@ -115,7 +122,7 @@ def study(corpus, quick, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plain(study):
-    return study()
+    return study(drawn=True)
 
 
 @pytest.fixture(scope="session")

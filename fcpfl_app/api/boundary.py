@@ -1,5 +1,6 @@
 """What may leave a public function: progress events and the two documented errors."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -33,6 +34,19 @@ def public_call(
         if error in from_callback:
             raise
         raise RunError(_cause(error)) from error
+
+
+def steps(report: ProgressCallback) -> Callable[[str, float | None], None]:
+    """A function that takes a step's name and the share of it that is done."""
+    began = time.monotonic()
+
+    def step(text: str, share: float | None) -> None:
+        nonlocal began
+        began = began if share else time.monotonic()
+        left = (time.monotonic() - began) * (1 - share) / share if share else None
+        report(ProgressEvent("step", text, left, share))
+
+    return step
 
 
 def _cause(error: Exception) -> str:

@@ -1,18 +1,19 @@
 """Scoring a recogniser on one machine."""
 
-import time
 from collections.abc import Mapping
 
 from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
-from fcpfl_app.api.boundary import public_call
+from fcpfl_app.api.boundary import public_call, steps
 from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
-from fcpfl_app.base.writable import check_cache
+from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.writable import check_cache, check_free
 from fcpfl_app.corpus import row_languages
 from fcpfl_app.corpus.manifest import read
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
 from fcpfl_app.metrics.results import Comparison, Score
 from fcpfl_app.metrics.results.common import Frozen
 from fcpfl_app.metrics.results.recognition import Decoding, Metric, Prompts, Question
+from fcpfl_app.report.formats import last_name
 
 _KEYS = (*USING_KEYS, "cache-gb")
 
@@ -74,6 +75,7 @@ def evaluate(
     model: PathLike,
     manifest: PathLike,
     *,
+    out: PathLike | None = None,
     site: str | None = None,
     patient: str | None = None,
     config: ConfigSources = None,
@@ -85,6 +87,7 @@ def evaluate(
     Args:
         model: An exported recogniser's folder, a transformers folder or a Hugging Face name.
         manifest: A table of recordings, with their texts.
+        out: A new .html file for the error analysis. It names people and holds their speech.
         site: Whose model to score, if the method gives each site its own.
         patient: Whose part scores every row, in a site's own model. Without it, the site's does.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
@@ -102,6 +105,10 @@ def evaluate(
     with public_call(progress) as report:
         source = Source.of(model)
         settings = Settings.of(source, config, keys, _KEYS, "evaluating")
+        if page := None if out is None else as_path(out, "out"):
+            if page.suffix.lower() not in (".html", ".htm"):
+                raise InputError(f"{page} is to be a web page. Give a name that ends in .html.")
+            check_free(page, "file")
         given = read(as_path(manifest, "manifest"), "asr", speaker_optional=True)
 
         def say(line: str) -> None:
@@ -115,15 +122,22 @@ def evaluate(
             say(f"Warning: {other}")
         from fcpfl_app.recognition import evaluation  # it imports torch, so after the quick checks
 
-        began = time.monotonic()
-
-        def step(text: str, share: float | None) -> None:
-            nonlocal began
-            began = began if share else time.monotonic()
-            left = (time.monotonic() - began) * (1 - share) / share if share else None
-            report(ProgressEvent("step", text, left, share))
-
         device, cache_gb = settings.config.device, settings.config.cache_gb
-        return Evaluation.model_validate(
-            evaluation.evaluate(saved, given.rows, device, cache_gb, step, say)
+        fields, attempts = evaluation.evaluate(
+            saved, given.rows, device, cache_gb, steps(report), say
         )
+        found = Evaluation.model_validate(fields)
+        if page:
+            from fcpfl_app.report import errors
+
+            subject = errors.Subject(
+                last_name(source.name) if found.stock else saved.card.method,
+                found.decoder,
+                found.lead_metric,
+                found.synthetic,
+                all_rows=not (found.marked_test or found.stock),
+                unscored=len(found.excluded),
+            )
+            check_free(page, "file")  # scoring can take long
+            errors.write(page, attempts, subject)
+        return found

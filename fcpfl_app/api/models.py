@@ -10,48 +10,17 @@ from numpy.typing import ArrayLike
 
 from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
 from fcpfl_app.api.boundary import public_call
-from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
+from fcpfl_app.api.recognisers import Settings, Source, open_transcriber
 from fcpfl_app.base.choices import check_choice
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.model_folder import task_of
 from fcpfl_app.corpus.audio import samples as in_memory
 from fcpfl_app.launch.events import ProgressCallback
+from fcpfl_app.recognition.transcript import Transcript
 
 if TYPE_CHECKING:
     from fcpfl_app.recognition.transcriber import Transcriber
     from fcpfl_app.screening.prediction import Predictor, Sample
-
-
-@dataclass(frozen=True)
-class Segment:
-    """One piece of a recording, which was transcribed on its own.
-
-    Attributes:
-        start: Where it begins, in seconds.
-        end: Where it ends, in seconds.
-        text: Its words.
-        memberships: One number for each of the model's clusters. They sum to 1.
-    """
-
-    start: float
-    end: float
-    text: str
-    memberships: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class Transcript:
-    """What a recogniser heard in one recording.
-
-    Attributes:
-        text: The words.
-        memberships: The segments' memberships, averaged by duration.
-        segments: The pieces, in order. A recording of up to 60 seconds is one piece.
-    """
-
-    text: str
-    memberships: tuple[float, ...]
-    segments: tuple[Segment, ...]
 
 
 @dataclass(frozen=True)
@@ -115,7 +84,7 @@ class Model:
             rate: The samples' rate in hertz. Leave it out for a file.
 
         Returns:
-            The text, with the cluster memberships and the segments.
+            The text, with its words' times, the cluster memberships and the segments.
 
         Raises:
             InputError: The audio is unusable, or this model is a classifier.
@@ -126,13 +95,9 @@ class Model:
                 raise InputError(f"{self.folder} is a classifier. Use predict.")
             transcriber = cast("Transcriber", self._loaded)
             if (path := _file(audio, rate)) is not None:
-                heard = transcriber.transcribe(path)
-            else:
-                heard = transcriber.transcribe_pieces(*in_memory.pieces(audio, rate))
-            segments = (
-                Segment(s.start, s.end, s.text, tuple(s.memberships)) for s in heard.segments
-            )
-            return Transcript(heard.text, tuple(heard.memberships), tuple(segments))
+                return transcriber.transcribe(path)
+            wave, seconds = in_memory.converted(audio, rate)
+            return transcriber.of_sound(([wave], seconds))
 
     def predict(self, audio: PathLike | ArrayLike, rate: float | None = None) -> Prediction:
         """Classify one recording of one voice, which lasts from half a second to an hour.
@@ -191,6 +156,23 @@ class Model:
                 raise InputError("recordings must be a list of one or more recordings.")
             return self._predicted([self._sample(audio, rate) for audio in given])
 
+    def features(self, audio: PathLike | ArrayLike, rate: float | None = None) -> dict[str, float]:
+        """What a classifier measures in one recording, which is what its exported trees take.
+
+        Args:
+            audio: What `predict` takes.
+            rate: The samples' rate in hertz. Leave it out for a file.
+
+        Returns:
+            Each feature's value by its name, in the order of the trees' columns.
+
+        Raises:
+            InputError: `predict` would refuse the recording.
+            RunError: The model failed, for example for want of memory.
+        """
+        with public_call():
+            return self._predictor.named_inputs(self._sample(audio, rate))
+
     @property
     def _predictor(self) -> "Predictor":
         if self.task != "screening":
@@ -235,6 +217,7 @@ def load(
     device: str = "auto",
     site: str | None = None,
     patient: str | None = None,
+    vad: bool | None = None,
     config: ConfigSources = None,
     progress: ProgressCallback | None = None,
     **keys: object,
@@ -247,6 +230,8 @@ def load(
         device: "auto", "cpu" or "cuda".
         site: Whose recogniser to load, if the method gives each site its own.
         patient: Whose part to use, in a site's own model. Without it, the site's part is used.
+        vad: Whether a recogniser finds the speech with a voice-activity detector, and cuts at its
+            pauses. It does by default, unless the model is of format 1.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
         **keys: For a recogniser, any of decoder, language_model, vocabulary and language. They win
@@ -276,8 +261,5 @@ def load(
                 raise InputError(f"{folder} is one classifier for everyone. Leave patient out.")
             settings = Settings.of(source, config, keys, ("device",), "a classifier")
             return Model(folder, Predictor(folder, settings.config.device), "screening")
-        settings = Settings.of(source, config, keys, USING_KEYS, "transcribing")
-        saved = open_model(source, settings, site, report, patient=patient)
-        from fcpfl_app.recognition.transcriber import Transcriber
-
-        return Model(saved.folder, Transcriber(saved, settings.config.device), "asr")
+        transcriber = open_transcriber(source, config, keys, site, patient, vad, report)
+        return Model(transcriber.folder, transcriber, "asr")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from baselines import METHODS
 from fcpfl_app.api.arguments import ConfigSources, PathLike, as_layer, as_path, sources
@@ -22,6 +22,9 @@ from fcpfl_app.speech.decoder_spec import BUILT_IN, DecoderSpec
 from fcpfl_app.speech.spec import ModelSpec
 from fcpfl_app.speech.stock import PARAKEET, STOCK
 
+if TYPE_CHECKING:
+    from fcpfl_app.recognition.transcriber import Transcriber
+
 USING_KEYS = ("decoder", "language-model", "vocabulary", "language", "device")
 _HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)", re.ASCII)
 
@@ -35,7 +38,7 @@ class Source:
 
     @classmethod
     def of(cls, model: PathLike) -> Self:
-        folder = as_path(model, "model")
+        folder = model_folder.followed(as_path(model, "model"))
         if (folder / "config.json").is_file() and not model_folder.is_exported(folder):
             return cls(str(folder.resolve()), None)
         if folder.exists():
@@ -113,11 +116,31 @@ def open_model(
     elif patient is not None:
         raise InputError(f"{source.name} is one model for all patients. Leave patient out.")
     else:
+        if model_folder.is_exported(trained := Path(source.name).parent):
+            note = f"Warning: {source.name} is the UNTRAINED model. The trained one is {trained}."
+            report(ProgressEvent("note", note))
         model = _stock(source.name, config, report, to_train)
     if settings.asked.get("decoder") == "beam" and not isinstance(model.backbone, CtcBackbone):
         report(ProgressEvent("note", "Whisper decodes in its own way, without a beam search."))
     memory.check(model.backbone, model.card.model.tuning if to_train else "none", config.device)
     return model
+
+
+def open_transcriber(
+    source: Source,
+    config: ConfigSources,
+    keys: Mapping[str, object],
+    site: str | None,
+    patient: str | None,
+    vad: bool | None,
+    report: ProgressCallback,
+) -> "Transcriber":
+    settings = Settings.of(source, config, keys, USING_KEYS, "transcribing")
+    saved = open_model(source, settings, site, report, patient=patient)
+    from fcpfl_app.recognition.transcriber import Transcriber  # it imports torch
+
+    detects = not source.is_format_1 if vad is None else vad
+    return Transcriber(saved, settings.config.device, vad=detects)
 
 
 def _for_patient(model: SavedModel, patient: str, report: ProgressCallback) -> SavedModel:

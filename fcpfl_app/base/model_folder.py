@@ -11,6 +11,8 @@ from fcpfl_app.base.values import Value
 
 FORMAT = 2
 _CARD = "model.json"
+# transformers loads this folder, so its name says that it is not the result.
+BACKBONE, _EARLIER_BACKBONE = "untrained-backbone", "backbone"
 _COMMANDS = {"asr": "transcribe", "screening": "predict"}
 C = TypeVar("C", bound=Value)
 
@@ -21,6 +23,17 @@ def weights_path(folder: Path, number: int) -> Path:
 
 def is_exported(folder: Path) -> bool:
     return (folder / _CARD).is_file()
+
+
+def backbone_in(folder: Path) -> Path:
+    earlier = folder / _EARLIER_BACKBONE
+    return earlier if earlier.is_dir() else folder / BACKBONE
+
+
+def followed(path: Path) -> Path:
+    """A script may still ask for a model's backbone by its earlier name."""
+    moved = path.name == _EARLIER_BACKBONE and is_exported(path.parent)
+    return backbone_in(path.parent) if moved else path
 
 
 def _read_card(folder: Path) -> tuple[int, dict[str, Any]]:

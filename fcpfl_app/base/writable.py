@@ -41,10 +41,16 @@ def check_writable(
         ) from error
 
 
-def check_new(folder: Path) -> None:
+def check_new(folder: Path, kind: str = "folder") -> None:
     """Raises InputError if anything is there."""
     if os.path.lexists(folder):
-        raise InputError(f"{folder} already exists. Choose a new folder.")
+        raise InputError(f"{folder} already exists. Choose a new {kind}.")
+
+
+def check_free(out: Path, kind: str = "folder") -> None:
+    """For an `--out` that is never overwritten."""
+    check_writable(out.parent, out)
+    check_new(out, kind)
 
 
 def check_cache() -> None:

@@ -14,6 +14,7 @@ from fcpfl_app.cli.options import (
     Site,
     Vocabulary,
     config_sources,
+    print_note,
 )
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ def evaluate(
         Path, typer.Argument(metavar="MANIFEST", help="Recordings with their texts.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PAGE.html", help="A new page that shows the errors, word by word."),
+    ] = None,
     config: ConfigFile = None,
     settings: Settings = None,
     vocabulary: Vocabulary = None,
@@ -46,12 +51,18 @@ def evaluate(
     hardware.tune_memory()
     with progress.shown() as show:
         found = api.evaluate(
-            model, manifest, site=site, patient=patient, config=sources, progress=show
+            model, manifest, out=out, site=site, patient=patient, config=sources, progress=show
         )
     if as_json:
         print(json.dumps({"format": FORMAT, **found.model_dump(mode="json")}))
     else:
         _show(found)
+        if not out:
+            print("To see and hear the errors, add --out errors.html.")
+    if out:
+        print_note(
+            f"The errors are in {out}. It names people and holds their speech: keep it here."
+        )
 
 
 def _show(found: "Evaluation") -> None:

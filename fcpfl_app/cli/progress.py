@@ -1,5 +1,6 @@
 """The API's progress events, on standard error."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,11 +62,12 @@ def shown() -> Iterator[ProgressCallback]:
 @contextmanager
 def bar() -> Iterator[ProgressCallback | None]:
     """A bar for the share of a step that is done, on a terminal only."""
-    console = Console(stderr=True)
+    console = Console(stderr=True, soft_wrap=True)
     if not console.is_terminal:
         yield None
         return
-    with Progress(console=console, transient=True) as progress:
+    # Rich would also move what is printed into a file or a pipe onto the terminal.
+    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as progress:
         task = progress.add_task("", total=None, visible=False)
 
         def show(event: ProgressEvent) -> None:

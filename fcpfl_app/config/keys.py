@@ -25,6 +25,7 @@ SHARED_KEYS = {"task", "manifest", "out", "resume", "preset", "seed", "simulated
 SHARED_KEYS |= {"backbone", "device", "cache-gb", "min-speakers", "group-by"}
 SHARED_KEYS |= {"min-sites", "quorum", "round-timeout", "rejoin-timeout", "site-manifest"}
 SHARED_KEYS |= {"secure-aggregation", "dp-epsilon", "dp-delta", "dp-clip", "dp-sample-rate"}
+SHARED_KEYS |= {"tracking", "tracking-server"}
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1, description="a whole number, 1 or more")]
 Natural = Annotated[int, Field(ge=0, description="a whole number, 0 or more")]
@@ -117,6 +118,14 @@ class Config(BaseModel):
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "bf16", "fp32"]
     cache_gb: Positive
+    tracking: Literal["none", "tensorboard", "mlflow"]
+    tracking_server: Annotated[
+        str,
+        Field(
+            pattern=r"^(https?://[^@?#\s]+)?$",  # the config is stored, and reaches every site
+            description="an http or https address without a password or a query",
+        ),
+    ]
     secure_aggregation: Annotated[Auto | bool, Field(description='"auto", true or false')]
     dp_epsilon: Annotated[float, Field(ge=0, description="a number, 0 or more")]
     dp_delta: Annotated[float, Field(gt=0, le=0.01, description="above 0 and at most 0.01")]

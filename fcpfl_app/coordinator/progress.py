@@ -38,6 +38,7 @@ class Progress:
         self._work = self._seconds = self._written = 0.0
         self._later = 0.0
         self.on_plan: Callable[[float], None] = lambda work: None  # hears each plan's total
+        self.on_round: Callable[[str, int, dict[str, float | None]], None] = lambda *news: None
         self._doubtful: dict[str, set[Hashable]] = {}
 
     @property

@@ -16,6 +16,7 @@ from fcpfl_app.coordinator import protection, run_folder
 from fcpfl_app.coordinator.courier import Courier
 from fcpfl_app.coordinator.nodes import NodeDirectory
 from fcpfl_app.coordinator.progress import Progress
+from fcpfl_app.coordinator.tracking import Tracker
 from fcpfl_app.corpus.splits import LEAVE_ONE_OUT
 from fcpfl_app.metrics.results import RESULTS, RESULTS_FORMAT, parse_results
 from fcpfl_app.recognition.method import Catalogue
@@ -30,8 +31,10 @@ def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = Fa
     config = run_folder.check(folder, config.model_copy(update={"out": str(folder)}))
     with run_folder.locked(folder):
         run_folder.remove_partial_files(folder)
-        progress = Progress(folder)
+        progress, tracker = Progress(folder), Tracker()
+        progress.on_round = tracker.round
         try:
+            tracker.start(config, progress.say)
             progress.update(activity="Waiting for the sites")
             if deployed:
                 grid = Courier(grid, config.rejoin_timeout, progress.say)
@@ -56,8 +59,10 @@ def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = Fa
         except Exception as error:
             with suppress(OSError):  # on a full disk, the launcher works out the cause itself
                 progress.update(error=_explain(error), bad_input=isinstance(error, InputError))
+                tracker.close(None)
             raise
-        for line in summary(parse_results(found)):
+        tracker.close(results := parse_results(found))
+        for line in summary(results):
             progress.say(line)
         progress.say(f"The report and the results are in {folder}")
         progress.update(finished=True)

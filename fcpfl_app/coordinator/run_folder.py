@@ -24,14 +24,14 @@ from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.recognition.method import Catalogue
 
 CONFIG, LOG, CHOICE = "config.toml", "flower.log", "backbone.json"
-PRIVACY = "privacy.json"
+PRIVACY, TRACKING = "privacy.json", "tracking"
 DISK_FULL = "The coordinator's disk is full. Free some space: the checkpoints are whole."
 APP_LOCK, LAUNCHER_LOCK = ".lock", ".launcher.lock"
 _DATA, _DATA_FORMAT, _ASSIGNMENT_FORMAT = "data.json", 1, 1
 # These change where a run happens or add to it. Data and models are compared by content.
 _FREE_ON_RESUME = {"out", "resume", "manifest", "backbone", "device", "cache-gb", "min-sites"}
 _FREE_ON_RESUME |= {"method", "methods", "group-by", "quorum", "round-timeout", "rejoin-timeout"}
-_FREE_ON_RESUME |= {"personalise", "site-phrases"}
+_FREE_ON_RESUME |= {"personalise", "site-phrases", "tracking", "tracking-server"}
 _MAY_RISE = ("rounds", "max-rounds", "repeats", "trials", "test-seeds")
 _MORE_NOISE = {*_MAY_RISE, "method", "methods"}
 _CHOSEN = ("backbone", "language")  # "auto" stays what it was when the run began
@@ -96,7 +96,8 @@ def check(folder: Path, config: Config) -> Config:
     check_place(folder)
     if not (folder / CONFIG).exists():
         names = {path.name for path in folder.glob("*") if not path.match(".*.part")}
-        if names - {APP_LOCK, LAUNCHER_LOCK, LOG, CHOICE, PRIVACY, progress.FILE, _FEDERATION}:
+        early = {APP_LOCK, LAUNCHER_LOCK, LOG, CHOICE, PRIVACY, progress.FILE, _FEDERATION}
+        if names - early - {TRACKING}:
             raise InputError(f"{folder} is not empty and holds no run. Choose a new folder.")
         return config
     if not config.resume:

@@ -17,7 +17,7 @@ def for_site(results: dict[str, Any], site: str, sharing: Collection[str]) -> st
     (_hide_screening if found["task"] == "screening" else _hide_recognition)(found, hidden)
     if hidden:
         found["privacy"]["hidden_scores"] = hidden
-    config = found["config"] | {"manifest": "", "out": ""}
+    config = found["config"] | {"manifest": "", "out": "", "tracking-server": ""}
     config |= {key: Path(config[key]).name for key in FILE_KEYS if key in config}
     return json.dumps({"format": RESULTS_FORMAT, **found, "config": config}, indent=1)
 

@@ -9,7 +9,7 @@ from fcpfl_app.base.errors import NO_GPU, InputError, RunError
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.layers import points
 from fcpfl_app.config.specs import own_decoder
-from fcpfl_app.coordinator import downloads
+from fcpfl_app.coordinator import downloads, tracking
 from fcpfl_app.coordinator.recognition import choice, inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
 from fcpfl_app.corpus import row_languages
@@ -34,6 +34,8 @@ class Ready:
 
 
 def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.Say) -> Ready:
+    if simulated:  # a SuperLink may be on another machine, whose ServerApp then checks this
+        tracking.check(config)
     if config.task == "screening":
         return _screening(config, simulated, say)
     configs = [point for _, point in points(config, catalogue)]

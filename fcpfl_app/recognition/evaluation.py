@@ -13,9 +13,12 @@ from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.corpus.splits import grouped
 from fcpfl_app.corpus.summary import resampling_secret
+from fcpfl_app.corpus.usable import CheckedRows
+from fcpfl_app.metrics.alignment import Attempts
 from fcpfl_app.metrics.comparisons import family
 from fcpfl_app.metrics.counts import Scored, tally
 from fcpfl_app.metrics.intervals import UNITS, describe
+from fcpfl_app.metrics.results.recognition import Question
 from fcpfl_app.recognition import scoring
 from fcpfl_app.recognition.decoder_set import DecoderSet
 from fcpfl_app.recognition.layout import Layout
@@ -28,22 +31,14 @@ _STEP_SECONDS = {"cpu": 60, "cuda": 1000}  # of audio between two reports of pro
 Step = Callable[[str, float | None], None]  # what is being done, and the share of it that is done
 
 
-def evaluate(
-    model: SavedModel,
-    rows: Sequence[Row],
-    device: str,
-    cache_gb: float,
-    step: Step,
-    say: Callable[[str], None],
-) -> dict[str, Any]:
-    """The fields of the API's `Evaluation`."""
-    if not (marked := any(row.split == "test" for row in rows)):
+def test_rows(
+    model: SavedModel, rows: Sequence[Row], cache: Cache, say: Callable[[str], None]
+) -> CheckedRows:
+    """Those that are marked as test, or all if none is."""
+    if not any(row.split == "test" for row in rows):
         rows = [replace(row, split="test") for row in rows]
-    cache = Cache(cache_root(), cache_gb)
-    step("Reading the recordings", None)
     # All of them, since a run leaves out a test recording that is also among its training rows.
     checked = usable_rows(rows, cache, model.backbone).part(lambda row: row.split == "test")
-    trained = [row for row in rows if row.split == "train"]
     utterances = checked.or_refuse().usable
     for warning in sound_doubts.warnings(checked):
         say(warning)
@@ -52,6 +47,35 @@ def evaluate(
             f"{rows[0].manifest} has no words in the rows to score. Write what was said, and "
             "check that language is the language of the text."
         )
+    return checked
+
+
+def question_of(rows: Sequence[Row], scored: Sequence[Scored]) -> Question:
+    """Whom the intervals can speak for, by the manifest's train rows."""
+    voices = {row.speaker for row in _trained(rows)}
+    heard = 2 * sum(item.speaker in voices for item in scored) >= len(scored)
+    alone = len({item.speaker for item in scored}) == 1
+    return "these patients" if heard or alone else "new patients"
+
+
+def _trained(rows: Sequence[Row]) -> list[Row]:
+    marked = any(row.split == "test" for row in rows)
+    return [row for row in rows if marked and row.split == "train"]
+
+
+def evaluate(
+    model: SavedModel,
+    rows: Sequence[Row],
+    device: str,
+    cache_gb: float,
+    step: Step,
+    say: Callable[[str], None],
+) -> tuple[dict[str, Any], Attempts]:
+    """The fields of the API's `Evaluation`, and the transcripts behind them."""
+    cache = Cache(cache_root(), cache_gb)
+    step("Reading the recordings", None)
+    checked, trained = test_rows(model, rows, cache, say), _trained(rows)
+    utterances = checked.usable
     step("Loading the model", None)
     decoders = [model.decoder(held_out=[u.row.text for u in utterances])]
     if model.card.decoder.kind != "greedy":
@@ -68,22 +92,19 @@ def evaluate(
     secret, unit = resampling_secret(utterances), UNITS[model.lead_metric]
     total, greedy = [tally(scored, secret)], [tally(items, secret) for items in plain]
     speakers = grouped(sorted(scored, key=lambda item: item.speaker), lambda item: item.speaker)
-    texts, voices = (
-        {model.backbone.scoring_text(r.text) for r in trained},
-        {r.speaker for r in trained},
-    )
+    texts = {model.backbone.scoring_text(row.text) for row in trained}
     prompts = {
         kind: describe([tally(own, secret)])
         for kind, seen in (("seen", True), ("unseen", False))
         if trained and (own := [item for item in scored if (item.reference in texts) == seen])
     }
-    heard = 2 * sum(item.speaker in voices for item in scored) >= len(scored)
-    return {
+    in_order = sorted(utterances, key=_seconds)
+    fields = {
         **describe(total),
-        "lead_question": "these patients" if heard or len(speakers) == 1 else "new patients",
+        "lead_question": question_of(rows, scored),
         "prompts": prompts,
         **model.describe(),
-        "marked_test": marked,
+        "marked_test": any(row.split == "test" for row in rows),
         "greedy": describe(greedy) if greedy else None,
         "decoder_gain": family({"gain": (total, greedy)}, unit)["gain"] if greedy else None,
         "by_speaker": {own[0].speaker: describe([tally(own, secret)]) for own in speakers},
@@ -94,6 +115,7 @@ def evaluate(
         "synthetic": any(u.row.synthetic for u in utterances),
         "synthetic_model": model.card.synthetic,
     }
+    return fields, Attempts(in_order, scored, texts or None, secret)
 
 
 def transcribe_all(
@@ -104,7 +126,10 @@ def transcribe_all(
     decoders: Sequence[Decoder],
     on_step: Callable[[float], None] = lambda share: None,
 ) -> list[list[Scored]]:
-    """For each decoder, the transcripts beside their references. The model runs only once."""
+    """For each decoder, the transcripts beside their references. The model runs only once.
+
+    They come in order of length.
+    """
     scored: list[list[Scored]] = [[] for _ in decoders]
     together = DecoderSet(decoders)
     parts = list(_parts(utterances, _STEP_SECONDS[runner.recogniser.device.type]))
@@ -117,10 +142,14 @@ def transcribe_all(
     return scored
 
 
+def _seconds(utterance: Utterance) -> float:
+    return utterance.clip.seconds
+
+
 def _parts(utterances: Sequence[Utterance], seconds: float) -> Iterator[list[Utterance]]:
     """Of like lengths, so that batches need little padding."""
     part: list[Utterance] = []
-    for utterance in sorted(utterances, key=lambda u: u.clip.seconds):
+    for utterance in sorted(utterances, key=_seconds):
         part.append(utterance)
         if sum(u.clip.seconds for u in part) >= seconds:
             yield part

@@ -12,7 +12,7 @@ from fcpfl_app.base.files import (
     write_atomically,
     write_versioned,
 )
-from fcpfl_app.base.model_folder import FORMAT, card_of, weights_path
+from fcpfl_app.base.model_folder import BACKBONE, FORMAT, backbone_in, card_of, weights_path
 from fcpfl_app.base.values import Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.clustering.router import Router
@@ -26,6 +26,15 @@ from fcpfl_app.speech.spec import ModelSpec
 Files = dict[str, list[int]]  # for each site, the file that holds each network
 _LANGUAGE_MODEL = "language-model"
 _GREEDY = DecoderSpec()
+_README = f"""\
+This whole folder is the trained model, and only fcpfl reads it.
+
+{BACKBONE} is the model from BEFORE training. transformers will load it, but it has learnt
+nothing from your speech. To use the trained model elsewhere, run one of these:
+
+    fcpfl export THIS_FOLDER --to transformers --out NEW_FOLDER
+    fcpfl export THIS_FOLDER --to onnx --out NEW_FOLDER
+"""
 
 
 class StoredRouter(Router):
@@ -76,9 +85,10 @@ def export(folder: Path, card: Card, backbone: Backbone | Path, files: Iterable[
     with atomic_folder(folder) as new:
         if card.slots:
             if isinstance(backbone, Path):
-                shutil.copytree(backbone / "backbone", new / "backbone", copy_function=link_or_copy)
+                shutil.copytree(backbone_in(backbone), new / BACKBONE, copy_function=link_or_copy)
             else:
-                copy_backbone(backbone, new / "backbone")
+                copy_backbone(backbone, new / BACKBONE)
+            write_atomically(new / "README.txt", _README)
             if digest := card.decoder.own_digest:
                 write_atomically(new / _LANGUAGE_MODEL, language_models.content(digest))
         for number, weights in enumerate(files):

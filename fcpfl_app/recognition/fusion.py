@@ -15,7 +15,7 @@ from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.recognition.layout import Layout
 from fcpfl_app.speech.backbone import CtcBackbone
-from fcpfl_app.speech.decoding import GREEDY, Decoder
+from fcpfl_app.speech.decoding import GREEDY, Decoder, Hypothesis
 from fcpfl_app.speech.recogniser import TokenRecogniser, check_shapes
 from fcpfl_app.speech.runner import Runner
 
@@ -32,6 +32,7 @@ class Transcription:
     # By clip: the sum of posteriors, or the text as UTF-8 where one network decides alone.
     # Networks that must run together wait here instead, by number, each as one flat array.
     so_far: dict[int, NDArray[Any]] = field(default_factory=dict)
+    hypotheses: dict[int, Hypothesis] = field(default_factory=dict)  # all, after `of_whole`
 
     @property
     def _runs_together(self) -> bool:
@@ -52,6 +53,7 @@ class Transcription:
                 self.so_far[index] = self.so_far.get(index, 0) + share * posteriors
         else:
             for at, found in self.runner.recognise(weights, clips, mix, self.decoder):
+                self.hypotheses[members[at]] = found.hypothesis
                 self.so_far[members[at]] = np.frombuffer(found.hypothesis.text.encode(), np.uint8)
 
     def texts(self) -> list[str]:
@@ -66,7 +68,11 @@ class Transcription:
         if not self.layout.fuses_posteriors:
             return [text.tobytes().decode() for text in found]
         assert isinstance(backbone, CtcBackbone), "only such a model gave the posteriors"
-        return [self.decoder(posteriors, backbone).text for posteriors in found]
+        self.hypotheses.update(enumerate(self.decoder(each, backbone) for each in found))
+        return self._decoded()
+
+    def _decoded(self) -> list[str]:
+        return [self.hypotheses[index].text for index in range(len(self.clips))]
 
     def of_whole(self, networks: Sequence[Weights]) -> list[str]:
         if self._runs_together:
@@ -76,13 +82,13 @@ class Transcription:
         return self.texts()
 
     def _together(self, networks: Sequence[Weights]) -> list[str]:
-        shares, texts = self.layout.router.fusion_weights(self.memberships), {}
+        shares = self.layout.router.fusion_weights(self.memberships)
         for involved in np.unique(shares > 0, axis=0):
             members = np.flatnonzero(((shares > 0) == involved).all(axis=1)).tolist()
             chosen, clips = list(compress(networks, involved)), [self.clips[i] for i in members]
-            for at, text in self.runner.fuse(chosen, clips, shares[members][:, involved]):
-                texts[members[at]] = text
-        return [texts[index] for index in range(len(self.clips))]
+            for at, heard in self.runner.fuse(chosen, clips, shares[members][:, involved]):
+                self.hypotheses[members[at]] = heard
+        return self._decoded()
 
 
 def _flat(weights: Weights, like: Weights) -> Floats:

@@ -41,6 +41,14 @@ def write(site_folder: Path, trial: str, exported: Path) -> None:
                 write_weights(_path(new, number), *store.networks(Part("patient", number)))
 
 
+def has_patients(folder: Path) -> bool:
+    return (folder / _PATIENTS).exists()
+
+
+def has_part(folder: Path, patient: str) -> bool:
+    return read_value(folder / _PATIENTS, _Patients, _FORMAT).patients.get(patient) is not None
+
+
 def patient_part(folder: Path, patient: str) -> Weights | None:
     """None for a patient whom the model knows, and serves with the site's part."""
     if not (path := folder / _PATIENTS).exists():

@@ -66,16 +66,7 @@ class SavedModel:
 
     def describe(self) -> dict[str, Any]:
         """The fields of results that say how it was scored."""
-        spec = self.card.decoder
-        weighed = spec.language_model is not None
-        decoder = {
-            "kind": spec.kind,
-            "language_model": spec.language_model_kind,
-            "lm_weight": spec.lm_weight if weighed else None,
-            "word_bonus": spec.word_bonus if weighed else None,
-            "vocabulary": len(spec.vocabulary),
-        }
-        language = self.backbone.language
+        language, decoder = self.backbone.language, self.card.decoder.described
         return {"language": language, "lead_metric": self.lead_metric, "decoder": decoder}
 
     def decoder(self, pause_seconds: float | None = None, held_out: Sequence[str] = ()) -> Decoder:

@@ -3,7 +3,8 @@
 import io
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from dataclasses import dataclass
+from functools import partial, wraps
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -20,6 +21,7 @@ _WIDTH = 4.6  # inches: narrow, so that the text is still legible on a phone
 _STYLE: Any = {
     "font.size": 10,
     "text.parse_math": False,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "svg.fonttype": "none",
     "svg.hashsalt": "fcpfl",
     "axes.spines.top": False,
@@ -31,19 +33,29 @@ _STYLE: Any = {
 P = ParamSpec("P")
 
 
-def as_svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
-    """This is the only markup that a page takes unescaped. Matplotlib escapes the text in it."""
+@dataclass(frozen=True)
+class Chart:
+    svg: Markup  # the only markup that a page takes unescaped. Matplotlib escapes the text in it.
+    pdf: bytes
 
+
+def render(draw: Callable[[], Figure]) -> Chart:
+    with matplotlib.rc_context(_STYLE):
+        figure, text, pdf = draw(), io.StringIO(), io.BytesIO()
+        blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(text, format="svg", metadata=blank)
+        figure.set_layout_engine("none")  # it is laid out now
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    svg = text.getvalue()
+    return Chart(Markup(svg[svg.index("<svg") :]), pdf.getvalue())  # without the XML prologue
+
+
+def as_chart(draw: Callable[P, Figure]) -> Callable[P, Chart]:
     @wraps(draw)
-    def render(*arguments: P.args, **options: P.kwargs) -> Markup:
-        with matplotlib.rc_context(_STYLE):
-            text = io.StringIO()
-            blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-            draw(*arguments, **options).savefig(text, format="svg", metadata=blank)
-        svg = text.getvalue()
-        return Markup(svg[svg.index("<svg") :])  # without the XML prologue
+    def drawn(*arguments: P.args, **options: P.kwargs) -> Chart:
+        return render(partial(draw, *arguments, **options))
 
-    return render
+    return drawn
 
 
 def new_figure(height: float) -> Figure:

@@ -10,6 +10,10 @@ def listed(names: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def last_name(name: str) -> str:
     """A report gets passed around, and a whole path can name a person or a study."""
     return Path(name).name if Path(name).is_absolute() else name

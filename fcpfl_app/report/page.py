@@ -1,15 +1,14 @@
-"""report.html, one file that needs no network and runs no script, and its tables as CSV."""
+"""report.html, one file that needs no network and runs no script."""
 
+import re
+from functools import partial
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from fcpfl_app.base.files import atomic_folder, file_name, write_atomically
+from fcpfl_app.base.files import write_atomically
 from fcpfl_app.metrics.results import RecognitionResults, ScreeningResults
-from fcpfl_app.report import privacy, recognition, screening, shared_tables
-from fcpfl_app.report.formats import listed, percent
+from fcpfl_app.report import paper, privacy, recognition, screening, shared_tables
 from fcpfl_app.report.recognition import charts as recognition_charts
-from fcpfl_app.report.recognition import joining
+from fcpfl_app.report.recognition import joining, write_up
 from fcpfl_app.report.recognition.cluster_tables import profiled
 from fcpfl_app.report.recognition.lead import lead_of
 from fcpfl_app.report.recognition.recipe import (
@@ -19,19 +18,12 @@ from fcpfl_app.report.recognition.recipe import (
     phrase_list,
 )
 from fcpfl_app.report.screening import charts as screening_charts
+from fcpfl_app.report.screening import write_up as screening_write_up
+from fcpfl_app.report.table import Table
+from fcpfl_app.report.templates import TEMPLATES
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
-_TEMPLATES.filters.update(
-    listed=listed, percent=percent, profiled=profiled, decoder_name=decoder_name
-)
-_TEMPLATES.globals.update(
+TEMPLATES.filters.update(profiled=profiled, decoder_name=decoder_name)
+TEMPLATES.globals.update(
     privacy_sentences=privacy.sentences,
     joining=joining,
     lead_of=lead_of,
@@ -41,22 +33,33 @@ _TEMPLATES.globals.update(
 
 
 def write_report(folder: Path, results: RecognitionResults | ScreeningResults) -> Path:
-    """Write `report.html` and `tables/` into `folder`, and return the page's path."""
+    """Write `report.html` and the files for a paper into `folder`, and return the page's path."""
     if isinstance(results, ScreeningResults):
         template, finding = "screening/page.jinja.md", screening.describe(results)
         own, charts = screening.every_table(results), screening_charts.draw(results)
+        methods = screening_write_up.methods(results)
     else:
         template, finding = "recognition/page.jinja.md", recognition.describe(results)
         own, charts = recognition.every_table(results), recognition_charts.draw(results)
+        methods = write_up.methods(results)
     tables = {table.name: table for table in (*own, *shared_tables.every_table(results))}
-    page = _TEMPLATES.get_template(template).render(
+    page = TEMPLATES.get_template(template).render(
         results=results, finding=finding, tables=tables, charts=charts
     )
-    with atomic_folder(folder / "tables") as new:  # so that no table of an earlier report stays
-        for name, table in tables.items():
-            write_atomically(new / f"{file_name(name)}.csv", table.csv())
+    paper.write(folder, tables.values(), charts, partial(_caption, results), methods)
     write_atomically(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _caption(results: RecognitionResults | ScreeningResults, table: Table) -> str:
+    """A table gets copied without its page."""
+    kind, _, name = table.name.partition("-")
+    title = f"Each method against {name}" if kind == "against" else table.name.replace("-", " ")
+    sentences = [f"{title[0].upper()}{title[1:]}."]
+    if any(re.search(r"\d%? \([-+\u2212]?\d", cell) for row in table.cells for cell in row):
+        whom = results.lead_question if isinstance(results, RecognitionResults) else "new patients"
+        sentences.append(f"Ranges are 95% intervals for {whom}, unless a column says otherwise.")
+    return " ".join(sentences + ["The speech is synthetic."] * results.synthetic)
 
 
 def summary(results: RecognitionResults | ScreeningResults) -> list[str]:

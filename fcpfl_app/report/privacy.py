@@ -9,6 +9,10 @@ from fcpfl_app.report.formats import listed
 EPSILON, DELTA = "\u03b5", "\u03b4"
 
 
+def rounded_up(epsilon: float) -> float:
+    return math.ceil(epsilon * 100) / 100
+
+
 def sentences(privacy: Privacy, simulated: bool) -> Iterator[str]:
     if privacy.secure_aggregation:
         yield (
@@ -24,7 +28,7 @@ def sentences(privacy: Privacy, simulated: bool) -> Iterator[str]:
     elif not privacy.epsilon:
         yield "Differential privacy was on, and no site sent an update, so nothing was spent."
     else:
-        shown = math.ceil(privacy.epsilon * 100) / 100
+        shown = rounded_up(privacy.epsilon)
         times = math.ceil(math.exp(min(shown, 700)) * 10) / 10
         yield (
             f"Differential privacy was on, with {EPSILON} = {shown:.2f} and {DELTA} = "

@@ -64,6 +64,10 @@ class Boosting:
         """The features as the trees' thresholds count them."""
         return on_grid(values)
 
+    def boundary(self, thresholds: Floats) -> Floats:
+        """The greatest scaled feature that is rounded to below each threshold."""
+        return np.asarray((np.ceil(thresholds) - 0.5) / _GRID)
+
     def start(self, settings: Settings, width: int, classes: int, seed: int) -> Forest:
         return forest.empty()
 
@@ -117,3 +121,7 @@ class BinnedBoosting(Boosting):
 
     def rounded(self, values: Floats) -> Floats:
         return histograms.binned(values).astype(np.float32)
+
+    def boundary(self, thresholds: Floats) -> Floats:
+        edges = np.r_[-np.inf, histograms.EDGES, np.inf]
+        return np.asarray(edges[np.clip(np.ceil(thresholds), 0, histograms.BINS).astype(int)])

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from fcpfl_app.base.files import atomic_folder, write_versioned
-from fcpfl_app.base.model_folder import FORMAT, card_of
+from fcpfl_app.base.model_folder import BACKBONE, FORMAT, card_of
 from fcpfl_app.base.values import Items, Text, Value, Weights
 from fcpfl_app.base.weights import read_weights, write_weights
 from fcpfl_app.screening.calibration import Calibration
@@ -47,7 +47,7 @@ def _write_card(folder: Path, card: Card) -> None:
 def export(folder: Path, card: Card, model: Weights, scaler: Weights, tools: Tools) -> None:
     with atomic_folder(folder) as new:
         if tools.backbone and card.needs_backbone:
-            copy_backbone(tools.backbone, new / "backbone")
+            copy_backbone(tools.backbone, new / BACKBONE)
         if tools.sentences and card.embeds_sentences:
             tools.sentences.copy_to(new / _SENTENCES)
         write_weights(new / _WEIGHTS, model)

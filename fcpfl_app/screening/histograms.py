@@ -10,12 +10,12 @@ from fcpfl_app.screening.cases import Cases, Integers, softmax
 
 BINS = 16
 # The bins are fixed on the shared scale, so that no edge is any recording's value.
-_EDGES = np.array([NormalDist().inv_cdf(number / BINS) for number in range(1, BINS)])
+EDGES = np.array([NormalDist().inv_cdf(number / BINS) for number in range(1, BINS)])
 CLOSED = -1  # in place of the feature of a node that is not split
 
 
 def binned(values: Floats) -> Integers:
-    return np.searchsorted(_EDGES, values)
+    return np.searchsorted(EDGES, values)
 
 
 def gradient_pairs(cases: Cases, margins: Floats, exponent: float) -> Floats:

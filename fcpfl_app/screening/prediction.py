@@ -79,6 +79,11 @@ class Predictor:
         except InputError as error:
             raise InputError(f"{name} cannot be measured. {error}") from error
 
+    def named_inputs(self, sample: Sample) -> dict[str, float]:
+        values = scaling.inputs(self._scaler, sample.values)
+        names = extraction.column_names(self.card.features, len(values))
+        return dict(zip(names, values.tolist(), strict=True))
+
     def answer(self, samples: Sequence[Sample]) -> Answer:
         """The mean over one person's samples."""
         card, raw = self.card, np.array([sample.values for sample in samples])

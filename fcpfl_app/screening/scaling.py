@@ -62,6 +62,11 @@ def _of_features(count: Floats, sums: Floats, squares: Floats) -> Weights:
     return {"mean": mean, "axes": np.ascontiguousarray(axes * signs), "deviation": deviation}
 
 
+def inputs(scaler: Weights, values: Floats) -> Floats:
+    """What exported trees take: the features as they are, or their principal components."""
+    return np.asarray((values - scaler["mean"]) @ scaler["axes"]) if "axes" in scaler else values
+
+
 def _standard(scaler: Weights, values: Floats) -> Floats:
     centred = values - scaler["mean"]
     if "axes" in scaler:

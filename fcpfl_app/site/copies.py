@@ -14,6 +14,8 @@ from fcpfl_app.metrics.counts import Scored, count
 from fcpfl_app.metrics.results import RESULTS, parse_results
 from fcpfl_app.report.table import Table
 
+ERRORS = "errors"  # pages that hold names and speech
+
 
 def keep_rows(path: Path, utterances: Sequence[Utterance], cells: Sequence[dict[str, Any]]) -> None:
     records = [
@@ -32,6 +34,10 @@ def keep_transcripts(
         for item in scored
     ]
     keep_rows(folder / "transcripts" / f"{file_name(label)}.csv", utterances, cells)
+
+
+def errors_page(folder: Path, label: str) -> Path:
+    return folder / ERRORS / f"{file_name(label)}.html"
 
 
 def _tables(folder: Path) -> dict[Path, list[list[str]]]:

@@ -128,6 +128,8 @@ def _delete(policy: Policy, person: _Person, texts: list[str], outcome: Outcome)
             *folder.glob(masking.FOLDER),
         ]:  # of unfinished work
             _remove(path)
+        if (folder / copies.ERRORS).exists():  # even its totals quote them
+            _remove(folder / copies.ERRORS)
         outcome.table_rows += copies.delete_rows(folder, person.has_id)
         theirs = [person.has_mark(mark) for mark in trained.get(run, [])]
         if run in trained and not any(theirs):

@@ -44,7 +44,7 @@ class BeamSearch:
         spellings = _spellings(tuple(backbone.tokens), backbone.language)
         path = self._search(emissions[deciding], spellings, blank)[deciding.cumsum() - 1]
         path[path == len(spellings) - 1] = blank
-        return hypothesis(path.tolist(), backbone, pause)
+        return hypothesis(path.tolist(), posteriors, backbone, pause)
 
     def _search(self, emissions: Floats, spellings: list[str], blank: int) -> NDArray[np.int64]:
         possible = emissions > _IMPOSSIBLE

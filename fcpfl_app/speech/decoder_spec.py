@@ -45,6 +45,18 @@ class DecoderSpec(Value):
     def language_model_kind(self) -> Literal["built-in", "own"] | None:
         return "own" if self.own_digest else BUILT_IN if self.language_model else None
 
+    @property
+    def described(self) -> dict[str, object]:
+        """The fields of `Decoding`, which holds none of the user's words."""
+        weighed = self.language_model is not None
+        return {
+            "kind": self.kind,
+            "language_model": self.language_model_kind,
+            "lm_weight": self.lm_weight if weighed else None,
+            "word_bonus": self.word_bonus if weighed else None,
+            "vocabulary": len(self.vocabulary),
+        }
+
     def candidates(self) -> list[Self]:
         """The decoders to choose from on dev data, this one first."""
         pairs = [(self.lm_weight, self.word_bonus), *(CANDIDATES if self.language_model else ())]

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.model_folder import backbone_in, followed
 from fcpfl_app.speech import hub
 from fcpfl_app.speech.backbone import CURE, Backbone, read_json, weight_files
 
@@ -28,7 +29,7 @@ def _config(folder: Path, name: str) -> dict[str, Any]:
 
 def find(name: str, *, download: bool = True) -> Backbone:
     """`name` is a folder, or a model's name on the hub."""
-    folder = Path(name).expanduser()
+    folder = followed(Path(name).expanduser())
     if not folder.is_dir():
         folder = hub.folder_of(name, download, lambda folder: _config(folder, name))
     config = _config(folder, name)
@@ -40,6 +41,6 @@ def find(name: str, *, download: bool = True) -> Backbone:
 
 def exported_with(model: Path) -> Backbone:
     """The copy inside an exported model's folder."""
-    if not (model / "backbone").is_dir():
-        raise InputError(f"{model / 'backbone'} is missing. Copy the whole model folder.")
-    return find(str(model.absolute() / "backbone"))  # it may be read after a change of folder
+    if not (folder := backbone_in(model)).is_dir():
+        raise InputError(f"{folder} is missing. Copy the whole model folder.")
+    return find(str(folder.absolute()))  # it may be read after a change of folder

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fcpfl_app.base.errors import InputError
+from fcpfl_app.base.model_folder import followed
 from fcpfl_app.speech.backbone import weight_files
 from fcpfl_app.speech.stock import STOCK
 
@@ -58,7 +59,7 @@ def needs_download(name: str) -> bool:
     from huggingface_hub.errors import HFValidationError
 
     try:
-        return not Path(name).expanduser().is_dir() and _cached(name) is None
+        return not followed(Path(name).expanduser()).is_dir() and _cached(name) is None
     except HFValidationError:
         return False
 

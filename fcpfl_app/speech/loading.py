@@ -16,7 +16,7 @@ _lock = threading.RLock()
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """transformers' switches and torch's generator are process-wide, so they are restored."""
     logs = transformers.logging
     with _lock, torch.random.fork_rng(devices=[]):
@@ -33,7 +33,7 @@ def _quietly() -> Iterator[None]:
 
 def _load(loader: str, folder: Path) -> Any:
     try:
-        with _quietly():
+        with quietly():
             return getattr(transformers, loader).from_pretrained(
                 folder, dtype=torch.float32, local_files_only=True, output_loading_info=True
             )
@@ -66,5 +66,5 @@ def load_network(backbone: Backbone) -> Any:
 
 def convert(backbone: Backbone, folder: Path) -> None:
     """Write the backbone's weights into `folder` as safetensors."""
-    with _quietly():
+    with quietly():
         load_network(backbone).save_pretrained(folder)

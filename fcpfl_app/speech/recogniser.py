@@ -156,7 +156,7 @@ class TokenRecogniser(Recogniser):
     @abstractmethod
     def fuse(
         self, networks: Sequence[Weights], states: Sequence[Floats], shares: Floats
-    ) -> list[str]:
+    ) -> list[Hypothesis]:
         """Eq. 7 at each step: all networks go on from the token that their weighted sum prefers.
 
         `shares` is utterances x networks. It is safe in threads.

@@ -12,7 +12,7 @@ from fcpfl_app.speech.batch_splitter import BatchSplitter
 from fcpfl_app.speech.batches import by_length
 from fcpfl_app.speech.clip_cache import ClipCache
 from fcpfl_app.speech.ctc import CtcRecogniser
-from fcpfl_app.speech.decoding import GREEDY, Decoder
+from fcpfl_app.speech.decoding import GREEDY, Decoder, Hypothesis
 from fcpfl_app.speech.prefetch import read_ahead
 from fcpfl_app.speech.recogniser import Recognised, Recogniser, TokenRecogniser
 
@@ -24,9 +24,13 @@ Model = Callable[[Sequence[Floats], Floats | None], list[T]]  # from frozen stat
 class Runner:
     """Each thread needs its own. They can share a recogniser."""
 
-    def __init__(self, recogniser: Recogniser, cache: Cache | None) -> None:
+    def __init__(
+        self, recogniser: Recogniser, cache: Cache | None, keeps_states: bool = False
+    ) -> None:
+        """With `keeps_states`, every clip's frozen stage stays in memory, and not only the last."""
         self.recogniser, self.cache = recogniser, ClipCache(cache)
-        self._latest: tuple[Clip, Floats] | None = None
+        self._keeps_states = keeps_states
+        self._held: dict[int, tuple[Clip, Floats]] = {}
 
     def frozen_states(self, clip: Clip) -> Floats:
         def compute() -> Entry:
@@ -34,10 +38,10 @@ class Runner:
                 return {"states": self.recogniser.frozen_states(clip.read())}
 
         # With no cache, a clip's clusters still share one pass through the frozen stage.
-        if self._latest is None or self._latest[0] is not clip:
-            entry = self.cache.once(clip, self.recogniser.frozen_key, compute)
-            self._latest = (clip, entry["states"])
-        return self._latest[1]
+        if (held := self._held.get(id(clip))) is None:
+            held = clip, self.cache.once(clip, self.recogniser.frozen_key, compute)["states"]
+            self._held = (self._held if self._keeps_states else {}) | {id(clip): held}
+        return held[1]
 
     def recognise(
         self,
@@ -58,12 +62,12 @@ class Runner:
 
     def fuse(
         self, networks: Sequence[Weights], clips: Sequence[Clip], shares: Floats
-    ) -> Iterator[tuple[int, str]]:
-        """Each clip's index and its text under a mixture of the networks, in any order."""
+    ) -> Iterator[tuple[int, Hypothesis]]:
+        """Each clip's index and its words under a mixture of the networks, in any order."""
         recogniser = self.recogniser
         assert isinstance(recogniser, TokenRecogniser), "a CTC model's posteriors are mixed instead"
 
-        def model(states: Sequence[Floats], own: Floats | None) -> list[str]:
+        def model(states: Sequence[Floats], own: Floats | None) -> list[Hypothesis]:
             assert own is not None
             return recogniser.fuse(networks, states, own)
 

@@ -10,6 +10,7 @@ class Stock(NamedTuple):
     name: str
     model_type: str
     weight_bytes: int
+    licence: str = "apache-2.0"  # by its SPDX name, from the model's own card
 
     @property
     def ctc(self) -> bool:
@@ -20,7 +21,7 @@ class Stock(NamedTuple):
 STOCK = {
     model.name: model
     for model in (
-        Stock(PARAKEET, "parakeet_ctc", 2_436_000_000),
+        Stock(PARAKEET, "parakeet_ctc", 2_436_000_000, "cc-by-4.0"),
         Stock(WAV2VEC2, "wav2vec2", 378_000_000),
         Stock("openai/whisper-small", "whisper", 967_000_000),
         Stock("openai/whisper-base", "whisper", 290_000_000),

@@ -95,7 +95,7 @@ def test_a_scan_holds_only_a_block_of_a_long_recording(tmp_path):
 def test_a_long_recording_is_cut_in_its_pauses_and_nothing_is_lost(tmp_path):
     wave = np.tile(np.concatenate([sine(200, 2.7), np.zeros(9600)]), 30)
     soundfile.write(tmp_path / "a.wav", wave, RATE, "FLOAT")
-    pieces = list(audio.pieces(tmp_path / "a.wav"))
+    pieces = list(audio.cut(audio.blocks(tmp_path / "a.wav", [(None, None)])))
     assert np.allclose(np.concatenate(pieces), wave, atol=1e-6)
     assert all(4 * RATE <= len(piece) <= 16 * RATE for piece in pieces)
     assert all(not piece[-1600:].any() for piece in pieces)

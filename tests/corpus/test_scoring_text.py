@@ -1,4 +1,5 @@
 # ruff: noqa: RUF001
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,6 +52,6 @@ def test_tokens_of_several_letters_are_written_unless_the_model_was_stored_witho
     config = {"pad_token_id": 0, "vocab_size": len(ids), "conv_stride": [320]}
     stored = Wav2Vec2Backbone.of(None, config, ids)
     spanish, path = stored.speaking("es"), [5, 3, 1, 2, 4, 3, 6, 3]
-    assert hypothesis(path, spanish, None).text == "cha caña"
+    assert hypothesis(path, np.ones((len(path), 99)), spanish, None).text == "cha caña"
     assert spanish.encode(spanish.alphabet.normalise("¡Cha, CAÑA!")) == [5, 3, 2, 4, 3, 6, 3]
-    assert hypothesis(path, stored, None).text == "a caña"
+    assert hypothesis(path, np.ones((len(path), 99)), stored, None).text == "a caña"

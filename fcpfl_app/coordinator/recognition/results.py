@@ -125,15 +125,7 @@ def assemble(
 
 
 def _decoder(chosen: Chosen) -> dict[str, Any]:
-    decoder = chosen.decoder
-    weights = decoder.model_dump(include={"lm_weight", "word_bonus"})
-    return {
-        "kind": decoder.kind,
-        "language_model": decoder.language_model_kind,
-        **(weights if decoder.language_model else dict.fromkeys(weights)),
-        "vocabulary": len(decoder.vocabulary),
-        "chosen_on_dev": chosen.on_dev,
-    }
+    return chosen.decoder.described | {"chosen_on_dev": chosen.on_dev}
 
 
 def _greedy(outcomes: Mapping[str, Outcome], unit: int) -> dict[str, dict[str, Any]]:

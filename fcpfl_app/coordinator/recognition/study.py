@@ -186,7 +186,13 @@ class Study:
             self._cohort,
             self._decoding.chosen,
         )
+        recipe = self._trials[self._main][0].plan.recipe
         return found | {
+            "recipe": {
+                "learning-rate": recipe.learning_rate,
+                "batch-seconds": recipe.batch_seconds,
+                "augmentation": ",".join(recipe.augmentation) or "none",
+            },
             "synthetic": self._enrolment.synthetic,
             "privacy": protection.results(self._cohort, self._config),
         }

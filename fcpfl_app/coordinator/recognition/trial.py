@@ -78,6 +78,7 @@ class Trial:
 
     def run(self, fill_caches: FillCaches) -> State:
         if done := self.finished():
+            self._track(done)
             return done
         if self.plan.method.training == "none":
             fill_caches(self.plan)
@@ -86,6 +87,7 @@ class Trial:
             self._progress.say(f"{self.label}: resuming after round {resumed.round}")
             fill_caches(self.plan)
         state = self._train(resumed or self.begin(fill_caches))
+        self._track(state)
         self._cohort.sidelined = set()
         test = self._tested(state)
         if not set(self._cohort.names) <= set(test):
@@ -94,6 +96,11 @@ class Trial:
         state = self._advanced(state, test=test, tested=tested, groupings=self.plan.groupings)
         self.store.amend(state)
         return state
+
+    def _track(self, state: State) -> None:
+        for entry in state.history:
+            numbers = entry.model_dump(include={"loss", "dev_wer", "dev_cer"})
+            self._progress.on_round(self.title, entry.round, numbers)
 
     def _score_best(self, state: State) -> dict[str, EvaluateReply]:
         setup, model = self.best(state)
@@ -118,6 +125,7 @@ class Trial:
             nonlocal state
             if server_round:
                 state = self._save_round(state, setup, strategy, arrays)
+            self._track(state)
             self._admit(state.round, setup, strategy, arrays)
             state = self._advanced(state, setup)
             self.doubt_late_rounds(state)

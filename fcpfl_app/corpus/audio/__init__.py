@@ -193,12 +193,9 @@ def _cuts(
     return found
 
 
-def pieces(path: Path) -> Iterator[Floats]:
-    """The whole recording in bounded memory: as it is if short, else cut at its quietest points."""
-    if duration(path) <= MAX_UTTERANCE_SECONDS:
-        yield read(path)
-    else:
-        yield from cut(step.wave for step in _stream(path, [(None, None)], np.inf))
+def blocks(path: Path, parts: Sequence[Part], channel: int | None = None) -> Iterator[Floats]:
+    """What `joined` would give, of any length and in bounded memory."""
+    return (step.wave for step in _stream(path, parts, np.inf, channel))
 
 
 def cut(waves: Iterable[Floats]) -> Iterator[Floats]:

@@ -1,6 +1,5 @@
 """A recording that is held in memory, prepared as a file of the same samples would be."""
 
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats
-from fcpfl_app.corpus.audio import MAX_RECORDING_SECONDS, MAX_UTTERANCE_SECONDS, RATE, cut
+from fcpfl_app.corpus.audio import MAX_RECORDING_SECONDS, RATE
 from fcpfl_app.corpus.audio.source import RATES
 
 _MAX_CHANNELS = 32  # more would be a batch or a spectrogram
@@ -23,7 +22,7 @@ def read(samples: object, rate: object) -> Floats:
     Raises:
         InputError: The samples or the rate are unusable, or the recording lasts over an hour.
     """
-    wave, seconds = _converted(samples, rate)
+    wave, seconds = converted(samples, rate)
     if seconds > MAX_RECORDING_SECONDS:
         raise InputError(
             f"The samples last {seconds:.0f} s, and the limit is {MAX_RECORDING_SECONDS} s. "
@@ -32,17 +31,12 @@ def read(samples: object, rate: object) -> Floats:
     return wave
 
 
-def pieces(samples: object, rate: object) -> tuple[Iterator[Floats], float]:
-    """The recording's pieces as 16 kHz mono, and its length in seconds.
+def converted(samples: object, rate: object) -> tuple[Floats, float]:
+    """The recording as 16 kHz mono, and its length in seconds.
 
     Raises:
         InputError: The samples or the rate are unusable.
     """
-    wave, seconds = _converted(samples, rate)
-    return iter([wave]) if seconds <= MAX_UTTERANCE_SECONDS else cut([wave]), seconds
-
-
-def _converted(samples: object, rate: object) -> tuple[Floats, float]:
     frames = _scaled(_frames(samples))
     if not isinstance(rate, Real) or not RATES[0] <= (hertz := float(rate)) <= RATES[1]:
         raise InputError(f"rate is {rate!r}. Give the samples' rate in hertz, such as 16000.")

@@ -120,17 +120,18 @@ def read(
     *,
     speaker_optional: bool = False,
     labelled: bool = True,
+    transcribed: bool = True,
 ) -> Manifest:
     """Without a `task`, the columns decide it.
 
     With `speaker_optional`, a table that names no speaker at all is one patient's. Without
-    `labelled`, screening needs no label column.
+    `labelled`, screening needs no label column. Without `transcribed`, recognition needs no text.
     """
     table = read_table(path, columns.score)
     if not table.rows:
         raise InputError(f"{path} has no rows. It needs a header and one row per utterance.")
     task = task or columns.task_of(table, labelled)
-    at = columns.locate(table, task, speaker_optional, labelled)
+    at = columns.locate(table, task, speaker_optional, labelled, transcribed)
     table.check_widths()
     header = list(map(fold, table.header))
     taken = {index for column, index in at.items() if column != "label"}
@@ -150,7 +151,8 @@ def read(
             record["label"] = record[header[at["label"]]] = _label(path, n, record["label"], task)
         if not record.get("audio"):
             _check_transcript_alone(f"{path}, row {n}", record, task)
-        if (task == "asr" or not record.get("audio")) and _FILE_NAME.search(record["text"]):
+        needs_words = (task == "asr" and transcribed) or not record.get("audio")
+        if needs_words and _FILE_NAME.search(record["text"]):
             raise InputError(
                 f"{path}, row {n}: {header[at['text']]} is a file's name. Put the spoken words "
                 "there, or make the manifest with `fcpfl import`."

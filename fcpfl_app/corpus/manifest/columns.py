@@ -48,7 +48,11 @@ def score(cells: Sequence[str]) -> int:
 
 
 def locate(
-    table: Table, task: TaskName, speaker_optional: bool = False, labelled: bool = True
+    table: Table,
+    task: TaskName,
+    speaker_optional: bool = False,
+    labelled: bool = True,
+    transcribed: bool = True,
 ) -> dict[str, int]:
     """The position of each column that has a meaning. Screening can take text in place of audio."""
     header = list(map(fold, table.header))
@@ -66,6 +70,7 @@ def locate(
                 f"{column}. Rename the right one to {column!r}."
             )
     spared = ["label"] * (not labelled) + ["audio"] * (task == "screening" and "text" in found)
+    spared += ["text"] * (not transcribed)
     required = [column for column in REQUIRED[task] if column not in spared]
     if speaker_optional and not filled(table, "speaker") and not _misspelt_speaker(header):
         required = [column for column in required if column != "speaker"]

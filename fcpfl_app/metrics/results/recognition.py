@@ -426,6 +426,8 @@ class RecognitionResults(Results):
             decoding was greedy.
         lead_question: Which question fits the split. For "these patients", who were heard in
             training, read `ci95_within` and `within`. For "new patients", read `ci95`.
+        recipe: The exported method's `learning-rate`, `batch-seconds` and `augmentation`, with
+            "auto" worked out. Empty in older results.
         synthetic, incidents, config, versions, privacy: See `Results`.
     """
 
@@ -444,6 +446,7 @@ class RecognitionResults(Results):
     decoder: Decoding | None = None
     lead_question: Question = "new patients"
     joining: SiteGains | None = None
+    recipe: Mapping[str, ConfigValue] = {}
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -12,7 +11,8 @@ from fcpfl_app.metrics.results.recognition import Sweep, SweepScore
 from fcpfl_app.report.chart import (
     COLOURS,
     GREY,
-    as_svg,
+    Chart,
+    as_chart,
     label_rows,
     line_styles,
     new_figure,
@@ -24,7 +24,7 @@ Series = list[tuple[ConfigValue, SweepScore]]  # one method, at each value of a 
 _LEAST_POINTS = 4  # of error rate, on the chart of rounds
 
 
-def draw(results: RecognitionResults) -> dict[str, Markup]:
+def draw(results: RecognitionResults) -> dict[str, Chart]:
     """The charts that these results allow, by the names that the template knows."""
     lead = lead_of(results)
     charts = {
@@ -52,7 +52,7 @@ def draw(results: RecognitionResults) -> dict[str, Markup]:
     return charts
 
 
-@as_svg
+@as_chart
 def _forest(comparisons: Mapping[str, Comparison], reference: str, lead: Lead) -> Figure:
     figure = new_figure(0.9 + 0.27 * len(comparisons))
     axes = figure.subplots()
@@ -66,7 +66,7 @@ def _forest(comparisons: Mapping[str, Comparison], reference: str, lead: Lead) -
     return figure
 
 
-@as_svg
+@as_chart
 def _by_round(
     curves: Mapping[str, Mapping[int, float]], kept: Mapping[str, int | None], lead: Lead
 ) -> Figure:
@@ -115,7 +115,7 @@ def _positions(sweep: Sweep) -> dict[ConfigValue, float] | None:
     return found
 
 
-@as_svg
+@as_chart
 def _over_numbers(sweep: Sweep, places: Mapping[ConfigValue, float], lead: Lead) -> Figure:
     """The paper's Fig. 2 for clusters, and its Fig. 3 for the threshold."""
     series = _series(sweep)
@@ -141,7 +141,7 @@ def _over_numbers(sweep: Sweep, places: Mapping[ConfigValue, float], lead: Lead)
     return figure
 
 
-@as_svg
+@as_chart
 def _over_choices(sweep: Sweep, lead: Lead) -> Figure:
     series, values = _series(sweep), [point.value for point in sweep.points]
     figure = new_figure(1.2 + len(values) * (0.15 + 0.14 * len(series)))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from fcpfl_app.metrics.results import ScreeningResults
@@ -11,7 +10,8 @@ from fcpfl_app.metrics.results.clinical import Point
 from fcpfl_app.report.chart import (
     COLOURS,
     GREY,
-    as_svg,
+    Chart,
+    as_chart,
     label_rows,
     line_styles,
     new_figure,
@@ -20,7 +20,7 @@ from fcpfl_app.report.chart import (
 from fcpfl_app.report.screening.finding import best
 
 
-def draw(results: ScreeningResults) -> dict[str, Markup]:
+def draw(results: ScreeningResults) -> dict[str, Chart]:
     charts = {"scores": _scores(results)}
     for paradigm, found in results.clinical.items():
         if any(found.reliability.values()):
@@ -30,7 +30,7 @@ def draw(results: ScreeningResults) -> dict[str, Markup]:
     return charts
 
 
-@as_svg
+@as_chart
 def _scores(results: ScreeningResults) -> Figure:
     scores = {**{name: best(results, name) for name in results.chosen}, **results.baselines_overall}
     figure = new_figure(0.9 + 0.3 * len(scores))
@@ -52,7 +52,7 @@ def _areas(points: Sequence[Point], most: int) -> list[float]:
     return [25 + 130 * point.count / most for point in points]
 
 
-@as_svg
+@as_chart
 def _reliability(by_label: Mapping[str, Sequence[Point]]) -> Figure:
     figure = new_figure(4.2 + 0.2 * (len(by_label) // 2))
     axes = figure.subplots()
@@ -69,7 +69,7 @@ def _reliability(by_label: Mapping[str, Sequence[Point]]) -> Figure:
     return figure
 
 
-@as_svg
+@as_chart
 def _predicted(points: Sequence[Point], target: str) -> Figure:
     figure = new_figure(4.0)
     axes = figure.subplots()

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fcpfl_app.base.weights import read_weights, write_weights
+from fcpfl_app.corpus import languages
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.corpus.summary import resampling_secret
 from fcpfl_app.features.first_pass import first_pass, first_posteriors
-from fcpfl_app.metrics.counts import ErrorCounts, tally
+from fcpfl_app.metrics.alignment import Attempts
+from fcpfl_app.metrics.counts import ErrorCounts, Scored, tally
+from fcpfl_app.metrics.results.recognition import Decoding
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import ErrorSums, EvaluateReply, EvaluateRequest
 from fcpfl_app.recognition import personalisation, scoring
 from fcpfl_app.recognition.decoder_set import DecoderSet
 from fcpfl_app.recognition.fusion import Transcription
+from fcpfl_app.report import errors
 from fcpfl_app.site import copies
+from fcpfl_app.site.node import Simulated
 from fcpfl_app.site.recognition import models
 from fcpfl_app.site.recognition.data import SiteData
 from fcpfl_app.site.recognition.loaded import runner_for
@@ -59,6 +64,7 @@ def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateRep
         )
     label = f"{request.trial}.{index.level}" if index else request.trial
     copies.keep_transcripts(data.node.folder_for(request), label, utterances, scored)
+    _keep_errors(request, data, label, first, scored, secret)
 
     def of(indices: Sequence[int]) -> ErrorCounts:
         return tally([scored[at] for at in indices], secret)
@@ -74,6 +80,27 @@ def score(request: EvaluateRequest, data: SiteData, parts: Parts) -> EvaluateRep
         prompts={kind: of(indices) for kind, indices in (data.prompts() or {}).items()},
         greedy=counts[-1] if request.wants_greedy else None,
     )
+
+
+def _keep_errors(
+    request: EvaluateRequest,
+    data: SiteData,
+    label: str,
+    decoder: DecoderSpec,
+    scored: Sequence[Scored],
+    secret: bytes,
+) -> None:
+    backbone, utterances = data.backbone, data.splits["test"]
+    texts = {backbone.scoring_text(u.row.text) for u in data.trained}
+    subject = errors.Subject(
+        label,
+        Decoding.model_validate(decoder.described),
+        languages.lead_metric(backbone.language),
+        any(utterance.row.synthetic for utterance in utterances),
+        own_training_only=not isinstance(data.node, Simulated),
+    )
+    page = copies.errors_page(data.node.folder_for(request), label)
+    errors.write(page, Attempts(utterances, scored, texts or None, secret), subject)
 
 
 def _pretrained_texts(runner: Runner, clips: Sequence[Clip], decoders: DecoderSet) -> list[str]:

@@ -22,6 +22,7 @@ from fcpfl_app.protocol.screening import (
     ScreeningSpec,
     model_part,
 )
+from fcpfl_app.recognition.personal_store import write_notice
 from fcpfl_app.screening import calibration, export, references, scaling
 from fcpfl_app.screening.cases import Integers, softmax
 from fcpfl_app.screening.importance import importance
@@ -186,6 +187,7 @@ class _Finished:
         )
         folder = data.node.folder_for(self.request)
         export.export(folder / OWN_MODEL, card, self._models[0][TEST], self._scaler, data.tools)
+        write_notice(folder / OWN_MODEL)
         copies.keep_rows(folder / "predictions.csv", test, list(map(self._cells, range(len(test)))))
 
     def _cells(self, at: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -132,10 +133,10 @@ class WhisperRecogniser(TokenRecogniser):
 
     def fuse(
         self, networks: Sequence[Weights], states: Sequence[Floats], shares: Floats
-    ) -> list[str]:
+    ) -> list[Hypothesis]:
         for weights in networks:
             check_shapes(weights, self.pretrained)
-        texts: list[list[str]] = [[] for _ in states]
+        parts: list[list[tuple[int, Recognised]]] = [[] for _ in states]
         with self._using(networks[0]), self._mixing(None):
             held = [
                 {k: torch.tensor(v, device=self.device) for k, v in weights.items()}
@@ -144,40 +145,54 @@ class WhisperRecogniser(TokenRecogniser):
             for owners, windows in self._batches(states):
                 features = self._features(windows)
                 passes = [_Pass(self.network, features, weights) for weights in [{}, *held]]
-                rows = self._write(passes, windows, shares[owners])
-                for owner, row in zip(owners, rows, strict=True):
-                    texts[owner].append(self._text(row))
-        return [" ".join(filter(None, parts)) for parts in texts]
-
-    def _write(
-        self, passes: Sequence[_Pass], windows: Sequence[Floats], shares: Floats
-    ) -> list[Written]:
-        rows = [Written(len(w) * HOP, ended=not spectrogram.sounding(w)) for w in windows]
-        search(self.backbone, passes, passes[0].hidden.new_tensor(shares), rows)
-        return rows
-
-    def _text(self, row: Written) -> str:
-        return self.backbone.alphabet.normalise(self.backbone.text(row.tokens))
+                found = self._write(passes, windows, shares[owners])
+                for owner, window, part in zip(owners, windows, found, strict=True):
+                    parts[owner].append((len(window), part))
+        return [_joined(own).hypothesis for own in parts]
 
     def _recognise(self, states: Sequence[Floats], decoder: Decoder) -> list[Recognised]:
         """Each of `states` fits one window. Whisper has no use for a CTC decoder."""
-        run, layers = (
-            _Pass(self.network, self._features(states), {}),
-            self.network.model.decoder.layers,
-        )
+        run = _Pass(self.network, self._features(states), {})
+        return self._write([run], states, np.ones((len(states), 1)))
+
+    def _write(
+        self, passes: Sequence[_Pass], windows: Sequence[Floats], shares: Floats
+    ) -> list[Recognised]:
+        """The times and the embedding are those of the first network."""
+        run, layers = passes[0], self.network.model.decoder.layers
+        rows = [Written(len(w) * HOP, ended=not spectrogram.sounding(w)) for w in windows]
         queries: dict[int, list[Tensor]] = {n: [] for n, _ in self.backbone.alignment_heads}
         with ExitStack() as hooks:  # transformers' fast attention does not give its weights
             for number, kept in queries.items():
                 query = layers[number].encoder_attn.q_proj
                 hooks.enter_context(query.register_forward_hook(partial(_keep_last, kept)))
-            rows = self._write([run], states, np.ones((len(states), 1)))
+            search(self.backbone, passes, run.hidden.new_tensor(shares), rows)
+        queries = {number: kept[:: len(passes)] for number, kept in queries.items()}
         found = []
-        for at, (window, row) in enumerate(zip(states, rows, strict=True)):
-            text, frames = self._text(row), math.ceil(len(window) / STEPS_IN_FRAME)
+        for at, (window, row) in enumerate(zip(windows, rows, strict=True)):
+            text = self.backbone.alphabet.normalise(self.backbone.text(row.tokens))
             times = self._times(run, queries, at, window, row.tokens) if text else []
+            heard = Hypothesis(text, times, self._written(row) if text else [])
+            frames = math.ceil(len(window) / STEPS_IN_FRAME)
             embedding = run.hidden[at, :frames].mean(0).cpu().numpy()
             chances = np.array(row.chances[: len(row.tokens)])
-            found.append(Recognised(Hypothesis(text, times), embedding, frames, chances))
+            found.append(Recognised(heard, embedding, frames, chances))
+        return found
+
+    def _begins_word(self, tokens: Sequence[int]) -> list[bool]:
+        spaced = languages.has_spaces(self.backbone.language)
+        return [not spaced or self.backbone.text([token]).startswith(" ") for token in tokens]
+
+    def _written(self, row: Written) -> list[tuple[str, float]]:
+        """Punctuation has no say in a word's confidence."""
+        begins = self._begins_word(row.tokens)
+        starts = [at for at, is_first in enumerate(begins) if is_first or not at]
+        found = []
+        for first, after in pairwise([*starts, len(row.tokens)]):
+            own = range(first, after)
+            spelt = [at for at in own if self.backbone.text([row.tokens[at]]).strip(" .,?!")]
+            chance = min(row.chances[at] for at in spelt or own)
+            found.append((self.backbone.text(row.tokens[first:after]), chance))
         return found
 
     def _times(
@@ -199,8 +214,7 @@ class WhisperRecogniser(TokenRecogniser):
             asked = torch.stack([query[row] for query in queries[layer][: len(tokens)]])
             asked = asked.unflatten(1, (-1, keys.shape[1]))[:, head]
             weights.append((asked @ keys.T / math.sqrt(keys.shape[1])).softmax(-1))
-        spaced = languages.has_spaces(self.backbone.language)
-        begins = [not spaced or self.backbone.text([token]).startswith(" ") for token in tokens]
+        begins = self._begins_word(tokens)
         return [
             ((frames.start + first) * _FRAME_SECONDS, (frames.start + after) * _FRAME_SECONDS)
             for first, after in timing.word_frames(torch.stack(weights).cpu().numpy(), begins)
@@ -224,4 +238,5 @@ def _joined(windows: Sequence[tuple[int, Recognised]]) -> Recognised:
     )
     embedding = np.average([part.embedding for part in parts], axis=0, weights=frames)
     chances = np.concatenate([part.confidences for part in parts])
-    return Recognised(Hypothesis(text, times), embedding.astype(np.float32), sum(frames), chances)
+    heard = Hypothesis(text, times, [word for part in parts for word in part.hypothesis.written])
+    return Recognised(heard, embedding.astype(np.float32), sum(frames), chances)

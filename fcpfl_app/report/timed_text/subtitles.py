@@ -1,0 +1,59 @@
+"""SubRip and WebVTT, in cues that are short enough to read."""
+
+import html
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from fcpfl_app.report.timed_text.turns import Span, TimedText, joined
+
+_LINE, _LINES = 42, 2  # letters and lines in a cue, as broadcasters have them
+_SHORTEST, _LONGEST, _PAUSE = 1000, 7000, 1500  # milliseconds
+
+
+def _lines(text: str) -> list[str]:
+    return textwrap.wrap(text, _LINE, break_long_words=False, break_on_hyphens=False)
+
+
+def _split(words: Sequence[Span]) -> Iterator[Span]:
+    cue: list[Span] = []
+    for word in words:
+        longer = joined([*cue, word])
+        full = len(_lines(longer.text)) > _LINES or longer.end - longer.start > _LONGEST
+        if cue and (full or word.start - cue[-1].end > _PAUSE):
+            yield joined(cue)
+            cue = []
+        cue.append(word)
+    yield joined(cue)
+
+
+def _cues(text: TimedText) -> Iterator[tuple[str, Span]]:
+    """A brief cue stays up for longer, if the next one leaves room."""
+    cues = sorted((cue, turn.speaker) for turn in text.turns for cue in _split(turn.words))
+    limits = [*(cue.start for cue, _ in cues[1:]), text.length]
+    for (cue, speaker), limit in zip(cues, limits, strict=False):
+        yield speaker, cue._replace(end=max(cue.end, min(cue.start + _SHORTEST, limit)))
+
+
+def _times(cue: Span, point: str) -> str:
+    return " --> ".join(
+        f"{t // 3_600_000:02}:{t // 60_000 % 60:02}:{t // 1000 % 60:02}{point}{t % 1000:03}"
+        for t in (cue.start, cue.end)
+    )
+
+
+def srt(text: TimedText) -> str:
+    """SubRip has no escapes, so look-alikes stand in for the signs that players act on."""
+    inert = str.maketrans("<>{}", "\uff1c\uff1e\uff5b\uff5d")
+    return "".join(
+        "\n".join([str(number), _times(cue, ","), *_lines(cue.text.translate(inert)), "\n"])
+        for number, (_, cue) in enumerate(_cues(text), 1)
+    )
+
+
+def vtt(text: TimedText) -> str:
+    blocks = ["WEBVTT"]
+    for speaker, cue in _cues(text):
+        voice = f"<v {html.escape(' '.join(speaker.split()), False)}>" if speaker else ""
+        lines = html.escape("\n".join(_lines(cue.text)), False)
+        blocks.append(f"{_times(cue, '.')}\n{voice}{lines}")
+    return "\n\n".join(blocks) + "\n"

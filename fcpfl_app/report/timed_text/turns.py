@@ -1,0 +1,62 @@
+"""Who said which words when, on a clock of whole milliseconds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fcpfl_app.recognition.words import Word
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    speaker: str  # empty if nobody is named
+    words: Sequence[Span]
+
+    @property
+    def whole(self) -> Span:
+        return joined(self.words)
+
+
+@dataclass(frozen=True)
+class TimedText:
+    media: str  # the recording's name, without its extension
+    length: int
+    language: str | None
+    turns: Sequence[Turn]  # in order. One speaker's do not overlap.
+
+    @classmethod
+    def of(
+        cls,
+        media: str,
+        seconds: float,
+        language: str | None,
+        said: Iterable[tuple[str, Sequence[Word]]],
+    ) -> "TimedText":
+        """Every word lasts, and follows its speaker's last one, as the tools that read it need."""
+        turns, reached = list[Turn](), dict[str, int]()
+        for speaker, words in sorted((s for s in said if s[1]), key=lambda s: s[1][0].start):
+            spans = []
+            for word in words:
+                start = max(round(1000 * word.start), reached.get(speaker, 0))
+                reached[speaker] = max(round(1000 * word.end), start + 1)
+                spans.append(Span(start, reached[speaker], word.text))
+            turns.append(Turn(speaker, spans))
+        turns.sort(key=lambda turn: turn.words[0].start)
+        return cls(media, max([1, round(1000 * seconds), *reached.values()]), language, turns)
+
+    @property
+    def speakers(self) -> list[str]:
+        return list(dict.fromkeys(turn.speaker for turn in self.turns)) or [""]
+
+    def turns_of(self, speaker: str) -> Iterator[Turn]:
+        return (turn for turn in self.turns if turn.speaker == speaker)
+
+
+def joined(words: Sequence[Span]) -> Span:
+    return Span(words[0].start, words[-1].end, " ".join(word.text for word in words))
