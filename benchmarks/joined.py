@@ -57,7 +57,9 @@ def main() -> None:
         [(audio.read(row.audio, row.start, row.end), row.text) for row in own]
         for own in grouped(rows[:: arguments.every], lambda row: row.speaker)
     ]
-    whole, cut = (load(arguments.model, vad=vad, decoder=arguments.decoder) for vad in (False, True))
+    whole, cut = (
+        load(arguments.model, vad=vad, decoder=arguments.decoder) for vad in (False, True)
+    )
     for size in arguments.size or (1, 4):
         print(f"{size} at a time, --no-vad: {measure(whole, speech, size)}", flush=True)
         for pause in arguments.pause or [pauses.PAUSE_SECONDS]:

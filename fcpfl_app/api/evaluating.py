@@ -131,7 +131,7 @@ def evaluate(
             from fcpfl_app.report import errors
 
             subject = errors.Subject(
-                last_name(source.name) if found.stock else saved.card.method,
+                last_name(source.name) if saved.trained is None else saved.card.method,
                 found.decoder,
                 found.lead_metric,
                 found.synthetic,

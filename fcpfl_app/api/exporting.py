@@ -14,7 +14,7 @@ from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.choices import check_choice
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder, cache_root, write_atomically, write_versioned
-from fcpfl_app.base.model_folder import NOTICE, OWN_MODEL, task_of
+from fcpfl_app.base.model_folder import EXPORT, NOTICE, OWN_MODEL, task_of
 from fcpfl_app.base.writable import check_cache, check_free
 from fcpfl_app.corpus import manifest as manifests
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
@@ -89,6 +89,8 @@ def export(
             raise InputError("--int8 is for --to onnx. Leave it out.")
         if cluster is not None and not isinstance(cluster, int):
             raise InputError(f"cluster is {cluster!r}. Give its number, counted from 1.")
+        if (as_path(model, "model") / EXPORT).exists():  # its card would call it untrained
+            raise InputError(f"{model} is an export. Give the model folder that it was made from.")
         source, folder = Source.of(model), as_path(out, "out")
         check_free(folder)
         names = (None if name is None else str(name) for name in (site, patient))
@@ -111,7 +113,7 @@ def _record(found: Export, to: str, int8: bool, folder: Path) -> None:
     facts = {"to": to, "int8": int8, "part": found.part, "description": found.description}
     scores = found.scores and found.scores.model_dump(mode="json")
     more = {"patient_data": found.patient_data, "scores": scores, "fcpfl": __version__}
-    write_versioned(folder / "export.json", FORMAT, facts | more)
+    write_versioned(folder / EXPORT, FORMAT, facts | more)
     if found.patient_data:
         write_atomically(folder / NOTICE, f"{PATIENT_DATA}\n")
 
@@ -198,6 +200,8 @@ def _selection(
         for warning in given.warnings:
             say(f"Warning: {warning}")
         rows = rows_meant(given.rows, wish, chose)
+        if wish.site and not rows[0].site:
+            say(f"Warning: {rows[0].manifest} names no sites, so all its rows are used.")
     saved = open_model(source, settings, chose.site, report, patient=chose.patient)
     has_part = bool(folder and chose.patient and own_model.has_part(folder, chose.patient))
     selection = Selection(saved, wish, has_part, rows)

@@ -65,4 +65,5 @@ def card_of(folder: Path, kind: type[C], task: str) -> C:
 
 
 MODEL, OWN_MODEL = "model", "own-model"  # the second is a site's, and stays there
+EXPORT = "export.json"  # in a folder for other programs
 NOTICE = "PATIENT-DATA.txt"

@@ -8,6 +8,7 @@ import typer
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import atomic_folder
 from fcpfl_app.base.writable import check_free, check_writable
+from fcpfl_app.cli.options import print_note
 
 
 def report(
@@ -24,16 +25,17 @@ def report(
     from fcpfl_app.report.page import write_report
 
     results = dict(zip(side_by_side.names_of(runs), map(load_results, runs), strict=True))
+    first = next(iter(results.values()))
     if out is None:
         if len(runs) > 1:
             raise InputError("Several runs get a page of their own. Add --out with a new folder.")
         check_writable(runs[0], cure="Add --out with a new folder")
-        print(write_report(runs[0], *results.values()))
+        print(write_report(runs[0], first, print_note))
         return
     check_free(out)
     with atomic_folder(out) as new:
         if len(runs) > 1:
             side_by_side.write(new, results)
         else:
-            write_report(new, *results.values())
+            write_report(new, first)
     print(out / "report.html")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import write_atomically
-from fcpfl_app.base.writable import check_free
+from fcpfl_app.base.writable import check_free, check_new
 from fcpfl_app.corpus import audio
 from fcpfl_app.corpus.manifest import PATIENT
 from fcpfl_app.corpus.recordings import Recording
@@ -60,6 +60,9 @@ class Lines:
 
     def close(self) -> None:
         if self._out and self._kept:
+            if os.path.lexists(self._out):  # made meanwhile, and hours of work must not be lost
+                print(*self._kept, sep="", end="")
+                raise InputError(f"{self._out} exists by now, so the lines were printed instead.")
             write_atomically(self._out, "".join(self._kept).encode(errors="surrogateescape"))
 
 
@@ -80,7 +83,9 @@ class Files:
     def add(self, recording: Recording, transcript: Transcript | None) -> None:
         source, speaker = _source(recording), recording.row.speaker if recording.row else ""
         if transcript:
-            speaker = "" if speaker == PATIENT else speaker
+            if speaker == PATIENT:  # the manifest names nobody
+                channel = recording.row and recording.row.channel
+                speaker = f"channel {channel}" if channel else ""
             self._said[source] += [(speaker, segment.words) for segment in transcript.segments]
         self._left[source] -= 1
         if self._left[source] or not (said := self._said.pop(source, None)):
@@ -88,6 +93,7 @@ class Files:
         name = self._places.get(source, source).stem
         timed = TimedText.of(name, audio.duration(source), self.language, said)
         if self._places:
+            check_new(self._places[source], "place")  # transcribing can take long
             write_atomically(self._places[source], self._kind.write(timed))
         else:
             print(self._kind.write(timed), end="", flush=True)

@@ -46,7 +46,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = Fa
                 )
             protection.settle(nodes, config, catalogue)
             found, deliver = _study(nodes, config, catalogue)
-            _write(folder, found)
+            _write(folder, found, progress)
             if not nodes.simulated:
                 progress.update(activity="Sending each site its copy")
                 try:
@@ -55,7 +55,7 @@ def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = Fa
                     progress.say(
                         f"Warning: not every site has its copy. Resume to send it. {error}"
                     )
-                _write(folder, found)
+                _write(folder, found, progress)
         except Exception as error:
             with suppress(OSError):  # on a full disk, the launcher works out the cause itself
                 progress.update(error=_explain(error), bad_input=isinstance(error, InputError))
@@ -68,10 +68,10 @@ def run(grid: Grid, config: Config, catalogue: Catalogue, *, deployed: bool = Fa
         progress.update(finished=True)
 
 
-def _write(folder: Path, found: dict[str, Any]) -> None:
+def _write(folder: Path, found: dict[str, Any], progress: Progress) -> None:
     found["incidents"] = run_folder.incidents(folder)
     write_versioned(folder / RESULTS, RESULTS_FORMAT, found)
-    write_report(folder, parse_results(found))
+    write_report(folder, parse_results(found), progress.say_once)
 
 
 def _study(

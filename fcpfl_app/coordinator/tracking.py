@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import quote
 
 from fcpfl_app.base import extras
 from fcpfl_app.base.errors import InputError
@@ -54,7 +53,7 @@ class _MLflow:
 
         folder.mkdir(exist_ok=True)
         # Always named, since MLFLOW_TRACKING_URI may be left over from other work.
-        place = server or f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
+        place = server or f"sqlite:///{folder / 'mlflow.db'}"
         self._client = MlflowClient(place, place)
         known = self._client.get_experiment_by_name("fcpfl")
         files = None if server else (folder / "artifacts").as_uri()
@@ -81,6 +80,9 @@ class _MLflow:
 def check(config: Config) -> None:
     if config.tracking_server and config.tracking != "mlflow":
         raise InputError('tracking-server is for MLflow. Set tracking = "mlflow", or leave it out.')
+    is_local = config.tracking == "mlflow" and not config.tracking_server
+    if is_local and re.search(r"[?%]", str(Path(config.out).resolve())):
+        raise InputError("MLflow cannot write in a path that holds ? or %. Choose another --out.")
     if config.tracking != "none":
         extras.require(config.tracking, f'tracking = "{config.tracking}"')
 

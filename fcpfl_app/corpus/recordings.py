@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats
+from fcpfl_app.base.writable import explain
 from fcpfl_app.corpus import audio, manifest, media
 
 _TABLES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".json", ".jsonl", ".ndjson")
@@ -50,7 +51,7 @@ class Recording:
 def named_by(name: str, warn: Callable[[str], None]) -> list[Recording]:
     path = Path(name)
     if path.is_dir():
-        if not (files := _in_folder(path)):
+        if not (files := _in_folder(path, set(), warn)):
             raise InputError(f"{name} holds no recordings. Give a folder of audio or video files.")
         return [Recording(str(file), file) for file in files]
     if path.suffix.lower() not in _TABLES or media.is_recording(path):
@@ -61,14 +62,19 @@ def named_by(name: str, warn: Callable[[str], None]) -> list[Recording]:
     return [Recording(str(row.audio), row.audio, row) for row in table.rows]
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def _in_folder(folder: Path, visited: set[Path], warn: Callable[[str], None]) -> list[Path]:
     """Without hidden files, such as the ._ companions that macOS leaves."""
-    found = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
-            continue
-        if not path.is_dir():
-            found += [path] * media.is_recording(path)
-        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-            found += _in_folder(path)
-    return found
+    if folder.resolve() in visited:  # by a link
+        return []
+    visited.add(folder.resolve())
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        warn(f"{explain(error)} Any recordings in it are left out.")
+        return []
+    return [
+        file
+        for path in paths
+        for file in (_in_folder(path, visited, warn) if path.is_dir() else [path])
+        if media.is_recording(file)
+    ]

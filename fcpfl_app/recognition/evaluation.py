@@ -7,6 +7,7 @@ from typing import Any
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import cache_root
+from fcpfl_app.base.model_folder import EXPORT
 from fcpfl_app.base.values import Weights
 from fcpfl_app.corpus import sound_doubts
 from fcpfl_app.corpus.clips import Utterance
@@ -111,7 +112,7 @@ def evaluate(
         "excluded": [
             {"row": e.row.number, "reason": e.reason, "detail": e.detail} for e in checked.excluded
         ],
-        "stock": model.trained is None,
+        "stock": model.trained is None and not (model.folder / EXPORT).exists(),
         "synthetic": any(u.row.synthetic for u in utterances),
         "synthetic_model": model.card.synthetic,
     }

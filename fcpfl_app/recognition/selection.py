@@ -58,7 +58,16 @@ class Selection:
     @property
     def is_patient_data(self) -> bool:
         marked = (self.model.folder / NOTICE).exists()
-        return marked or self._has_own_parts or self.part == "mix"
+        of_own_rows = self.part == "mix" or bool(self.wish.patient)  # its card has their score
+        return marked or self._has_own_parts or self._is_one_sites or of_own_rows
+
+    @property
+    def whose_rows(self) -> str:
+        """A manifest that names no sites or speakers may hold anyone's."""
+        site, patient = self.wish.site, self.wish.patient
+        if patient and self.rows[0].speaker == patient:
+            return f"patient {patient}"
+        return f"site {site}" if site and self.rows[0].site else "the whole manifest"
 
     def check(self) -> None:
         wish, folder, clusters = self.wish, self.model.folder, self.clusters
@@ -110,13 +119,14 @@ class Selection:
         if self.part == "patient":
             return f"This is the {method} model of patient {wish.patient}, with their own part."
         whole = "It is NOT the whole model, which mixes its clusters anew for each recording."
+        is_own = self._is_one_sites or self._has_own_parts
+        model = f"the {method} model of {owner}" if is_own else f"the {method} model"
         if self.part == "cluster":
-            return f"This is cluster {wish.cluster} of the {clusters} in a {method} model. {whole}"
-        whose = f"patient {wish.patient}" if wish.patient else owner if wish.site else "a manifest"
+            return f"This is cluster {wish.cluster} of the {clusters} in {model}. {whole}"
         shares = ", ".join(f"{share:.0%}" for share in mix)
         return (
-            f"This is one fixed mix of the {clusters} clusters in a {method} model ({shares}), "
-            f"which fits the recordings of {whose}. {whole}"
+            f"This is one fixed mix of the {clusters} clusters in {model} ({shares}), "
+            f"which fits the recordings of {self.whose_rows}. {whole}"
         )
 
 

@@ -94,6 +94,7 @@ class Exporter:
         own, greedy, decoded = ([tally(s, secret)] for s in (scored, self._greedy, self._decoded))
         return {
             **self._model.describe(),
+            "rows_of": self._selection.whose_rows,
             "export": describe(own),
             "greedy": describe(greedy),
             "decoded": describe(decoded),

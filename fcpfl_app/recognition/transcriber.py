@@ -9,7 +9,7 @@ import numpy as np
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats
-from fcpfl_app.corpus import audio
+from fcpfl_app.corpus import audio, languages
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.corpus.recordings import Recording
 from fcpfl_app.recognition import fusion
@@ -30,7 +30,7 @@ class _Work:
     """One recording, while its pieces wait for their batches."""
 
     seconds: float = 0.0
-    heard: list[tuple[float, float, list[Word], Floats]] = field(default_factory=list)
+    heard: list[tuple[float, float, str, list[Word], Floats]] = field(default_factory=list)
     error: InputError | None = None
 
 
@@ -115,8 +115,9 @@ class Transcriber:
             transcription.of_whole(self._networks)
             for at, (work, piece) in enumerate(own):
                 start, end = piece.start / audio.RATE, (piece.start + len(piece.wave)) / audio.RATE
-                words = words_of(transcription.hypotheses[at], normalise, start, end)
-                work.heard.append((start, end, words, shares[at]))
+                heard = transcription.hypotheses[at]
+                words = words_of(heard, normalise, start, end, languages.has_spaces(self.language))
+                work.heard.append((start, end, heard.text, words, shares[at]))
 
     def _finished(self, work: _Work) -> Transcript | InputError:
         if work.error:
@@ -125,12 +126,12 @@ class Transcriber:
             clusters = self._layout.router.clusters
             even = (1 / clusters,) * clusters
             return Transcript("", even, (Segment(0.0, work.seconds, "", even),), has_speech=False)
-        starts, ends, words, shares = zip(*work.heard, strict=True)
+        starts, ends, texts, words, shares = zip(*work.heard, strict=True)
         middles = [(end + start) / 2 for end, start in zip(ends, starts[1:], strict=False)]
         edges = pairwise([0.0, *middles, max(work.seconds, ends[-1]) if self.vad else ends[-1]])
         segments = tuple(
-            Segment(start, end, " ".join(w.text for w in own), tuple(share.tolist()), tuple(own))
-            for (start, end), own, share in zip(edges, words, shares, strict=True)
+            Segment(start, end, text, tuple(share.tolist()), tuple(own))
+            for (start, end), text, own, share in zip(edges, texts, words, shares, strict=True)
         )
         mean = np.average(shares, axis=0, weights=np.subtract(ends, starts))
         text = " ".join(segment.text for segment in segments if segment.text)

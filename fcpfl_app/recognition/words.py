@@ -6,8 +6,11 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 
 import numpy as np
+import regex
 
 from fcpfl_app.speech.decoding import Hypothesis
+
+_CHARACTER = regex.compile(r"[A-Za-z0-9']+|(?=\S)\X")  # with its marks. A Latin word stays whole.
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Word:
     """One word of a transcript.
 
     Attributes:
-        text: The word.
+        text: The word, or one character of a language that is written without spaces.
         start: Where it begins, in seconds.
         end: Where it ends, in seconds.
         confidence: The probability of its least certain letter or word piece, from 0 to 1. It
@@ -34,13 +37,19 @@ def _shared(texts: list[str], start: float, end: float, confidence: float) -> li
 
 
 def words_of(
-    heard: Hypothesis, normalise: Callable[[str], str], start: float, end: float
+    heard: Hypothesis,
+    normalise: Callable[[str], str],
+    start: float,
+    end: float,
+    spaced: bool = True,
 ) -> list[Word]:
     """One for each word of its text, for a piece that lies from `start` to `end` seconds.
 
     Normalising can join and part words, as "$5" becomes "five dollars". Those share their time.
+    In a language that is not `spaced`, each character counts as a word.
     """
-    if not (wanted := heard.text.split()):
+    split: Callable[[str], list[str]] = str.split if spaced else _CHARACTER.findall
+    if not (wanted := split(heard.text)):
         return []
     if len(heard.times) != len(
         heard.written
@@ -50,7 +59,7 @@ def words_of(
         word
         for (text, chance), (low, high) in zip(heard.written, heard.times, strict=True)
         for word in _shared(
-            normalise(text).split() or [""], min(start + low, end), min(start + high, end), chance
+            split(normalise(text)) or [""], min(start + low, end), min(start + high, end), chance
         )
     ]
     found: list[Word] = []

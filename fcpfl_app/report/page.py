@@ -1,6 +1,7 @@
 """report.html, one file that needs no network and runs no script."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +33,11 @@ TEMPLATES.globals.update(
 )
 
 
-def write_report(folder: Path, results: RecognitionResults | ScreeningResults) -> Path:
+def write_report(
+    folder: Path,
+    results: RecognitionResults | ScreeningResults,
+    say: Callable[[str], None] = lambda note: None,
+) -> Path:
     """Write `report.html` and the files for a paper into `folder`, and return the page's path."""
     if isinstance(results, ScreeningResults):
         template, finding = "screening/page.jinja.md", screening.describe(results)
@@ -46,7 +51,8 @@ def write_report(folder: Path, results: RecognitionResults | ScreeningResults) -
     page = TEMPLATES.get_template(template).render(
         results=results, finding=finding, tables=tables, charts=charts
     )
-    paper.write(folder, tables.values(), charts, partial(_caption, results), methods)
+    for path in paper.write(folder, tables.values(), charts, partial(_caption, results), methods):
+        say(f"{path} is not as fcpfl wrote it, so it was kept. Delete it to get a new one.")
     write_atomically(folder / "report.html", page)
     return folder / "report.html"
 

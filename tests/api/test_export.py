@@ -180,7 +180,19 @@ def test_a_sites_own_model_is_patient_data(study, corpus, tmp_path):
     assert (found.part, found.patient_data) == ("site", True)
     assert found.scores.same_transcripts == found.scores.export.utterances
     assert found.scores.export.errors == run.results["methods"]["local"]["sites"]["west"]["errors"]
-    assert "This export is patient data" in (found.folder / "README.md").read_text()
+    card = (found.folder / "README.md").read_text()
+    assert "This export is patient data" in card and "learnt only from its own site" in card
+    with pytest.raises(InputError, match="is an export"):
+        export(found.folder, to="transformers", out=tmp_path / "p")
+
+
+def test_a_sites_cluster_names_the_site_and_no_rows_pass_for_its_own(study, corpus, tmp_path):
+    rows = [{k: v for k, v in row.items() if k != "site"} for row in rows_of(corpus)[24:]]
+    manifest, model = write_manifest(tmp_path / "m.csv", rows), study(method="fltac", rounds=1)
+    keys = {"to": "transformers", "site": "north", "manifest": manifest}
+    found = export(model.folder / "model", out=tmp_path / "o", cluster=1, **keys)
+    assert found.patient_data and "site north" in found.description
+    assert found.scores.rows_of == "the whole manifest"
 
 
 def test_what_cannot_be_exported_is_refused_and_leaves_nothing(

@@ -25,6 +25,7 @@ def folder(corpus, tmp_path):
     for name, row in zip(names, rows_of(corpus), strict=False):
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(row["audio"], tmp_path / "in" / name)
+    (tmp_path / "in/deep/up").symlink_to(tmp_path / "in")
     (tmp_path / "in/notes.txt").write_text("not a recording")
     return tmp_path / "in"
 

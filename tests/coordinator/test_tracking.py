@@ -31,7 +31,7 @@ def test_it_is_off_by_default(plain):
 
 
 def test_both_libraries_get_the_curves_settings_and_results(study, tmp_path, monkeypatch):
-    run = study(tracking="tensorboard", rounds=1)
+    run = study(out=tmp_path / "é run #1", tracking="tensorboard", rounds=1)
     found, wer = scalars(run.folder / "tracking/start-1"), run.results["methods"]["fcpfl"]["wer"]
     assert found["fcpfl/dev_wer"] == curve(run, "dev_wer") != []
     assert found["fcpfl/loss"] == curve(run, "loss") != []

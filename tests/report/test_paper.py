@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from fcpfl_app.report import latex, paper
+from fcpfl_app.report.chart import Chart
 from fcpfl_app.report.table import Table, field
 from tests.cli.in_process import fcpfl
 
@@ -59,6 +60,21 @@ def test_the_methods_are_filled_in_from_the_run(plain):
     ):
         assert fact in text
     assert str(plain.folder.parent.parent) not in text
+
+
+def test_a_users_own_and_edited_files_are_kept_and_our_old_ones_go(tmp_path):
+    def write(name, methods):
+        return paper.write(tmp_path, [], {name: Chart("", name.encode())}, str, methods)
+
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/mine.pdf").write_text("mine")
+    assert write("old", "First.") == []
+    (tmp_path / "methods.tex").write_text("edited")
+    assert write("new", "Second.") == [tmp_path / "methods.tex"]
+    assert {path.name for path in tmp_path.glob("figures/*")} == {"mine.pdf", "new.pdf"}
+    assert [(tmp_path / f"methods.{end}").read_text() for end in ("tex", "txt")] == [
+        *("edited", "Second.\n")
+    ]
 
 
 @needs_latex

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from praatio import textgrid
 
 from fcpfl_app import Word
+from fcpfl_app.recognition.words import words_of
 from fcpfl_app.report.timed_text import FORMATS
 from fcpfl_app.report.timed_text.turns import TimedText
+from fcpfl_app.speech.decoding import Hypothesis
 
 ODD = 'a "b" <i>c</i> & d --> e,\n*PAR:\tf'
 
@@ -62,6 +64,16 @@ def test_subtitles_hold_every_word_in_short_cues_at_its_time(kind, texts, step):
         first += len(text.split())
 
 
+def test_a_language_without_spaces_keeps_its_times_and_gets_no_spaces():
+    text = "語言" * 30
+    times = [(0.4 * n, 0.4 * n + 0.3) for n in range(60)]
+    words = words_of(Hypothesis(text, times, [(c, 1.0) for c in text]), str, 0, 30, spaced=False)
+    assert [(word.start, word.end) for word in words] == times
+    cues = cues_of("srt", TimedText.of("a", 30, "zh", [("", words)]))
+    assert "".join(content for *_, content in cues).replace("\n", "") == text
+    assert max(end - start for start, end, _ in cues) <= 7
+
+
 def test_markup_stays_text_in_subtitles():
     text = timed((ODD, said("<b>x</b> --> {\\an8}y &amp;")))
     (caption,) = webvtt.from_string(FORMATS["vtt"].write(text)).captions
@@ -81,10 +93,8 @@ def test_praat_reads_each_speakers_tiers(tmp_path):
     entries = grid.getTier(f"{name} - words").entries
     assert [entry.label for entry in entries] == ["say", '"ah"', "é"]
     assert [entry.start for entry in entries] == pytest.approx([1, 1.4, 1.8])
-    assert [tuple(e) for e in grid.getTier("B - utterances").entries] == [
-        (1.5, 1.8, "yes"),
-        (1.8, 1.9, "no"),  # it overlapped the one before
-    ]
+    overlapping = [grid.getTier(f"{own} - utterances").entries for own in ("B", "B (2)")]
+    assert [tuple(entry) for (entry,) in overlapping] == [(1.5, 1.8, "yes"), (1.6, 1.9, "no")]
     assert (
         parselmouth.praat.call(parselmouth.read(str(path)), "Get tier name", 2) == f"{name} - words"
     )

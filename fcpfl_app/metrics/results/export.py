@@ -8,6 +8,7 @@ class ExportScores(Frozen):
     """The scores on a manifest's test rows, or on all its rows if none is marked as test.
 
     Attributes:
+        rows_of: Whose rows they are, in words.
         export: That of the written files, run by transformers or ONNX Runtime. They are greedy.
         greedy: That of the model in fcpfl with all its clusters, under greedy decoding.
         decoded: The same under its own `decoder`.
@@ -16,6 +17,7 @@ class ExportScores(Frozen):
         decoder, lead_metric, lead_question, marked_test, synthetic: See `Evaluation`.
     """
 
+    rows_of: str
     export: Score
     greedy: Score
     decoded: Score

@@ -6,6 +6,7 @@ from fcpfl_app.base.files import read_versioned
 from fcpfl_app.metrics.results import RecognitionResults
 from fcpfl_app.metrics.results.adaptation import AdaptationResults
 from fcpfl_app.metrics.results.export import ExportScores
+from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED
 from fcpfl_app.recognition import adapted_folder
 from fcpfl_app.recognition.saved import SavedModel
 from fcpfl_app.recognition.selection import Selection
@@ -31,6 +32,11 @@ from transformers import pipeline
 
 recogniser = pipeline("automatic-speech-recognition", model="THIS_FOLDER")
 print(recogniser("recording.wav")["text"])"""
+_HEARD = {
+    ALONE: "its own site's training set",
+    LOCAL: "its own site's training set, and any speech of the coordinator",
+    "finetuned": "the warm-up, which used the coordinator's speech if there was any",
+}
 _LICENCES = {
     "cc-by-4.0": "CC BY 4.0, so credit its maker and say that it was changed",
     "apache-2.0": "the Apache License 2.0",
@@ -41,7 +47,7 @@ def write(
     selection: Selection, description: str, scores: ExportScores | None, onnx: bool, int8: bool
 ) -> str:
     model = selection.model
-    stock, is_trained = STOCK.get(model.card.model.backbone), model.trained is not None
+    stock, is_trained = STOCK.get(model.card.model.backbone), _is_trained(model)
     facts = {"library_name": "onnx" if onnx else "transformers"}
     facts |= {"pipeline_tag": "automatic-speech-recognition"}
     facts |= {"base_model": stock.name, "license": stock.licence} if stock else {}
@@ -50,7 +56,9 @@ def write(
     run, adapted = (_run(model), _adaptation(model)) if is_trained else (None, None)
     sections: dict[str, list[str | Code]] = {
         "Use": list(_use(model, onnx, int8)),
-        "Data": list(_data(run, adapted)) if is_trained else ["See the backbone's own card."],
+        "Data": list(_data(model, run, adapted))
+        if is_trained
+        else ["See the backbone's own card."],
         "Method": list(_method(model, run, adapted)),
         "Scores": [*scored(scores), *_earlier_scores(run, adapted)],
         "Privacy": list(_privacy(selection, run)) if is_trained else ["fcpfl added no speech."],
@@ -58,6 +66,10 @@ def write(
         "Limits": list(_limits(model, run)),
     }
     return markdown(facts, "A speech recogniser from fcpfl", opening, sections)
+
+
+def _is_trained(model: SavedModel) -> bool:
+    return model.card.method != PRETRAINED or adapted_folder.is_adapted(model)
 
 
 def _run(model: SavedModel) -> RecognitionResults | None:
@@ -95,9 +107,13 @@ def _use(model: SavedModel, onnx: bool, int8: bool) -> Iterator[str | Code]:
     )
 
 
-def _data(run: RecognitionResults | None, adapted: AdaptationResults | None) -> Iterator[str]:
+def _data(
+    model: SavedModel, run: RecognitionResults | None, adapted: AdaptationResults | None
+) -> Iterator[str]:
     if run:
         yield " ".join(write_up.data(run))
+        if heard := _HEARD.get(model.card.method.partition("+")[0]):
+            yield f"That was the whole study. This model learnt only from {heard}."
     elif adapted:
         train = adapted.splits["train"]
         yield (
@@ -113,7 +129,7 @@ def _method(
 ) -> Iterator[str]:
     card, spec = model.card, model.card.model
     yield f"The backbone is {last_name(spec.backbone)}, of the {model.backbone.family} family."
-    if model.trained is None:
+    if not _is_trained(model):
         return
     tuned = f"LoRA adapters of rank {spec.lora_rank}, which are now merged into its weights"
     how = f"It was trained with {tuned if spec.tuning == 'lora' else 'full tuning'}."
@@ -130,7 +146,7 @@ def scored(scores: ExportScores | None) -> Iterator[str]:
     rows = "test utterances" if scores.marked_test else "utterances"
     yield (
         f"On {own.utterances} {'SYNTHETIC ' * scores.synthetic}{rows} from "
-        f"{counted(own.speakers, 'speaker')}, this export has a {lead.name} of "
+        f"{counted(own.speakers, 'speaker')} ({scores.rows_of}), this export has a {lead.name} of "
         f"{lead.with_interval(own)}. The ranges are 95% intervals for {lead.question}."
     )
     same = scores.same_transcripts == own.utterances

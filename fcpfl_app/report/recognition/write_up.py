@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fcpfl_app.metrics.results import RecognitionResults
-from fcpfl_app.metrics.results.recognition import PRETRAINED
+from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED
 from fcpfl_app.report import write_up
 from fcpfl_app.report.formats import counted, last_name, listed, percent
 from fcpfl_app.report.recognition import recipe
@@ -48,14 +48,24 @@ def _training(results: RecognitionResults) -> Iterator[str]:
         yield f"The lowest {counted(frozen, 'layer')} stayed frozen."
     if (rate := results.recipe.get("learning-rate", config["learning-rate"])) != "auto":
         seconds = results.recipe.get("batch-seconds", config["batch-seconds"])
+        whose = f" of {results.exported}" * (config["tuning"] != "lora" and len(trained) > 1)
         batches = f", with batches of {seconds:g} seconds" if seconds != "auto" else ""
-        yield f"The peak learning rate was {rate:g}{batches}."
+        yield f"The peak learning rate{whose} was {rate:g}{batches}."
     if (varied := results.recipe.get("augmentation", "none")) != "none":
         yield f"The speech was augmented by {listed(str(varied).split(','))}."
-    if (epochs := int(config["warmup-epochs"])) and trained != ["alone"]:
-        where = "the coordinator's" if results.protocol.coordinator.utterances else "the sites'"
-        but = ", which alone did without" * ("alone" in trained)
-        yield f"There was a warm-up of {counted(epochs, 'epoch')} on {where} speech{but}."
+    has_speech = results.protocol.coordinator.utterances > 0
+    without = [name for name in trained if name == ALONE or (name == LOCAL and not has_speech)]
+    if epochs := int(config["warmup-epochs"]):
+        if without != trained:
+            where = "the coordinator's" if has_speech else "the sites'"
+            yield f"There was a warm-up of {counted(epochs, 'epoch')} on {where} speech."
+        if without:
+            yield (
+                f"In place of a warm-up, the first round of {listed(without)} had "
+                f"{counted(epochs, 'more epoch')}."
+            )
+    if ALONE in trained:
+        yield "Under alone, a site with little speech took enough epochs for 20 steps a round."
     if any(len(results.methods[name].history) > 1 for name in trained):
         each = f"of {counted(int(config['local-epochs']), 'local epoch')}"
         if config["rounds"] == "auto":

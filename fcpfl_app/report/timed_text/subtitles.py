@@ -1,9 +1,12 @@
 """SubRip and WebVTT, in cues that are short enough to read."""
 
 import html
+import re
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 
+from fcpfl_app.corpus import languages
 from fcpfl_app.report.timed_text.turns import Span, TimedText, joined
 
 _LINE, _LINES = 42, 2  # letters and lines in a cue, as broadcasters have them
@@ -11,24 +14,31 @@ _SHORTEST, _LONGEST, _PAUSE = 1000, 7000, 1500  # milliseconds
 
 
 def _lines(text: str) -> list[str]:
-    return textwrap.wrap(text, _LINE, break_long_words=False, break_on_hyphens=False)
+    is_wide = any(unicodedata.east_asian_width(letter) == "W" for letter in text)
+    return textwrap.wrap(text, _LINE // (1 + is_wide), break_on_hyphens=False)
 
 
-def _split(words: Sequence[Span]) -> Iterator[Span]:
+def _joined(words: Sequence[Span], spaced: bool) -> Span:
+    cue = joined(words)
+    return cue if spaced else cue._replace(text=re.sub(r"(?<![!-~]) | (?![!-~])", "", cue.text))
+
+
+def _split(words: Sequence[Span], spaced: bool) -> Iterator[Span]:
     cue: list[Span] = []
     for word in words:
-        longer = joined([*cue, word])
+        longer = _joined([*cue, word], spaced)
         full = len(_lines(longer.text)) > _LINES or longer.end - longer.start > _LONGEST
         if cue and (full or word.start - cue[-1].end > _PAUSE):
-            yield joined(cue)
+            yield _joined(cue, spaced)
             cue = []
         cue.append(word)
-    yield joined(cue)
+    yield _joined(cue, spaced)
 
 
 def _cues(text: TimedText) -> Iterator[tuple[str, Span]]:
     """A brief cue stays up for longer, if the next one leaves room."""
-    cues = sorted((cue, turn.speaker) for turn in text.turns for cue in _split(turn.words))
+    spaced = languages.has_spaces(text.language)
+    cues = sorted((cue, turn.speaker) for turn in text.turns for cue in _split(turn.words, spaced))
     limits = [*(cue.start for cue, _ in cues[1:]), text.length]
     for (cue, speaker), limit in zip(cues, limits, strict=False):
         yield speaker, cue._replace(end=max(cue.end, min(cue.start + _SHORTEST, limit)))

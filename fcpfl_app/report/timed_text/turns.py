@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import NamedTuple
 
 from fcpfl_app.recognition.words import Word
+
+_ROUNDING = 20  # milliseconds by which two turns may seem to overlap
 
 
 class Span(NamedTuple):
@@ -38,10 +41,15 @@ class TimedText:
         language: str | None,
         said: Iterable[tuple[str, Sequence[Word]]],
     ) -> "TimedText":
-        """Every word lasts, and follows its speaker's last one, as the tools that read it need."""
+        """Every word lasts, and follows its speaker's last one, as the tools that read it need.
+
+        So a turn that overlaps its speaker's last gets a name of its own, such as "Ann (2)".
+        """
         turns, reached = list[Turn](), dict[str, int]()
-        for speaker, words in sorted((s for s in said if s[1]), key=lambda s: s[1][0].start):
-            spans = []
+        for name, words in sorted((s for s in said if s[1]), key=lambda s: s[1][0].start):
+            lanes = chain([name], (f"{name} ({number})".strip() for number in count(2)))
+            begins = 1000 * words[0].start + _ROUNDING
+            speaker, spans = next(s for s in lanes if reached.get(s, 0) <= begins), []
             for word in words:
                 start = max(round(1000 * word.start), reached.get(speaker, 0))
                 reached[speaker] = max(round(1000 * word.end), start + 1)
