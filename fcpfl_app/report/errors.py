@@ -115,6 +115,7 @@ def _confusions(lines: Sequence[_Line]) -> Iterator[Table]:
     times, people = Counter(pair for pair, _ in every), Counter(pair for pair, _ in set(every))
     for kind, name in _KINDS.items():
         ranked = sorted((pair for pair in times if pair.kind == kind), key=lambda p: (-times[p], p))
+        ranked = [pair for pair in ranked if times[pair] > 1]  # single ones have no order
         records = [
             pair._asdict() | {"times": times[pair], "speakers": people[pair]}
             for pair in ranked[:_COMMONEST]
