@@ -10,7 +10,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.model_folder import NOTICE
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.manifest import PATIENT, Row, fold
-from fcpfl_app.metrics.results.recognition import ALONE, LOCAL
+from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED
 from fcpfl_app.recognition.saved import SavedModel
 from fcpfl_app.speech import adapters
 
@@ -110,7 +110,9 @@ class Selection:
     def describe(self, mix: Floats) -> str:
         wish, method, clusters = self.wish, self.model.card.method, self.clusters
         owner = f"site {wish.site}" if wish.site else "one site"
-        if self.model.trained is None:
+        if (self.model.folder / NOTICE).exists() and not self._has_own_parts:
+            method = "adapted" if method == PRETRAINED else f"adapted {method}"
+        if method == PRETRAINED:
             return "This is the pre-trained model. fcpfl has not trained it."
         if self.part == "whole":
             return f"This is the whole {method} model."

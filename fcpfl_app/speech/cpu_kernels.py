@@ -6,12 +6,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_ONEDNN = torch.backends.mkldnn.is_available() and all(
-    hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise")
-)
-_PACKED_TYPES = {torch.float32} if _ONEDNN else set()
-if _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-    _PACKED_TYPES.add(torch.bfloat16)
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
+
+
+def _packed_types() -> set[torch.dtype]:
+    """The operators are private, so a torch without any of them uses its plain products."""
+    onednn = torch.ops.mkldnn
+    if not (torch.backends.mkldnn.is_available() and all(hasattr(onednn, n) for n in _OPERATORS)):
+        return set()
+    return {torch.float32, *[torch.bfloat16] * onednn._is_mkldnn_bf16_supported()}
+
+
+_PACKED_TYPES = _packed_types()
 # Without AVX-512, oneDNN is slower than torch's own product on a weight that is not packed.
 _WIDE = torch.backends.cpu.get_cpu_capability() == "AVX512"
 

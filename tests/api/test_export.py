@@ -14,7 +14,7 @@ import xgboost
 from markdown_it import MarkdownIt
 from safetensors.numpy import load_file
 
-from fcpfl_app import InputError, export, load
+from fcpfl_app import InputError, adapt, export, load
 from fcpfl_app.base import extras
 from fcpfl_app.recognition import export as stored
 from fcpfl_app.recognition.layout import Layout
@@ -219,6 +219,15 @@ def test_what_cannot_be_exported_is_refused_and_leaves_nothing(
     out.mkdir()
     with pytest.raises(InputError, match="already exists"):
         export(model, to="transformers", out=out, cluster=1)
+
+
+def test_an_adapted_model_does_not_pass_for_the_stock_one(tiny, corpus, tmp_path):
+    rows = [row for row in rows_of(corpus) if row["site"] == "north"]
+    manifest = write_manifest(tmp_path / "m.csv", rows)
+    adapted = adapt(tiny, manifest, out=tmp_path / "a", decoder="greedy", rounds=1)
+    found = export(adapted.model, to="transformers", out=tmp_path / "o")
+    assert (found.description, found.patient_data) == ("This is the whole adapted model.", True)
+    assert "It was adapted on 12 utterances" in (found.folder / "README.md").read_text()
 
 
 def test_a_missing_extra_names_its_command(plain, tmp_path, monkeypatch):

@@ -133,7 +133,8 @@ def _method(
         return
     tuned = f"LoRA adapters of rank {spec.lora_rank}, which are now merged into its weights"
     how = f"It was trained with {tuned if spec.tuning == 'lora' else 'full tuning'}."
-    yield f"{how} The method is {card.method}{', and then fcpfl adapt' * bool(adapted)}."
+    stages = [card.method] * (card.method != PRETRAINED) + ["fcpfl adapt"] * bool(adapted)
+    yield f"{how} The method is {', and then '.join(stages) or 'fcpfl adapt'}."
     if run:
         yield f"In short: {run.methods[card.method].summary}"
 
