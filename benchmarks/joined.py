@@ -1,6 +1,6 @@
 """What joining utterances into one recording costs, and how well confidences rank the words.
 
-    python -m benchmarks.joined MODEL MANIFEST.csv [--split dev] [--every 2] [--pause 0.5]
+    python -m benchmarks.joined MODEL MANIFEST.csv [--split dev] [--every 2] [--joined 0]
 
 Each speaker's utterances are joined end to end, with no silence added.
 """
@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--every", type=int, default=1, help="take only every Nth row")
     parser.add_argument("--size", type=int, action="append", help="utterances in a recording")
-    parser.add_argument("--pause", type=float, action="append", help="seconds, in place of ours")
+    parser.add_argument("--joined", type=float, action="append", help="the most seconds in a piece")
     parser.add_argument("--decoder", default="greedy")
     arguments = parser.parse_args()
     rows = [row for row in read_manifest(arguments.manifest) if row.split == arguments.split]
@@ -62,9 +62,9 @@ def main() -> None:
     )
     for size in arguments.size or (1, 4):
         print(f"{size} at a time, --no-vad: {measure(whole, speech, size)}", flush=True)
-        for pause in arguments.pause or [pauses.PAUSE_SECONDS]:
-            pauses.PAUSE_SECONDS = pause
-            print(f"{size} at a time, pause {pause}: {measure(cut, speech, size)}", flush=True)
+        for seconds in arguments.joined or [pauses.JOINED_SECONDS]:
+            pauses.JOINED_SECONDS = seconds
+            print(f"{size} at a time, {seconds:g} s: {measure(cut, speech, size)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,10 +10,12 @@ from fcpfl_app.base.values import Floats
 from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.speech.voice_activity import FRAME, speech_probabilities
 
-# Well below Silero's 0.5, since a patient's lost word costs more than a noise that is listened to.
-THRESHOLD = 0.25
+SURE = 0.5  # Silero's own threshold, which a stretch of speech must reach
+THRESHOLD = 0.25  # for its ends, since a patient's lost word costs more than a noise that is heard
 WHOLE_SECONDS = 10.0  # a recording up to this long is heard as it is, as in training and scoring
 PAUSE_SECONDS = 0.7
+JOINED_SECONDS = 20.0  # neighbours are heard together up to this length, since context helps
+_LONGEST_GAP = 2 * RATE  # between their margins
 MARGIN_SECONDS = 0.6  # of a pause, which each neighbour keeps
 _LONGEST_SECONDS = 25  # with its margins, a piece still fits Whisper's window
 _WINDOW = 90 * RATE
@@ -40,7 +42,11 @@ def stretches(probabilities: Floats) -> list[tuple[int, int]]:
     """The first frame of each stretch of speech, and the one after its last."""
     voiced = np.flatnonzero(probabilities >= THRESHOLD)
     runs = np.split(voiced, 1 + np.flatnonzero(np.diff(voiced) > _frames(PAUSE_SECONDS)))
-    found = [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run) >= _LEAST_FRAMES]
+    found = [
+        (int(run[0]), int(run[-1]) + 1)
+        for run in runs
+        if (probabilities[run] >= SURE).sum() >= _LEAST_FRAMES
+    ]
     return [part for stretch in found for part in _short_enough(probabilities, *stretch)]
 
 
@@ -60,10 +66,14 @@ def _spans(wave: Floats) -> list[tuple[int, int]]:
         return []
     margin = round(MARGIN_SECONDS * RATE)
     middles = [0, *(FRAME * (a[1] + b[0]) // 2 for a, b in pairwise(found)), len(wave)]
-    return [
-        (max(low, FRAME * first - margin), min(high, FRAME * after + margin))
-        for (first, after), (low, high) in zip(found, pairwise(middles), strict=True)
-    ]
+    spans: list[tuple[int, int]] = []
+    for (first, after), (low, high) in zip(found, pairwise(middles), strict=True):
+        start, end = max(low, FRAME * first - margin), min(high, FRAME * after + margin)
+        is_near = spans and start - spans[-1][1] <= _LONGEST_GAP
+        if is_near and end - spans[-1][0] <= JOINED_SECONDS * RATE:
+            start = spans.pop()[0]
+        spans.append((start, end))
+    return spans
 
 
 def at_pauses(waves: Iterable[Floats]) -> Iterator[Piece]:

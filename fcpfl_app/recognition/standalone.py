@@ -47,15 +47,17 @@ class Exporter:
         self.mix = selection.mix(self._memberships)
         if self._test:
             runner, networks = self._loaded
-            decoder = self._model.decoder(held_out=[u.row.text for u in self._test])
-            self._greedy, self._decoded = evaluation.transcribe_all(
+            decoders = [self._model.decoder(held_out=[u.row.text for u in self._test])]
+            decoders += [GREEDY] * (self._model.card.decoder.kind != "greedy")
+            found = evaluation.transcribe_all(
                 runner,
                 self._model.card.layout,
                 networks,
                 self._test,
-                [GREEDY, decoder],
+                decoders,
                 lambda share: step("Scoring the model in fcpfl", share),
             )
+            self._decoded, self._greedy = found[0], found[-1]
             del self._loaded
 
     @cached_property

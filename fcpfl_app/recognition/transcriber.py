@@ -13,7 +13,7 @@ from fcpfl_app.corpus import audio, languages
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.corpus.recordings import Recording
 from fcpfl_app.recognition import fusion
-from fcpfl_app.recognition.pauses import Piece, at_pauses
+from fcpfl_app.recognition.pauses import WHOLE_SECONDS, Piece, at_pauses
 from fcpfl_app.recognition.routing import memberships
 from fcpfl_app.recognition.saved import SavedModel
 from fcpfl_app.recognition.transcript import Segment, Transcript
@@ -101,7 +101,7 @@ class Transcriber:
 
     def _is_long(self, work: _Work) -> bool:
         """Whether its pieces may hold several sentences."""
-        return not self.vad and work.seconds > audio.MAX_UTTERANCE_SECONDS
+        return work.seconds > (WHOLE_SECONDS if self.vad else audio.MAX_UTTERANCE_SECONDS)
 
     def _hear(self, waiting: list[tuple[_Work, Piece]]) -> None:
         runner, layout = Runner(self._recogniser, None, keeps_states=True), self._layout

@@ -221,6 +221,15 @@ def test_what_cannot_be_exported_is_refused_and_leaves_nothing(
         export(model, to="transformers", out=out, cluster=1)
 
 
+def test_whisper_is_scored_through_the_pipeline(tiny_models, tmp_path):
+    rows = [{"audio": f"{number}.wav", "text": text} for number, text in enumerate(KNOWN)]
+    for row, wave in zip(rows, WAVES, strict=True):
+        soundfile.write(tmp_path / row["audio"], wave, RATE, "FLOAT")
+    manifest = write_manifest(tmp_path / "m.csv", rows)
+    found = export(tiny_models["whisper"], to="transformers", out=tmp_path / "o", manifest=manifest)
+    assert (found.scores.export.wer, found.scores.same_transcripts) == (0, 3)
+
+
 def test_an_adapted_model_does_not_pass_for_the_stock_one(tiny, corpus, tmp_path):
     rows = [row for row in rows_of(corpus) if row["site"] == "north"]
     manifest = write_manifest(tmp_path / "m.csv", rows)

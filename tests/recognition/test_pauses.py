@@ -46,18 +46,20 @@ def test_the_detector_is_sileros(sentences, tmp_path):
 
 
 @pytest.mark.parametrize("gain", [1, 0.02])
-def test_joined_sentences_are_cut_between_them_and_none_is_lost(sentences, gain):
+def test_joined_sentences_are_cut_in_pauses_and_none_is_lost(sentences, gain):
     gaps = [RANDOM.normal(0, 1e-3, RATE * (40 if n == 9 else 1)) for n in range(len(sentences))]
     parts = [part for pair in zip(sentences, gaps, strict=True) for part in pair]
     wave, edges = gain * np.concatenate(parts).astype("f"), np.cumsum([0, *map(len, parts)])
     pieces = list(pauses.at_pauses([wave]))
     in_blocks = list(pauses.at_pauses(np.array_split(wave, 301)))
     assert [(p.start, len(p.wave)) for p in in_blocks] == [(p.start, len(p.wave)) for p in pieces]
-    kept, middles = np.zeros(len(wave), int), (edges[:-1:2] + edges[1::2]) // 2
+    kept = np.zeros(len(wave), int)
     for piece in pieces:
         own = slice(piece.start, piece.start + len(piece.wave))
         assert np.array_equal(piece.wave, wave[own])
-        assert ((middles >= own.start) & (middles < own.stop)).sum() <= 1
+        assert len(piece.wave) <= pauses.JOINED_SECONDS * RATE
+        for cut in (own.start, own.stop):
+            assert np.abs(wave[max(0, cut - 800) : cut + 800]).max() < 0.1 * np.abs(wave).max()
         kept[own] += 1
     assert kept.max() == 1
     assert (wave**2)[kept == 1].sum() > 0.995 * (wave**2).sum()

@@ -9,7 +9,7 @@ from fcpfl_app.metrics.results import RESULTS, RecognitionResults, ScreeningResu
 from fcpfl_app.report import privacy
 
 PATIENT_DATA = (
-    "This export is patient data. It was made from one site's or one patient's own speech, and a "
+    "This export is patient data. It was made from patients' own parts or recordings, and a "
     "model can give away what a person said and how they speak. Store, share and delete it under "
     "the same rules as the recordings."
 )

@@ -10,7 +10,7 @@ from fcpfl_app.corpus import languages
 from fcpfl_app.report.timed_text.turns import Span, TimedText, joined
 
 _LINE, _LINES = 42, 2  # letters and lines in a cue, as broadcasters have them
-_SHORTEST, _LONGEST, _PAUSE = 1000, 7000, 1500  # milliseconds
+_SHORTEST, _LONGEST = 1000, 7000  # milliseconds
 
 
 def _lines(text: str) -> list[str]:
@@ -28,7 +28,7 @@ def _split(words: Sequence[Span], spaced: bool) -> Iterator[Span]:
     for word in words:
         longer = _joined([*cue, word], spaced)
         full = len(_lines(longer.text)) > _LINES or longer.end - longer.start > _LONGEST
-        if cue and (full or word.start - cue[-1].end > _PAUSE):
+        if cue and full:
             yield _joined(cue, spaced)
             cue = []
         cue.append(word)

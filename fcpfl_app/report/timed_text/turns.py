@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from typing import NamedTuple
 
 from fcpfl_app.recognition.words import Word
 
+_PAUSE = 1.0  # seconds between two words, after which a new utterance begins
 _ROUNDING = 20  # milliseconds by which two turns may seem to overlap
 
 
@@ -46,7 +47,8 @@ class TimedText:
         So a turn that overlaps its speaker's last gets a name of its own, such as "Ann (2)".
         """
         turns, reached = list[Turn](), dict[str, int]()
-        for name, words in sorted((s for s in said if s[1]), key=lambda s: s[1][0].start):
+        utterances = ((name, part) for name, words in said for part in _at_pauses(words))
+        for name, words in sorted(utterances, key=lambda utterance: utterance[1][0].start):
             lanes = chain([name], (f"{name} ({number})".strip() for number in count(2)))
             begins = 1000 * words[0].start + _ROUNDING
             speaker, spans = next(s for s in lanes if reached.get(s, 0) <= begins), []
@@ -64,6 +66,11 @@ class TimedText:
 
     def turns_of(self, speaker: str) -> Iterator[Turn]:
         return (turn for turn in self.turns if turn.speaker == speaker)
+
+
+def _at_pauses(words: Sequence[Word]) -> list[Sequence[Word]]:
+    starts = [n for n, word in enumerate(words) if not n or word.start - words[n - 1].end > _PAUSE]
+    return [words[first:after] for first, after in pairwise([*starts, len(words)])]
 
 
 def joined(words: Sequence[Span]) -> Span:
