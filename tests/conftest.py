@@ -5,6 +5,7 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from markupsafe import Markup
@@ -23,6 +24,20 @@ def private_cache(tmp_path_factory):
         patch.setenv("FCPFL_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def tones_are_a_voice(request, monkeypatch):
+    """Silero hears no voice in most tones, so loudness stands in for it."""
+
+    def loud(wave):
+        frames = np.pad(wave, (0, -len(wave) % pauses.FRAME)).reshape(-1, pauses.FRAME)
+        return (frames.std(axis=1) > 0.05).astype(float)
+
+    if not request.node.get_closest_marker("silero"):
+        from fcpfl_app.recognition import pauses
+
+        monkeypatch.setattr(pauses, "speech_probabilities", loud)
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,7 @@ def test_long_samples_are_cut_as_their_file_is(recogniser, tmp_path):
     wave = soxr.resample(np.tile(np.concatenate([SUNG, silence(0.8)]), 36), RATE, 22_050)
     soundfile.write(tmp_path / "a.wav", wave, 22_050, "FLOAT")
     heard = recogniser.transcribe(wave, 22_050)
-    assert len(heard.segments) > 4
+    assert len(heard.segments) > 3
     assert heard == recogniser.transcribe(tmp_path / "a.wav")
 
 

@@ -144,7 +144,9 @@ def mmse(voices):
 
 def test_every_model_and_paradigm_predicts_a_score(screen, mmse, tmp_path):
     path = write_manifest(tmp_path / "m.csv", [{k: r[k] for k in r if k != "label"} for r in mmse])
-    run = screen(path, target="mmse", models="xgboost-histogram,xgboost,mlp", test_seeds=1)
+    run = screen(
+        path, target="mmse", models="xgboost-histogram,xgboost,mlp", test_seeds=1, drawn=True
+    )
     results = run.results
     assert len(results["overall"]) == 12 and list(results["baselines_overall"]) == [
         "mean",

@@ -224,5 +224,5 @@ def test_a_sweep_over_backbones_exports_the_best_one_whole(study, tiny, corpus, 
     sweep, reported = run.results["sweep"], run.results["methods"]["weighted"]
     assert (sweep["chosen"], sweep["chosen_on_dev"]) == (str(tiny), True)
     assert errors_of(run.folder / "model", corpus) == (reported["errors"], reported["cer"])
-    copied = run.folder / "model/backbone/model.safetensors"
+    copied = run.folder / "model/untrained-backbone/model.safetensors"
     assert copied.read_bytes() == (tiny / "model.safetensors").read_bytes()

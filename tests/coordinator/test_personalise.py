@@ -107,7 +107,12 @@ def test_a_patient_who_is_named_must_be_known(run, patients):
     for command, model, name, words in (
         (("transcribe", audio), south, "secretlow", "leave --patient out for a new patient"),
         (("evaluate", patients), run.folder / "model", "secretlow", "no parts for single patients"),
-        (("transcribe", audio), south / "backbone", "secretfew", "one model for all patients"),
+        (
+            ("transcribe", audio),
+            south / "untrained-backbone",
+            "secretfew",
+            "one model for all patients",
+        ),
     ):
         refused = fcpfl(command[0], model, command[1], "--patient", name)
         assert (refused.returncode, words in refused.stderr) == (2, True), refused.stderr

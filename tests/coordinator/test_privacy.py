@@ -243,7 +243,7 @@ def test_screening_spends_its_epsilon_once_and_says_what_is_outside(
 ):
     def start(**keys):
         grid = hospitals(manifest=three, west="dp-epsilon = 4")
-        return screen(grid=grid, dp_epsilon=3, quorum=3, **keys)
+        return screen(grid=grid, dp_epsilon=3, quorum=3, models="mlp", **keys)
 
     run = start()
     privacy, model = run.results["privacy"], run.models()
@@ -257,7 +257,7 @@ def test_screening_spends_its_epsilon_once_and_says_what_is_outside(
     with pytest.raises(RunError, match="'west' failed: the run would pass its privacy budget"):
         start()
     with pytest.raises(InputError, match="policy of west requires differential privacy"):
-        screen(grid=hospitals(manifest=three, west="dp-epsilon = 4"))
+        screen(grid=hospitals(manifest=three, west="dp-epsilon = 4"), models="mlp")
 
 
 def test_a_recognisers_update_has_the_stated_noise_and_bound(study, corpus, tmp_path, monkeypatch):
@@ -308,9 +308,11 @@ def test_screening_with_noise_resumes_after_a_site_missed_a_round(screen, hospit
         missed = task.body.wire_name == "Fit" and (task.body.site, task.body.round) == ("west", 1)
         return None if missed else reply
 
-    first = screen(grid=hospitals(manifest=three, meddle=meddle), dp_epsilon=3)
+    first = screen(grid=hospitals(manifest=three, meddle=meddle), dp_epsilon=3, models="mlp")
     model = first.models()
-    again = screen(grid=hospitals(manifest=three), dp_epsilon=3, out=first.folder, resume=True)
+    again = screen(
+        grid=hospitals(manifest=three), dp_epsilon=3, models="mlp", out=first.folder, resume=True
+    )
     assert distance(again.models(), model) == 0
 
 

@@ -57,6 +57,7 @@ def alive(tree):
 
 
 @pytest.mark.xdist_group("flower")
+@pytest.mark.silero  # as the example's own process does
 def test_ctrl_c_then_the_example_resumes_to_the_in_process_result(corpus, quick, study, tmp_path):
     out, keys = tmp_path / "a run", {**quick, "rounds": 9}
     process = start(corpus, out, keys)
@@ -113,7 +114,9 @@ def test_a_killed_superlink_is_named_with_the_cure(corpus, quick, tmp_path):
 
 def test_transcribe_prints_a_line_per_file_and_goes_past_a_bad_one(plain, corpus):
     first, second = (row["audio"] for row in rows_of(corpus)[-2:])
-    done = fcpfl("transcribe", plain.folder / "model", first, "gone.wav", second, "--json")
+    done = fcpfl(
+        "transcribe", plain.folder / "model", first, "gone.wav", second, "--json", "--no-vad"
+    )
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert [line["audio"] for line in lines] == [first, second]
     assert [len(line["memberships"]) for line in lines] == [3, 3]

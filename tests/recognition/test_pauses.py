@@ -16,6 +16,7 @@ from fcpfl_app.speech.decoding import Hypothesis
 from fcpfl_app.speech.voice_activity import FRAME, speech_probabilities
 from tests.builders import RATE, silence, sing
 
+pytestmark = pytest.mark.silero
 RANDOM, TIME = np.random.default_rng(0), np.arange(2 * RATE) / RATE
 NOISES = {
     "silence": 0 * TIME,
