@@ -231,7 +231,7 @@ def load(
         site: Whose recogniser to load, if the method gives each site its own.
         patient: Whose part to use, in a site's own model. Without it, the site's part is used.
         vad: Whether a recogniser finds the speech with a voice-activity detector, and cuts at its
-            pauses. It does by default, unless the model is of format 1.
+            pauses. By default it does as its run set, and a stock model does.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
         **keys: For a recogniser, any of decoder, language_model, vocabulary and language. They win

@@ -139,7 +139,7 @@ def open_transcriber(
     saved = open_model(source, settings, site, report, patient=patient)
     from fcpfl_app.recognition.transcriber import Transcriber  # it imports torch
 
-    detects = not source.is_format_1 if vad is None else vad
+    detects = saved.card.vad if vad is None else vad
     return Transcriber(saved, settings.config.device, vad=detects)
 
 

@@ -77,6 +77,7 @@ class Config(BaseModel):
     decoder: Literal["beam", "greedy"]
     language_model: Annotated[str, Field(min_length=1, description='"auto", "none" or a file')]
     vocabulary: Text
+    vad: Switch
     warmup_epochs: Natural
     rounds: Annotated[Auto | Count, Field(description='"auto" or a whole number, 1 or more')]
     max_rounds: Count

@@ -12,6 +12,7 @@ FORMAT_2: Layer = {
     "cluster-search": "long",
     "secure-aggregation": False,
     "leave-one-site-out": False,
+    "vad": False,
 }
 # The defaults that a config of format 1 was written under, where today's differ.
 FORMAT_1: Layer = {

@@ -31,7 +31,7 @@ _DATA, _DATA_FORMAT, _ASSIGNMENT_FORMAT = "data.json", 1, 1
 # These change where a run happens or add to it. Data and models are compared by content.
 _FREE_ON_RESUME = {"out", "resume", "manifest", "backbone", "device", "cache-gb", "min-sites"}
 _FREE_ON_RESUME |= {"method", "methods", "group-by", "quorum", "round-timeout", "rejoin-timeout"}
-_FREE_ON_RESUME |= {"personalise", "site-phrases", "tracking", "tracking-server"}
+_FREE_ON_RESUME |= {"personalise", "site-phrases", "vad", "tracking", "tracking-server"}
 _MAY_RISE = ("rounds", "max-rounds", "repeats", "trials", "test-seeds")
 _MORE_NOISE = {*_MAY_RISE, "method", "methods"}
 _CHOSEN = ("backbone", "language")  # "auto" stays what it was when the run began

@@ -333,5 +333,6 @@ class DeliverModelRequest(WholeModelRequest):
     method: Text
     synthetic: bool
     decoder: DecoderSpec
+    vad: bool = False  # whether the model looks for a voice before it transcribes
     personalised: bool = False  # whether the site also makes a folder of its personalised model
     results: ResultsText  # empty but in the last message

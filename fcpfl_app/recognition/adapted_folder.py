@@ -81,7 +81,12 @@ def write(
 ) -> None:
     card = model.card
     adapted = export.Card.of(
-        card.method, results["synthetic"], card.model, card.layout, decoder=card.decoder
+        card.method,
+        results["synthetic"],
+        card.model,
+        card.layout,
+        decoder=card.decoder,
+        vad=card.vad,
     )
     export.export(folder / MODEL, adapted, model.backbone, networks)
     write_versioned(folder / RESULTS, FORMAT, results)

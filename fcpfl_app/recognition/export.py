@@ -50,6 +50,7 @@ class Card(Value):
     router: StoredRouter
     slots: list[int] | Files  # for everyone, or by site where sites have different models
     decoder: DecoderSpec = _GREEDY  # format 1 has none
+    vad: bool = False  # whether transcribing looks for a voice first. Older cards lack it.
 
     @classmethod
     def of(
@@ -60,6 +61,7 @@ class Card(Value):
         layout: Layout,
         by_site: Files | None = None,
         decoder: DecoderSpec = _GREEDY,
+        vad: bool = True,
     ) -> "Card":
         router = StoredRouter(**dict(layout.router), blended=layout.mixes_adapters)
         slots = list(range(len(layout.networks))) if by_site is None else by_site
@@ -70,6 +72,7 @@ class Card(Value):
             router=router,
             slots=slots,
             decoder=decoder,
+            vad=vad,
         )
 
     @property

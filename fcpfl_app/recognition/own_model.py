@@ -30,7 +30,9 @@ def write(site_folder: Path, trial: str, exported: Path) -> None:
     store, base = PersonalStore(site_folder, trial), export.read_card(exported)
     index = store.index()
     name = f"{base.method}+{index.level}"
-    card = export.Card.of(name, base.synthetic, base.model, base.layout, decoder=index.decoder)
+    card = export.Card.of(
+        name, base.synthetic, base.model, base.layout, decoder=index.decoder, vad=base.vad
+    )
     with atomic_folder(site_folder / OWN_MODEL) as new:
         export.export(new, card, exported, store.networks(SITE))
         write_notice(new)

@@ -47,7 +47,12 @@ class SavedModel:
             return None
         old = self.card
         card = export.Card.of(
-            old.method, old.synthetic, old.model, old.layout.of_one_mix, decoder=old.decoder
+            old.method,
+            old.synthetic,
+            old.model,
+            old.layout.of_one_mix,
+            decoder=old.decoder,
+            vad=old.vad,
         )
         return replace(self, card=card, trained=[weights])
 

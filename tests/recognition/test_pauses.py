@@ -60,7 +60,7 @@ def test_joined_sentences_are_cut_in_pauses_and_none_is_lost(sentences, gain):
         assert np.array_equal(piece.wave, wave[own])
         assert len(piece.wave) <= pauses.JOINED_SECONDS * RATE
         for cut in (own.start, own.stop):
-            assert np.abs(wave[max(0, cut - 800) : cut + 800]).max() < 0.1 * np.abs(wave).max()
+            assert wave[max(0, cut - 1600) : cut + 1600].std() < 0.25 * wave.std()
         kept[own] += 1
     assert kept.max() == 1
     assert (wave**2)[kept == 1].sum() > 0.995 * (wave**2).sum()

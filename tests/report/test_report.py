@@ -32,7 +32,9 @@ def compared(study, corpus, tmp_path_factory):
         for row in rows_of(corpus)
     ]
     manifest = write_manifest(tmp_path_factory.mktemp("odd") / "m.csv", rows)
-    return study(manifest, methods=",".join(METHODS), rounds=1, group_by="sex", features="auto")
+    return study(
+        manifest, drawn=True, methods=",".join(METHODS), rounds=1, group_by="sex", features="auto"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +106,7 @@ def test_the_page_fits_a_phone_and_a_sheet_of_paper(compared, visit):
 
 def test_a_screening_report_has_table_3_and_keeps_names_as_text(screen, voices, visit, tmp_path):
     rows = [{**r, "site": NAMES[r["site"]], "label": f"<i>{r['label']}"} for r in rows_of(voices)]
-    run = screen(write_manifest(tmp_path / "m.csv", rows), models="mlp")
+    run = screen(write_manifest(tmp_path / "m.csv", rows), models="mlp", drawn=True)
     page = visit(run.folder, 360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert clipped(page) == []
@@ -143,7 +145,7 @@ def test_report_rebuilds_the_same_page_from_results_alone(compared, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_kind_of_sweep_gets_its_figure(study, visit, keys, words):
-    page = visit(study(rounds=1, **keys).folder, 390)
+    page = visit(study(rounds=1, drawn=True, **keys).folder, 390)
     assert clipped(page) == []
     assert words in page.locator("figure svg").first.text_content()
     assert page.locator("#stability").count() == 1

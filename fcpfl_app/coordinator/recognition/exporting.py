@@ -22,6 +22,7 @@ class Exporter:
     backbone: Backbone
     run: Path
     personalised: Collection[str] = ()  # the sites that have added their own parts
+    vad: bool = True
 
     def export(self, model: FederatedModel, folder: Path) -> None:
         setup = self.setup
@@ -33,7 +34,7 @@ class Exporter:
             by_site, files = whole.files(sorted({*setup.cohort.names, *whole.sites}))
         spec = setup.plan.spec.model
         card = export.Card.of(
-            self.method, self.synthetic, spec, setup.layout, by_site, setup.decoder
+            self.method, self.synthetic, spec, setup.layout, by_site, setup.decoder, self.vad
         )
         export.export(folder, card, self.backbone, files)
         if setup.cohort.simulated:  # a real site does this itself, when the model is delivered
@@ -64,6 +65,7 @@ class Exporter:
                     method=self.method,
                     synthetic=self.synthetic,
                     decoder=setup.decoder,
+                    vad=self.vad,
                     personalised=shipment.site in self.personalised,
                     results=results(shipment.site) if shipment.last else "",
                 ),

@@ -270,7 +270,9 @@ class Study:
         synthetic, backbone = self._enrolment.synthetic, self._inputs.backbone
         own = self._personalisations.get(self._trials[self._main][0])
         sites = list(own.replies) if own else []
-        return Exporter(setup, self._main, synthetic, backbone, self._progress.folder, sites)
+        return Exporter(
+            setup, self._main, synthetic, backbone, self._progress.folder, sites, self._config.vad
+        )
 
     def _exported(self) -> tuple[Exporter, FederatedModel]:
         """The main method's model, from its first seed."""

@@ -94,7 +94,12 @@ def _keep_copy(request: DeliverModelRequest, data: SiteData, parts: Parts) -> No
         write_weights(weights_path(incoming, number), weights)
     if request.last:
         card = export.Card.of(
-            request.method, request.synthetic, request.spec.model, layout, decoder=request.decoder
+            request.method,
+            request.synthetic,
+            request.spec.model,
+            layout,
+            decoder=request.decoder,
+            vad=request.vad,
         )
         files = (read_weights(weights_path(incoming, n)) for n in range(len(layout.networks)))
         export.export(folder / MODEL, card, data.backbone, files)
