@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Numba would spend longer optimising librosa than the tests spend in it.
 TESTING := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= NUMBA_OPT=0
 
-.PHONY: install demo bench test test-faults lint
+.PHONY: install demo bench test test-slow test-faults lint
 
 install: .venv/.installed
 
@@ -21,6 +21,9 @@ bench: install
 
 test: install
 	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-slow: install
+	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-faults: install
 	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup -m faults

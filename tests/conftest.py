@@ -129,6 +129,8 @@ def study(corpus, quick, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             if not drawn:  # charts would take a good part of a tiny run's time
                 patch.setattr(chart, "render", lambda draw: chart.Chart(Markup(), b""))
+            patch.setattr(os, "fsync", lambda file: None)  # no test cuts the power
+            patch.setattr(gc, "collect", lambda: 0)  # a tiny backbone holds no memory to speak of
             run(grid, config, catalogue)
         return Finished(out, grid)
 

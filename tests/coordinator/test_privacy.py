@@ -330,6 +330,7 @@ def test_masks_sample_only_sites_that_can_train(study, corpus, tmp_path):
     [{"sweep": "clusters=2,3"}, {"repeats": 2, "methods": "cbfl,local"}],
     ids=["sweep", "repeats"],
 )
+@pytest.mark.slow
 def test_other_kinds_of_run_give_the_same_wer_under_masks(study, keys):
     plain, masked = (study(rounds=1, secure_aggregation=on, **keys) for on in (False, True))
     ours, theirs = ({n: m["wer"] for n, m in r.results["methods"].items()} for r in (masked, plain))

@@ -91,6 +91,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(study, corpus, plain, tmp_path):
         assert resumed.results["methods"]["fcpfl"][key] == plain.results["methods"]["fcpfl"][key]
 
 
+@pytest.mark.slow
 def test_a_finished_run_can_take_more_rounds(study, plain, tmp_path):
     study(out=tmp_path, rounds=1)
     assert distance(study(out=tmp_path, resume=True).models(), plain.models()) == 0

@@ -59,6 +59,7 @@ def test_mfccs_are_librosas():
     assert acoustic.mfcc(sliding_window_view(wave, 400)[::160]) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_pitch_agrees_with_pyin_on_real_speech(real_data):
     ours, theirs = [], []
     for row in rows_of(real_data / "accented/small.csv")[::40]:

@@ -100,6 +100,7 @@ def test_a_killed_launcher_leaves_no_process(corpus, quick, tmp_path):
 
 
 @pytest.mark.xdist_group("flower")
+@pytest.mark.slow
 def test_a_killed_superlink_is_named_with_the_cure(corpus, quick, tmp_path):
     process = start(corpus, tmp_path, {**quick, "rounds": 500})
     tree, _ = watch(process, lambda: (tmp_path / "progress.json").exists())

@@ -24,7 +24,13 @@ def tallied(errors, words, secret=b"", sites=1):
     return [pool(resample(dict(sums[k::sites]), 1, secret + bytes([k])) for k in range(sites))]
 
 
-@pytest.mark.parametrize(("speakers", "unevenness"), [(6, 0.4), (24, 0.4), (6, 1), (24, 1)])
+@pytest.mark.parametrize(
+    ("speakers", "unevenness"),
+    [
+        (6, 1),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(6, 0.4), (24, 0.4), (24, 1)]),
+    ],
+)
 def test_intervals_cover_a_known_answer_95_times_in_100(speakers, unevenness):
     random, trials = np.random.default_rng(0), 1000
     rates = gaps = 0

@@ -73,9 +73,7 @@ def test_a_sites_bad_manifest_is_reported_without_its_path(deploy):
 
 
 def test_a_site_with_another_backbone_is_refused(deploy, tmp_path):
-    with pytest.raises(
-        RunError, match="'west' failed: it does not have the coordinator's backbone"
-    ):
+    with pytest.raises(RunError, match="'west' failed: it lacks the coordinator's backbone"):
         deploy({"backbones": str(tiny_backbone(tmp_path / "other", seed=1))})
 
 

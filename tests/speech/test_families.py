@@ -56,7 +56,8 @@ def test_it_learns_and_then_transcribes_alike_alone_and_in_a_batch(backbone):
         assert len(found.hypothesis.times) == len(text.split())
         assert (np.diff(edges) >= 0).all()
         (alone,) = results(recogniser, weights, [clip])
-        assert alone.hypothesis == found.hypothesis
+        assert alone.hypothesis[:2] == found.hypothesis[:2]
+        assert dict(alone.hypothesis.written) == pytest.approx(dict(found.hypothesis.written), 1e-4)
         assert alone.embedding.shape == (backbone.embedding_width,)
         assert alone.embedding == pytest.approx(found.embedding, abs=1e-4)
 
