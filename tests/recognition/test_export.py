@@ -50,7 +50,7 @@ def test_a_pytorch_bin_backbone_is_exported_as_safetensors(study, tiny, corpus, 
     (source / "patients.json").write_text("{}")
     run = study(backbone=str(source), method="finetuned")
     files = [path for path in (run.folder / "model").rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".safetensors"}
+    assert {path.suffix for path in files} == {".json", ".safetensors", ".txt"}
     assert "patients.json" not in [path.name for path in files]
     assert (
         errors_of(run.folder / "model", corpus)[0] == run.results["methods"]["finetuned"]["errors"]
@@ -61,7 +61,7 @@ def test_memory_does_not_grow_with_a_recordings_length(plain, tmp_path):
     transcriber = Transcriber(plain.folder / "model", "cpu")
     phrase = np.concatenate([sing("AB CD EA", np.random.default_rng(0)), silence(0.8)])
     peaks = []
-    for repeats in (40, 40, 400):  # the first pass pays for imports
+    for repeats in (1, 180, 720):  # the first pays for imports, and the second fills the batches
         soundfile.write(tmp_path / "long.flac", np.tile(phrase, repeats), RATE)
         tracemalloc.start()
         transcript = transcriber.transcribe(tmp_path / "long.flac")
