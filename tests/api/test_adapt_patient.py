@@ -140,6 +140,7 @@ def test_a_model_that_wins_on_dev_and_loses_on_test_is_not_kept(tiny, patient, t
 
 @pytest.mark.usefixtures("short_rounds")
 @pytest.mark.parametrize("kind", ["parakeet", "whisper"])
+@pytest.mark.slow
 def test_other_models_are_adapted_too(tiny_models, patient, tmp_path, kind):
     model = tiny_models[kind]
     keys = {"rounds": 1, "decoder": "greedy", "batch_seconds": 120, "learning_rate": 1e-3}
@@ -150,6 +151,7 @@ def test_other_models_are_adapted_too(tiny_models, patient, tmp_path, kind):
 
 
 @pytest.mark.usefixtures("short_rounds")
+@pytest.mark.slow
 def test_a_greedy_model_takes_up_beam_search_only_for_phrases_that_it_keeps(
     plain, patient, tmp_path
 ):

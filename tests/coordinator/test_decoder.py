@@ -93,6 +93,7 @@ def test_sites_measure_only_the_selected_features_of_their_training_speech(defau
     ] * 3
 
 
+@pytest.mark.slow
 def test_a_finished_run_resumes_without_any_work(default, study, tmp_path):
     run, base, *_ = default
     out = shutil.copytree(run.folder, tmp_path / "run")
@@ -154,6 +155,7 @@ def test_both_models_choose_the_weights_and_the_greedy_score_is_that_of_a_greedy
     assert parse_results(plain.results).methods["fcpfl"].greedy is None
 
 
+@pytest.mark.slow
 def test_hospitals_get_the_language_model_once_and_leave_their_own_answers_out(
     study, federation, corpus, beam, tmp_path, monkeypatch
 ):

@@ -71,6 +71,7 @@ def field(**update):
     ],
     ids=["nan", "shape", "weight", "share", "membership", "loss", "name", "empty", "silence"],
 )
+@pytest.mark.slow
 def test_a_bad_update_is_named_and_the_round_goes_on(study, federation, kind, change, said):
     run = study(
         grid=federation(tampering(kind, change)), method="weighted", rounds=1, round_timeout=77.0
@@ -126,6 +127,7 @@ def test_a_site_whose_data_changes_is_left_out_and_so_is_dev_wer(
 
 
 @pytest.mark.parametrize("method", ["fcpfl", "local", "fltac"])
+@pytest.mark.slow
 def test_a_site_that_comes_late_joins_at_the_next_round(study, federation, method):
     def arrive(task, reply):
         if isinstance(task.body, TrainRequest):

@@ -24,6 +24,7 @@ def updates(run):
     return {p.body.site: p for p in envelopes if isinstance(p.body, TrainReply)}
 
 
+@pytest.mark.slow
 def test_fedprox_is_fedavg_at_zero_and_stays_closer_with_a_large_mu(study):
     free = study(methods="finetuned,fedavg,fedprox,weighted", proximal_mu=0.0)
     assert distance(free.models("fedprox"), free.models("fedavg")) == 0
@@ -157,6 +158,7 @@ def test_a_method_added_later_is_as_if_run_alone(study, plain, tmp_path):
     assert len(list(tmp_path.glob("checkpoints/warm-up-*"))) == 1
 
 
+@pytest.mark.slow
 def test_repeats_keep_the_split_and_change_the_training(study, plain):
     run = study(repeats=2, group_by="sex,age:10")
     entry, once = run.results["methods"]["fcpfl"], plain.results["methods"]["fcpfl"]
@@ -169,6 +171,7 @@ def test_repeats_keep_the_split_and_change_the_training(study, plain):
         assert sum(group["errors"] for group in groups.values()) == entry["errors"]
 
 
+@pytest.mark.slow
 def test_a_sweep_point_is_the_run_with_that_value(study, plain, tmp_path):
     keys = {"out": tmp_path, "sweep": "clusters=2,3,99", "methods": "fcpfl,cpfl"}
     run = study(**keys)

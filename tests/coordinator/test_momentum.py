@@ -11,6 +11,7 @@ def stored(run, number):
     return [load_file(path) for path in sorted(folder.glob("model-*.safetensors"))]
 
 
+@pytest.mark.slow
 def test_a_round_repeats_a_share_of_the_last_step_also_after_a_break(study, plain, tmp_path):
     run = study(out=tmp_path, rounds=1, server_momentum=0.5)
     start, first = stored(run, 0), stored(run, 1)

@@ -24,6 +24,7 @@ def hospitals(manifest, tiny, names=("north", "south", "west"), min_speakers=1, 
     return LocalGrid([{"site": name, **shared} for name in names], {}, **options)
 
 
+@pytest.mark.slow
 def test_the_sites_sums_give_the_router_of_their_pooled_speech(study, serverless, tmp_path):
     keys = {"rounds": 1, "features": "auto", "clusters": "auto", "max_clusters": 3}
     keys["cluster_search"] = "long"  # as the coordinator's own speech gets

@@ -143,6 +143,7 @@ def test_real_sites_make_the_same_parts_and_send_none(
 
 
 @pytest.mark.usefixtures("no_training")
+@pytest.mark.slow
 def test_resuming_and_a_repeated_request_train_nothing_again(run, study, patients, copy):
     assert not study(patients, copy, resume=True, **KEYS).grid.tasks(PersonaliseRequest)
     (copy / "checkpoints/fcpfl/repeat-1/personalised.json").unlink()

@@ -148,6 +148,7 @@ def test_a_coordinator_cannot_stand_in_the_middle(study, hospitals, monkeypatch)
 
 
 @pytest.mark.parametrize("step", ["Train", "Mask", "Unmask"])
+@pytest.mark.slow
 def test_a_drop_out_costs_the_round_its_own_share_at_most(study, hospitals, step):
     def losing(kind):
         return lambda task, r: (
@@ -303,6 +304,7 @@ def test_a_run_with_noise_that_is_cut_short_and_moved_resumes_within_its_epsilon
     assert (len(calls), 2.97 < run.results["privacy"]["epsilon"] <= 3) == (3 * 2 + 1, True)
 
 
+@pytest.mark.slow
 def test_screening_with_noise_resumes_after_a_site_missed_a_round(screen, hospitals, three):
     def meddle(task, reply):
         missed = task.body.wire_name == "Fit" and (task.body.site, task.body.round) == ("west", 1)

@@ -87,6 +87,7 @@ def test_predict_goes_past_audio_that_it_cannot_measure(screened, plain, voices,
         Predictor(plain.folder / "model")
 
 
+@pytest.mark.slow
 def test_with_shuffled_labels_every_paradigm_is_at_chance(screen, tmp_path, monkeypatch):
     """Each speaker's features are a signature, so any leak between splits or folds would score."""
     from fcpfl_app.screening.extraction import Extractor
@@ -163,6 +164,7 @@ def test_tuning_resumes_shares_messages_and_never_sees_the_test_speakers(screen,
 
 
 @pytest.mark.xdist_group("librosa")  # it takes a minute to compile in each worker
+@pytest.mark.slow
 def test_embeddings_train_on_augmented_copies_and_export_their_backbone(screen, tiny, voices):
     keys = {"feature_sets": "wav2vec-pca,wav2vec", "models": "mlp", "paradigms": "federated"}
     run = screen(backbone=str(tiny), **keys)

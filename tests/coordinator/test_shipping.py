@@ -43,6 +43,7 @@ def test_thirty_sites_get_each_of_nine_models_once_within_the_limit(monkeypatch)
     assert 150_000 < max(map(len, sent)) * 4 * 2_700 <= 200_000
 
 
+@pytest.mark.slow
 def test_waves_change_no_model_and_no_score(study, request):
     keys = {"methods": "fcpfl,fcpfl-plus,local,fltac", "rounds": 1, "method": "local"}
     whole = study(**keys)
@@ -56,6 +57,7 @@ def test_waves_change_no_model_and_no_score(study, request):
             assert parts.results["methods"][name][key] == whole.results["methods"][name][key]
 
 
+@pytest.mark.slow
 def test_a_silent_site_is_not_asked_again_in_that_round(study, federation, one_at_a_time):
     def meddle(task, reply):
         return None if isinstance(task.body, TrainRequest) and task.body.site == "north" else reply

@@ -48,6 +48,7 @@ def test_a_fraction_of_sites_trains_each_round(study, fraction, size):
     assert len(set(rounds)) > 1
 
 
+@pytest.mark.slow
 def test_node_ids_node_count_and_arrival_order_change_nothing(study, corpus, plain):
     for nodes in (1, 5):
         other = study(grid=LocalGrid.simulating(corpus, nodes, seed=nodes))

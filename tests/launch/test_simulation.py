@@ -58,6 +58,7 @@ def alive(tree):
 
 @pytest.mark.xdist_group("flower")
 @pytest.mark.silero  # as the example's own process does
+@pytest.mark.slow
 def test_ctrl_c_then_the_example_resumes_to_the_in_process_result(corpus, quick, study, tmp_path):
     out, keys = tmp_path / "a run", {**quick, "rounds": 9}
     process = start(corpus, out, keys)
@@ -89,6 +90,7 @@ def test_ctrl_c_then_the_example_resumes_to_the_in_process_result(corpus, quick,
 
 
 @pytest.mark.xdist_group("flower")
+@pytest.mark.slow
 def test_a_killed_launcher_leaves_no_process(corpus, quick, tmp_path):
     process = start(corpus, tmp_path, {**quick, "rounds": 500})
     tree, _ = watch(process, lambda: (tmp_path / "config.toml").exists())
@@ -127,6 +129,7 @@ def test_transcribe_prints_a_line_per_file_and_goes_past_a_bad_one(plain, corpus
     )
 
 
+@pytest.mark.slow
 def test_the_pretrained_model_gives_the_reference_count_on_real_speech(real_data, study):
     manifest, name = real_data / "accented/small.csv", "facebook/wav2vec2-base-960h"
     found = study(manifest, backbone=name, method="pretrained").results["methods"]["pretrained"]

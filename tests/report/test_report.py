@@ -144,6 +144,7 @@ def test_report_rebuilds_the_same_page_from_results_alone(compared, tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_each_kind_of_sweep_gets_its_figure(study, visit, keys, words):
     page = visit(study(rounds=1, drawn=True, **keys).folder, 390)
     assert clipped(page) == []
@@ -153,7 +154,7 @@ def test_each_kind_of_sweep_gets_its_figure(study, visit, keys, words):
 
 def test_the_page_has_every_table_that_is_written_as_csv(compared, visit):
     shown = visit(compared.folder).locator("table").evaluate_all("all => all.map(t => t.id)")
-    assert sorted(shown) == sorted(path.stem for path in (compared.folder / "tables").iterdir())
+    assert sorted(shown) == sorted(path.stem for path in compared.folder.glob("tables/*.csv"))
 
 
 def test_a_name_in_the_results_cannot_become_markup_or_leave_the_folder(plain, visit, tmp_path):

@@ -116,6 +116,7 @@ def few(corpus, tmp_path_factory):
 
 
 @pytest.mark.parametrize("family", [name for name in NAMES if name != "wav2vec2"])
+@pytest.mark.slow
 def test_the_methods_run_resume_export_and_adapt(study, few, tiny_models, family, tmp_path):
     """Each way in which a method uses a model. The other tests of runs use wav2vec2."""
     keys = {"backbone": str(tiny_models[family]), "clusters": 2, "warmup_epochs": 1}
