@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fcpfl_app.corpus.importers.result import ImportResult
 from fcpfl_app.corpus.manifest.columns import TaskName
+from fcpfl_app.report.formats import counted
 
 
 def show(imported: ImportResult, out: Path, task: TaskName, *, as_json: bool) -> None:
@@ -21,7 +22,8 @@ def show(imported: ImportResult, out: Path, task: TaskName, *, as_json: bool) ->
         print(json.dumps({"manifest": str(out), **kept, "labels": labels, **left, "notes": notes}))
         return
     print(
-        f"Kept {_some(len(imported.kept), 'row')}: {_some(speakers, 'speaker')}, {hours:.2f} hours."
+        f"Kept {counted(len(imported.kept), 'row')}: {counted(speakers, 'speaker')}, "
+        f"{hours:.2f} hours."
     )
     for label, count in sorted(labels.items()):
         print(f"{count:>8,}  {label}")
@@ -35,10 +37,6 @@ def show(imported: ImportResult, out: Path, task: TaskName, *, as_json: bool) ->
     if imported.kept:
         option = " --task screening" if task == "screening" else ""
         print(f"Wrote {out}. To test its audio and text: fcpfl check {out}{option}")
-
-
-def _some(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _advice(imported: ImportResult, task: TaskName, labels: Counter[str]) -> list[str]:

@@ -53,7 +53,8 @@ def has_part(folder: Path, patient: str) -> bool:
 
 def patient_part(folder: Path, patient: str) -> Weights | None:
     """None for a patient whom the model knows, and serves with the site's part."""
-    if not (path := folder / _PATIENTS).exists():
+    path = folder / _PATIENTS
+    if not has_patients(folder):
         raise InputError(
             f"{folder} has no parts for single patients. Leave --patient out, or give a site's "
             f'{OWN_MODEL} folder from a run with personalise = "patient".'

@@ -36,7 +36,7 @@ class Exporter:
         say: Callable[[str], None],
     ) -> None:
         self._selection, self._model, self._step = selection, selection.model, step
-        self._device, self._cache, self._say = device, cache, say
+        self._device, self._cache = device, cache
         self._test: list[Utterance] = []
         if selection.rows:
             step("Reading the recordings", None)
