@@ -32,10 +32,6 @@ patient's own, and may include names.
 """
 
 
-def is_adapted(model: SavedModel) -> bool:
-    return (model.folder / NOTICE).is_file()
-
-
 def common_results(
     model: SavedModel,
     checked: CheckedRows,

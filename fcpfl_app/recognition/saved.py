@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from fcpfl_app.base.model_folder import NOTICE
 from fcpfl_app.base.values import Weights
 from fcpfl_app.corpus import languages
 from fcpfl_app.recognition import export, own_model
@@ -64,6 +65,10 @@ class SavedModel:
 
     def decoding(self, decoder: DecoderSpec) -> Self:
         return replace(self, card=self.card.model_copy(update={"decoder": decoder}))
+
+    @property
+    def is_adapted(self) -> bool:
+        return (self.folder / NOTICE).is_file()
 
     @property
     def lead_metric(self) -> Literal["wer", "cer"]:

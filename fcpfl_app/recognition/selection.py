@@ -10,7 +10,6 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.manifest import PATIENT, Row, fold
 from fcpfl_app.metrics.results.recognition import ALONE, LOCAL, PRETRAINED
-from fcpfl_app.recognition.adapted_folder import is_adapted
 from fcpfl_app.recognition.saved import SavedModel
 from fcpfl_app.speech import adapters
 
@@ -57,7 +56,7 @@ class Selection:
 
     @property
     def is_patient_data(self) -> bool:
-        marked = is_adapted(self.model)
+        marked = self.model.is_adapted
         of_own_rows = self.part == "mix" or bool(self.wish.patient)  # its card has their score
         return marked or self._has_own_parts or self._is_one_sites or of_own_rows
 
@@ -110,7 +109,7 @@ class Selection:
     def describe(self, mix: Floats) -> str:
         wish, method, clusters = self.wish, self.model.card.method, self.clusters
         owner = f"site {wish.site}" if wish.site else "one site"
-        if is_adapted(self.model) and not self._has_own_parts:
+        if self.model.is_adapted and not self._has_own_parts:
             method = "adapted" if method == PRETRAINED else f"adapted {method}"
         if method == PRETRAINED:
             return "This is the pre-trained model. fcpfl has not trained it."

@@ -98,7 +98,7 @@ def adapt(
                 "unchanged": not (fit.round or use_phrases),
                 "rejected": rejected.score if rejected else None,
                 "test_rows_chose": not split.dev,
-                "adapted_before": adapted_folder.is_adapted(model),
+                "adapted_before": model.is_adapted,
                 "phrases": phrases if extras.for_phrases else None,
                 "curve": points if len(points) > 1 else [],
                 "more_recordings": outlook,

@@ -69,7 +69,7 @@ def write(
 
 
 def _is_trained(model: SavedModel) -> bool:
-    return model.card.method != PRETRAINED or adapted_folder.is_adapted(model)
+    return model.card.method != PRETRAINED or model.is_adapted
 
 
 def _run(model: SavedModel) -> RecognitionResults | None:
