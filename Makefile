@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Numba would spend longer optimising librosa than the tests spend in it.
 TESTING := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= NUMBA_OPT=0
 
-.PHONY: install demo bench test test-slow test-faults lint
+.PHONY: install demo bench gpu test test-slow test-faults lint
 
 install: .venv/.installed
 
@@ -18,6 +18,11 @@ demo: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# It needs no download, and is stopped after eight minutes in all.
+gpu:
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch sees no GPU.')"
+	HF_HUB_OFFLINE=1 timeout 460 sh -c '$(BIN)/pytest tests/speech/test_gpu.py; tests=$$?; $(BIN)/python -m benchmarks.gpu && exit $$tests'
 
 test: install
 	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup

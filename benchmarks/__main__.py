@@ -1,6 +1,7 @@
-"""fcpfl beside the plain recipe and the transformers Trainer: python -m benchmarks [MANIFEST]"""
+"""fcpfl beside transformers' Trainer and pipeline: python -m benchmarks [MANIFEST]"""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import absolute, read_versioned, write_versioned
 
 FORMAT = 1
+_SIZES = ((5, 1600), (5, 16_000), (50, 16_000))  # sites and files
 PARTS = ("training", "serving", "growth", "masks")
 
 
@@ -54,40 +56,47 @@ def race(train: Callable[[float], dict[str, Any]], target: float) -> dict[str, A
     return whole | {"reached": least}
 
 
+def _product(measure: Callable[..., Any], precision: str, epochs: float) -> Any:
+    return measure("contenders.product", epochs, precision)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", nargs="?", help="if not the synthetic demo corpus")
     parser.add_argument("--out", type=Path, default=Path("runs/bench.json"))
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--resume", action="store_true")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="to train on, and of dev")
     options = parser.parse_args()
     manifest = str(absolute(Path(options.manifest))) if options.manifest else ""
     record, parts = Record(options.out, manifest, options.resume), options.only or PARTS
 
-    def measure(function: str, *arguments: Any) -> Any:
-        name = " ".join([function, *map(str, arguments)])
-        return record.take(name, on_speech, function, {"manifest": manifest}, *arguments)
+    def measure(function: str, *arguments: Any, minutes: float = options.minutes) -> Any:
+        name = " ".join([function, *map(str, (minutes, *arguments))])
+        return record.take(name, on_speech, function, {"manifest": manifest}, minutes, *arguments)
 
     shown = [] if manifest else ["The speech is SYNTHETIC, so its WERs say little."]
     if "training" in parts:
-        before, target = measure("contenders.untrained"), measure("contenders.plain", 1)
-        raced = [
-            race(partial(measure, f"contenders.{name}"), target["wer"])
-            for name in ("plain", "trainer", "product")
-        ]
-        blend = measure("contenders.product", 1, tables.CLUSTERS)
-        shown.append(tables.training(before["wer"], *raced, blend))
-    if "serving" in parts:
-        shown.append(tables.serving(measure("serving.transcription"), measure("serving.features")))
+        trainers = {4: measure("peer.trainer", 2, 4, 4), 16: measure("peer.trainer", 1, 16)}
+        target = tables.best_of(trainers[4]["curve"])["wer"]
+        ours = {
+            name: race(partial(_product, measure, name), target)
+            for name in ("auto", "int8")[: 1 + alone("contenders.has_int8")]
+        }
+        blend = measure("contenders.product", 1, "auto", tables.CLUSTERS)
+        shown.append(tables.training(measure("peer.untrained"), trainers, ours, blend))
+    if "serving" in parts:  # a difference of 0.3 points needs all the dev speech
+        peers = measure("serving.against_pipeline", minutes=math.inf)
+        shown.append(tables.serving(peers, measure("serving.variants", minutes=math.inf)))
     if "growth" in parts:
-        sizes = [record.take(f"audio x{n}", alone, "growth.with_audio", n) for n in (1, 10, 20)]
-        shown.append(tables.growth(sizes, record.take("sites", alone, "growth.with_sites")))
+        runs = {size: record.take(f"{size}", alone, "growth.with_files", *size) for size in _SIZES}
+        shown.append(tables.growth(runs, record.take("sites", alone, "growth.with_sites")))
     if "masks" in parts:
-        runs = (
+        pair = (
             record.take(f"masks {on}", alone, "growth.with_masks", manifest, on)
             for on in (False, True)
         )
-        shown.append(tables.masks(*runs))
+        shown.append(tables.masks(*pair))
     print("\n\n".join(shown))
 
 

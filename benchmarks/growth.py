@@ -17,21 +17,25 @@ from benchmarks.isolation import peak_bytes
 from fcpfl_app.config.presets import FORMAT_1
 from fcpfl_app.corpus import demo
 
-_SECONDS = 6
+_SECONDS = 3
 SITES, CLUSTERS = 30, 9
 
 
-def with_audio(times: int) -> dict[str, Any]:
-    """A small backbone, so that what grows with the data is not lost beside the model."""
-    rows = {("server", "train"): 24 * times}
-    for site in "abc":
-        rows |= {(site, "train"): 20 * times, (site, "dev"): 4 * times, (site, "test"): 8 * times}
+def with_files(sites: int, files: int) -> dict[str, Any]:
+    """Under masks. The backbone is small, so that what grows with the study stands out."""
+    tenth, rows = files // sites // 10, {}
+    for site in range(sites):
+        name, held_out = f"site{site}", {"dev": tenth, "test": tenth}
+        rows |= {(name, split): count for split, count in held_out.items()}
+        rows[name, "train"] = files // sites - 2 * tenth
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         backbone = made_up.backbone(folder / "backbone", "wav2vec2", made_up.SMALL)
+        settings = {"backbone": backbone, "clusters": 3, "secure-aggregation": True}
+        settings |= {"cluster-search": "short", "plus-features": "timbre"}
         manifest = made_up.corpus(folder / "corpus", rows, _SECONDS)
-        figures = _train(manifest, "fcpfl-plus", {"backbone": backbone, "clusters": 3}, folder)
-    return figures | {"minutes_of_audio": sum(rows.values()) * _SECONDS / 60}
+        figures = _train(manifest, "fcpfl-plus", settings, folder)
+    return figures | {"minutes_of_audio": files * _SECONDS / 60}
 
 
 def with_sites() -> dict[str, Any]:

@@ -13,9 +13,9 @@ def alone(function: str, *arguments: Any) -> Any:
         return pool.submit(_call, function, *arguments).result()
 
 
-def on_speech(function: str, keys: dict[str, Any], *arguments: Any) -> Any:
-    """Its first argument is the speech that these config keys give."""
-    return alone("isolation._with_speech", function, keys, *arguments)
+def on_speech(function: str, keys: dict[str, Any], minutes: float, *arguments: Any) -> Any:
+    """Its first argument is that much of the speech that these config keys give."""
+    return alone("isolation._with_speech", function, keys, minutes, *arguments)
 
 
 def peak_bytes(process: int) -> int:
@@ -28,7 +28,7 @@ def _call(function: str, *arguments: Any) -> Any:
     return pkgutil.resolve_name(f"benchmarks.{function}")(*arguments)
 
 
-def _with_speech(function: str, keys: dict[str, Any], *arguments: Any) -> Any:
+def _with_speech(function: str, keys: dict[str, Any], minutes: float, *arguments: Any) -> Any:
     from benchmarks import speech
 
-    return _call(function, speech.load(keys), *arguments)
+    return _call(function, speech.load(keys, minutes), *arguments)

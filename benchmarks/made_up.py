@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import soundfile
 import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from fcpfl_app.corpus.audio import RATE
 
@@ -18,12 +19,6 @@ SMALL = {
     "intermediate_size": 256,
     "conv_dim": [32] * 7,
     "num_conv_pos_embeddings": 16,
-}
-LARGE = {  # data2vec-audio-large's shape
-    "hidden_size": 1024,
-    "num_hidden_layers": 24,
-    "num_attention_heads": 16,
-    "intermediate_size": 4096,
 }
 _SYMBOLS = ["<pad>", "<s>", "</s>", "<unk>", "|", "'", *string.ascii_uppercase]
 
@@ -36,6 +31,23 @@ def backbone(folder: Path, architecture: str, shape: dict[str, Any]) -> Path:
     (folder / "vocab.json").write_text(json.dumps({s: i for i, s in enumerate(_SYMBOLS)}))
     (folder / "tokenizer_config.json").write_text("{}")
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return folder
+
+
+def parakeet(folder: Path, shape: dict[str, Any]) -> Path:
+    """An empty `shape` gives the size of the default backbone. Its word pieces are letters."""
+    transformers.set_seed(0)
+    transformers.logging.disable_progress_bar()
+    names = ["<unk>", "\u2581", "'", *string.ascii_lowercase, "<pad>"]
+    pieces = Tokenizer(models.BPE({p: i for i, p in enumerate(names)}, [], unk_token="<unk>"))
+    pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    config = transformers.ParakeetCTCConfig(
+        vocab_size=len(names), pad_token_id=len(names) - 1, encoder_config=shape
+    )
+    special = {"unk_token": "<unk>", "pad_token": "<pad>"}
+    transformers.ParakeetForCTC(config).save_pretrained(folder)
+    transformers.ParakeetTokenizer(tokenizer_object=pieces, **special).save_pretrained(folder)
+    transformers.ParakeetFeatureExtractor().save_pretrained(folder)
     return folder
 
 

@@ -65,9 +65,11 @@ TRIALS = [
 
 
 class Bench:
-    def __init__(self, manifest: Path, frozen: int = 0, backbone: str = WAV2VEC2) -> None:
+    def __init__(
+        self, manifest: Path, frozen: int = 0, backbone: str = WAV2VEC2, precision: str = "auto"
+    ) -> None:
         keys = {"manifest": str(manifest), "backbone": backbone, "split-by": "utterance"}
-        config = resolve([keys | {"frozen-layers": frozen}], METHODS)
+        config = resolve([keys | {"frozen-layers": frozen, "precision": precision}], METHODS)
         found = inputs.load(config, METHODS, simulated=True)
         plan = plan_for(METHODS["weighted"], config, found)
         self.recipe, self.own = plan.recipe, found.own
@@ -170,11 +172,12 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--trial", type=Trial.parse, action="append")
     parser.add_argument("--frozen", type=int, default=0, help="layers; one OUT for each value")
+    parser.add_argument("--precision", default="auto", help="likewise")
     arguments = parser.parse_args()
     hardware.tune_memory()
     arguments.out.touch()
     done = [json.loads(line)["trial"] for line in arguments.out.read_text().splitlines()]
-    bench = Bench(arguments.manifest, arguments.frozen)
+    bench = Bench(arguments.manifest, arguments.frozen, precision=arguments.precision)
     for trial in arguments.trial or TRIALS:
         if asdict(trial) not in done:
             line = json.dumps({"trial": asdict(trial), "score": bench.run(trial)})

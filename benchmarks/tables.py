@@ -1,5 +1,6 @@
 """The benchmark's figures as Markdown, each part with its targets."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,90 +8,91 @@ CLUSTERS = 5
 Figures = dict[str, Any]
 
 
+def speed(run: Figures) -> float:
+    return float(run["audio"] / run["seconds"])
+
+
+def best_of(curve: Sequence[Figures]) -> Figures:
+    """The first of the points with the lowest WER."""
+    return min(curve, key=lambda point: point["wer"])
+
+
 def training(
-    untrained: float, plain: Figures, trainer: Figures, product: Figures, blend: Figures
+    untrained: Figures, trainers: dict[int, Figures], ours: dict[str, Figures], blend: Figures
 ) -> str:
-    def speed(figures: Figures, time: str = "seconds") -> float:
-        return float(figures["audio"] / figures[time])
+    """`trainers` are by batch size, and the first was scored. `ours` are by precision."""
 
-    def row(name: str, figures: Figures) -> list[str]:
-        speeds, memory = f"{speed(figures):.1f}", f"{figures['memory_gb']:.1f}"
-        if "cached_seconds" in figures:
-            speeds += f", then {speed(figures, 'cached_seconds'):.1f} cached"
-        if "gpu_memory_gb" in figures:
-            memory += f", and {figures['gpu_memory_gb']:.1f} on the GPU"
-        reached = "Not in 2 epochs" if "reached" in figures else "Not raced"
-        if figures.get("reached"):
-            reached = f"{figures['reached']['seconds']:.0f}"
-        sent = f"{figures['bytes'] / 1e6:,.0f}"
-        return [name, speeds, f"{figures['wer']:.3f}", reached, memory, sent]
+    def row(name: str, run: Figures) -> list[str]:
+        memory = f"{run['memory_gb']:.1f}"
+        if "gpu_memory_gb" in run:
+            memory += f", and {run['gpu_memory_gb']:.1f} on the GPU"
+        wer = f"{run['wer']:.3f}" if "wer" in run else ""
+        return [name, f"{speed(run):.1f}", wer, memory]
 
-    heads = ["Recipe", "Audio seconds a second", "Dev WER after an epoch"]
-    heads += ["Seconds to the plain WER", "Peak GB", "MB from a site each round, 5 clusters"]
-    names = ("Plain", "Trainer", "This product, one model", "`fcpfl-plus`, 5 clusters")
-    rows = list(map(row, names, (plain, trainer, product, blend)))
-    ours = product["reached"]
-    sooner = plain["reached"]["seconds"] / ours["seconds"] if ours else 0.0
-    targets = [
-        _at_least("Times sooner to the plain WER", sooner, 5),
-        _at_least("Times the Trainer's speed, one model", speed(product) / speed(trainer), 1.5),
-        _at_least("Times the Trainer's speed, `fcpfl-plus`", speed(blend) / speed(trainer), 1.5),
-        _at_least("Times fewer bytes, `fcpfl`", plain["bytes"] / product["bytes"], 30),
-        _at_least("Times fewer bytes, `fcpfl-plus`", plain["bytes"] / blend["bytes"], 30),
+    best = best_of(next(iter(trainers.values()))["curve"])
+    fastest, whole = max(map(speed, trainers.values())), CLUSTERS * untrained["bytes"]
+    rows = [row(f"Trainer, batches of {size}", run) for size, run in trainers.items()]
+    rows += [row(f"fcpfl, precision {name}", run) for name, run in ours.items()]
+    rows.append(row("`fcpfl-plus`, 5 clusters", blend))
+    targets = []
+    for name, run in ours.items():
+        share = run["reached"]["seconds"] / best["seconds"] if run["reached"] else math.inf
+        sooner = _at_most(f"Share of the time to the Trainer's best WER, {name}", share, 0.33)
+        if best["wer"] >= untrained["wer"]:
+            sooner[2:] = ["", "Unknown: the Trainer gained nothing"]
+        targets += [
+            _at_least(f"Times the Trainer's speed, {name}", speed(run) / fastest, 1.5),
+            sooner,
+            _at_least(f"Share of the matrix-product peak, {name}", run["share_of_peak"], 0.6),
+        ]
+    lost = 100 * (blend["halved_wer"] - blend["wer"])
+    targets += [
+        _at_least("Times fewer bytes, `fcpfl-plus`", whole / blend["bytes"], 200),
+        _at_least("Times fewer bytes, `fcpfl`", whole / ours["auto"]["bytes"], 200),
+        _at_most("Points of WER that 16-bit updates add", lost, 0.3),
     ]
-    if plain["wer"] >= untrained:
-        targets[0][2:] = ["", "Unknown: the plain recipe gained nothing"]
+    heads = ["Recipe", "Audio seconds a second", "Dev WER after an epoch", "Peak GB"]
     return (
-        f"The untrained dev WER is {untrained:.3f}. This product trims {product['trimmed']:.0%} of "
-        f"the audio as silence, which counts as trained.\n\n{_with_targets(heads, rows, targets)}"
+        f"The untrained dev WER is {untrained['wer']:.3f}. The Trainer's best is {best['wer']:.3f},"
+        f" after {best['seconds']:.0f} seconds.\n\n{_with_targets(heads, rows, targets)}"
     )
 
 
-def serving(speeds: Figures, features: Figures) -> str:
-    names = {
-        "plain, one model": "Plain, one model",
-        "plain": "Plain, 5 clusters",
-        "trainer": "Trainer's peft model, 5 clusters",
-        "one model": "fcpfl, one model",
-        "fcpfl": "`fcpfl`, 5 clusters",
-        "fcpfl-plus": "`fcpfl-plus`, 5 clusters",
-    }
-    rows = [[name, f"{speeds[way]:.1f}"] for way, name in names.items()]
+def serving(peers: dict[str, Figures], variants: dict[str, float]) -> str:
+    pipeline, targets = peers["pipeline"], []
+    rows = [[way, f"{run['speed']:.1f}", f"{run['wer']:.3f}"] for way, run in peers.items()]
+    rows += [[f"adapted, {way}", f"{speed:.1f}", ""] for way, speed in variants.items()]
+    for way, run in list(peers.items())[1:]:
+        targets += [
+            _at_least(f"Times the pipeline's speed, {way}", run["speed"] / pipeline["speed"], 2),
+            _at_most(f"Points of WER above it, {way}", 100 * (run["wer"] - pipeline["wer"]), 0.3),
+        ]
+    for way, limit in (("fcpfl-plus", 1.1), ("beam", 1.15)):
+        cost = variants["one model"] / variants[way]
+        targets.append(_at_most(f"Times one greedy model's time, {way}", cost, limit))
+    return _with_targets(["Transcription", "Times real time", "Dev WER"], rows, targets)
+
+
+def growth(runs: dict[tuple[int, int], Figures], large: Figures) -> str:
+    """`runs` are by their sites and files, and the first is the smallest in both."""
+    named = {f"{sites} sites, {files:,} files": run for (sites, files), run in runs.items()}
+    (_, base), *others = named.items()
     targets = [
-        _at_most(f"Times one model's cost, `{way}`", speeds["one model"] / speeds[way], 1.2)
-        for way in ("fcpfl-plus", "fcpfl")
+        _at_most(
+            f"Times the time, {name}",
+            run["seconds"] / base["seconds"],
+            run["minutes_of_audio"] / base["minutes_of_audio"],
+        )
+        for name, run in others
     ]
-    targets.append(
-        _at_least("Acoustic features on a core, times real time", features["speed"], 100)
-    )
-    return _with_targets(["Transcription", "Times real time"], rows, targets)
-
-
-def growth(sizes: Sequence[Figures], sites: Figures) -> str:
-    def pace(before: Figures, after: Figures) -> float:
-        added = after["minutes_of_audio"] - before["minutes_of_audio"]
-        return float((after["seconds"] - before["seconds"]) / added)
-
-    small, middle, large = sizes
-    names = [f"{size['minutes_of_audio']:.0f} minutes of audio" for size in sizes]
-    names.append(f"30 sites and 9 clusters, sending {sites['received_gb']:.1f} GB")
+    named[f"30 sites and 9 large clusters, sending {large['received_gb']:.1f} GB"] = large
+    most = max(run["coordinator_gb"] for run in named.values())
     rows = [
         [name, f"{run['seconds']:.0f}", f"{run['memory_gb']:.2f}", f"{run['coordinator_gb']:.2f}"]
-        for name, run in zip(names, (*sizes, sites), strict=True)
-    ]
-    targets = [
-        _at_most(
-            "Times the time, for 10 times the audio", middle["seconds"] / small["seconds"], 10
-        ),
-        # Start-up flatters the ratio above, and cancels in this one. 1.2 allows for noise.
-        _at_most("Later pace over earlier pace", pace(middle, large) / pace(small, middle), 1.2),
-        _at_most(
-            "Times the memory, for 20 times the audio", large["memory_gb"] / small["memory_gb"], 1.1
-        ),
-        _at_most("The coordinator's GB with 30 sites", sites["coordinator_gb"], 2),
+        for name, run in named.items()
     ]
     heads = ["Run", "Seconds", "Peak GB, all processes", "Peak GB, coordinator"]
-    return _with_targets(heads, rows, targets)
+    return _with_targets(heads, rows, [*targets, _at_most("The coordinator's GB", most, 2)])
 
 
 def masks(plain: Figures, masked: Figures) -> str:

@@ -74,6 +74,7 @@ def quick(tiny):
         "backbone": str(tiny),
         "device": "cpu",
         "precision": "fp32",
+        "half-updates": False,  # so that results can be held to the equations
         "warmup-epochs": 2,
         "rounds": 2,
         "decoder": "greedy",

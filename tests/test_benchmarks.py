@@ -1,6 +1,17 @@
 import pytest
 
-from benchmarks import clustering, contenders, noise, patients, routing, speech, tables
+from benchmarks import (
+    clustering,
+    contenders,
+    gpu,
+    noise,
+    patients,
+    peer,
+    routing,
+    serving,
+    speech,
+    tables,
+)
 from benchmarks.__main__ import Record, race
 from fcpfl_app.base.errors import InputError
 
@@ -13,14 +24,15 @@ def test_the_race_finds_the_least_budget_that_reaches_the_target(needed, budget)
 
 @pytest.mark.parametrize(
     ("untrained", "wer", "outcome"),
-    [(0.5, 0.4, "0.00 | **Missed**"), (0.5, 0.2, "100.00 | Met"), (0.3, 0.2, " | Unknown")],
+    [(0.5, 0.4, "inf | **Missed**"), (0.5, 0.2, "0.02 | Met"), (0.3, 0.2, " | Unknown")],
 )
 def test_the_time_target_needs_a_real_gain_that_is_reached(untrained, wer, outcome):
-    plain = {"wer": 0.3, "seconds": 100, "audio": 50, "memory_gb": 1, "bytes": 900}
-    fast = plain | {"wer": wer, "seconds": 1, "trimmed": 0.1}
-    raced = race(lambda _: fast, 0.3)
-    table = tables.training(untrained, plain | {"reached": plain}, raced, raced, fast)
-    assert f"| 5 or more | {outcome}" in table
+    curve = [{"wer": 0.3, "seconds": 50}, {"wer": 0.3, "seconds": 100}]
+    peer = {"curve": curve, "seconds": 100, "audio": 50, "memory_gb": 1}
+    fast = peer | {"wer": wer, "halved_wer": wer, "seconds": 1, "bytes": 9, "share_of_peak": 1}
+    ours = {"auto": race(lambda _: fast, 0.3)}
+    table = tables.training({"wer": untrained, "bytes": 900}, {4: peer}, ours, fast)
+    assert f"| 0.33 or less | {outcome}" in table
 
 
 def test_resuming_keeps_figures_but_not_for_another_manifest(tmp_path):
@@ -31,14 +43,24 @@ def test_resuming_keeps_figures_but_not_for_another_manifest(tmp_path):
         Record(path, "b.csv", resume=True)
 
 
-def test_the_contenders_hear_the_same_audio_and_send_their_own_weights(corpus, tiny):
-    loaded = speech.load({"manifest": str(corpus), "backbone": str(tiny)})
-    recipes = contenders.plain, contenders.trainer, contenders.product
-    plain, trainer, product = (recipe(loaded, 0.5) for recipe in recipes)
-    assert plain["audio"] == trainer["audio"] == product["audio"] < speech.seconds(loaded.train)
-    whole = sum(value.numel() for value in contenders.network(loaded).parameters())
-    assert plain["bytes"] == 5 * 4 * whole
-    assert contenders.product(loaded, 1, 2)["bytes"] < product["bytes"] < plain["bytes"]
+def test_the_contenders_hear_the_same_audio_and_start_level(corpus, tiny_models):
+    keys = {"manifest": str(corpus), "backbone": str(tiny_models["parakeet"])}
+    loaded = speech.load(keys | {"trim-silence": False})
+    trainer, product = peer.trainer(loaded, 1, 4, 2), contenders.product(loaded, 1)
+    assert trainer["audio"] == pytest.approx(product["audio"], rel=0.02)
+    assert len(trainer["curve"]) == 2
+    assert contenders.product(loaded, 1, "auto", 2)["bytes"] < product["bytes"]
+    heard = serving.against_pipeline(loaded)
+    assert heard["pipeline"]["wer"] == pytest.approx(peer.untrained(loaded)["wer"], abs=0.1)
+    assert "| adapted, beam |" in tables.serving(heard, serving.variants(loaded))
+
+
+@pytest.mark.slow
+def test_the_gpus_benchmark_runs_without_one(tmp_path):
+    shape = {"hidden_size": 32, "num_hidden_layers": 1, "intermediate_size": 32}
+    *_, ours, _, _, verdict = gpu.lines(4, shape | {"subsampling_conv_channels": 8}, tmp_path)
+    assert ours.startswith("| fcpfl |")
+    assert "times the Trainer's speed" in verdict
 
 
 @pytest.mark.parametrize(("utterances", "count"), [(None, 30), (20, 20)])

@@ -21,7 +21,7 @@ from fcpfl_app.speech.decoder_spec import DecoderSpec
 
 _KEYS = (
     *("rounds", "max-rounds", "local-epochs", "learning-rate", "batch-seconds", "dropout"),
-    *("layer-drop", "augmentation", "trim-silence", "seed", "precision", "cache-gb", *USING_KEYS),
+    *("layer-drop", "augmentation", "trim-silence", "seed", "fill-gpu", "cache-gb", *USING_KEYS),
 )
 _STOCK_KEYS = ("tuning", "frozen-layers", "lora-rank")  # an exported model has fixed these
 

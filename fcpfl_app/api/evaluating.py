@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fcpfl_app.api.arguments import ConfigSources, PathLike, as_path
 from fcpfl_app.api.boundary import public_call, steps
-from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, open_model
+from fcpfl_app.api.recognisers import USING_KEYS, Settings, Source, in_precision, open_model
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.writable import check_cache, check_free
 from fcpfl_app.corpus import row_languages
@@ -92,8 +92,9 @@ def evaluate(
         patient: Whose part scores every row, in a site's own model. Without it, the site's does.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
-        **keys: Any of decoder, language_model, vocabulary, language, device and cache_gb. They
-            win over `config`. Without them, an exported model decodes as it did in its run.
+        **keys: Any of decoder, language_model, vocabulary, language, device, precision and
+            cache_gb. They win over `config`. Without them, an exported model decodes as it did in
+            its run.
 
     Returns:
         The error rates with their intervals, and the greedy ones beside them.
@@ -124,7 +125,7 @@ def evaluate(
 
         device, cache_gb = settings.config.device, settings.config.cache_gb
         fields, attempts = evaluation.evaluate(
-            saved, given.rows, device, cache_gb, steps(report), say
+            in_precision(saved, settings, report), given.rows, device, cache_gb, steps(report), say
         )
         found = Evaluation.model_validate(fields)
         if page:

@@ -234,8 +234,9 @@ def load(
             pauses. By default it does as its run set, and a stock model does.
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         progress: A function that is called with each `ProgressEvent`.
-        **keys: For a recogniser, any of decoder, language_model, vocabulary and language. They win
-            over `config`. Without them, an exported model decodes as it did in its run.
+        **keys: For a recogniser, any of decoder, language_model, vocabulary, language and
+            precision. They win over `config`. Without them, an exported model decodes as it did in
+            its run.
 
     Returns:
         The model. A recogniser can `transcribe`, and a classifier can `predict`.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -25,7 +25,7 @@ from fcpfl_app.speech.stock import PARAKEET, STOCK
 if TYPE_CHECKING:
     from fcpfl_app.recognition.transcriber import Transcriber
 
-USING_KEYS = ("decoder", "language-model", "vocabulary", "language", "device")
+USING_KEYS = ("decoder", "language-model", "vocabulary", "language", "device", "precision")
 _HUB_NAME = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)", re.ASCII)
 
 
@@ -139,8 +139,23 @@ def open_transcriber(
     saved = open_model(source, settings, site, report, patient=patient)
     from fcpfl_app.recognition.transcriber import Transcriber  # it imports torch
 
-    detects = saved.card.vad if vad is None else vad
-    return Transcriber(saved, settings.config.device, vad=detects)
+    return Transcriber(in_precision(saved, settings, report), settings.config.device, vad=vad)
+
+
+def in_precision(model: SavedModel, settings: Settings, report: ProgressCallback) -> SavedModel:
+    """For transcribing and scoring, which are in fp32 unless int8 is asked for."""
+    if settings.config.precision != "int8":
+        return model
+    from fcpfl_app.speech import hardware
+
+    if not hardware.uses_int8("int8", hardware.pick_device(settings.config.device)):
+        why = "int8 needs a CPU with AVX-512 VNNI"
+    elif model.card.model.tuning != "lora" or not isinstance(model.backbone, CtcBackbone):
+        why = "int8 is not offered for Whisper or for a fully tuned model"
+    else:
+        return replace(model, int8=True)
+    report(ProgressEvent("note", f"{why}, so the model runs in fp32."))
+    return model
 
 
 def _for_patient(model: SavedModel, patient: str, report: ProgressCallback) -> SavedModel:

@@ -65,6 +65,7 @@ def train(
     config: ConfigSources = None,
     resume: bool = False,
     superlink: PathLike | None = None,
+    ray_cluster: str | None = None,
     progress: ProgressCallback | None = None,
     **keys: object,
 ) -> Run[RecognitionResults]:
@@ -78,6 +79,7 @@ def train(
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         resume: Carry on from the last checkpoint in `out`, with that run's config.
         superlink: To run on real sites, the federation's folder or a Flower connection's name.
+        ray_cluster: To simulate on several machines, the HOST:PORT of a Ray cluster's head.
         progress: A function that is called with each `ProgressEvent`.
         **keys: Config keys, with underscores for hyphens. They win over `config`.
 
@@ -89,7 +91,7 @@ def train(
         RunError: The run failed. Its checkpoints are kept, for `resume`.
     """
     with public_call(progress) as report:
-        request = _request("asr", manifest, out, config, resume, superlink, keys)
+        request = _request("asr", manifest, out, config, resume, superlink, ray_cluster, keys)
         chosen = (
             {}
             if method is None
@@ -106,6 +108,7 @@ def compare(
     config: ConfigSources = None,
     resume: bool = False,
     superlink: PathLike | None = None,
+    ray_cluster: str | None = None,
     progress: ProgressCallback | None = None,
     **keys: object,
 ) -> Run[RecognitionResults]:
@@ -120,6 +123,7 @@ def compare(
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         resume: Carry on from the last checkpoint in `out`, with that run's config.
         superlink: To run on real sites, the federation's folder or a Flower connection's name.
+        ray_cluster: To simulate on several machines, the HOST:PORT of a Ray cluster's head.
         progress: A function that is called with each `ProgressEvent`.
         **keys: Config keys, with underscores for hyphens. They win over `config`.
 
@@ -131,7 +135,7 @@ def compare(
         RunError: The run failed. Its checkpoints are kept, for `resume`.
     """
     with public_call(progress) as report:
-        request = _request("asr", manifest, out, config, resume, superlink, keys)
+        request = _request("asr", manifest, out, config, resume, superlink, ray_cluster, keys)
         # cpfl is not in the paper's table. It is fcpfl with hard clusters, for sweeps.
         skipped = ("cpfl", "centralised") if superlink else ("cpfl",)
         usual = ",".join(name for name in METHODS if name not in skipped)
@@ -147,6 +151,7 @@ def sweep(
     config: ConfigSources = None,
     resume: bool = False,
     superlink: PathLike | None = None,
+    ray_cluster: str | None = None,
     progress: ProgressCallback | None = None,
     **keys: object,
 ) -> Run[RecognitionResults]:
@@ -163,6 +168,7 @@ def sweep(
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         resume: Carry on from the last checkpoint in `out`, with that run's config.
         superlink: To run on real sites, the federation's folder or a Flower connection's name.
+        ray_cluster: To simulate on several machines, the HOST:PORT of a Ray cluster's head.
         progress: A function that is called with each `ProgressEvent`.
         **keys: Config keys, with underscores for hyphens. They win over `config`.
 
@@ -174,7 +180,7 @@ def sweep(
         RunError: The run failed. Its checkpoints are kept, for `resume`.
     """
     with public_call(progress) as report:
-        request = _request("asr", manifest, out, config, resume, superlink, keys)
+        request = _request("asr", manifest, out, config, resume, superlink, ray_cluster, keys)
         text = _sweep_text(over)
         key, _ = parse_sweep(text)
         chosen = as_layer({"sweep": text, "methods": methods})
@@ -188,6 +194,7 @@ def screen(
     config: ConfigSources = None,
     resume: bool = False,
     superlink: PathLike | None = None,
+    ray_cluster: str | None = None,
     progress: ProgressCallback | None = None,
     **keys: object,
 ) -> Run[ScreeningResults]:
@@ -200,6 +207,7 @@ def screen(
         config: A TOML file or a mapping of config keys, or a list of them. Later ones win.
         resume: Carry on from the last checkpoint in `out`, with that run's config.
         superlink: To run on real sites, the federation's folder or a Flower connection's name.
+        ray_cluster: To simulate on several machines, the HOST:PORT of a Ray cluster's head.
         progress: A function that is called with each `ProgressEvent`.
         **keys: Config keys, with underscores for hyphens. They win over `config`.
 
@@ -211,7 +219,7 @@ def screen(
         RunError: The run failed. Its checkpoints are kept, for `resume`.
     """
     with public_call(progress) as report:
-        request = _request("screening", manifest, out, config, resume, superlink, keys)
+        request = _request("screening", manifest, out, config, resume, superlink, ray_cluster, keys)
         return _run(ScreeningResults, request, report, {})
 
 
@@ -248,6 +256,7 @@ def _request(
     config: ConfigSources,
     resume: bool,
     superlink: PathLike | None,
+    ray_cluster: str | None,
     keys: Mapping[str, object],
 ) -> RunRequest:
     if manifest is None and not superlink:
@@ -264,6 +273,7 @@ def _request(
         layers=as_layers(config, keys),
         resume=as_value(resume),
         superlink=os.fspath(as_path(superlink, "superlink")) if superlink else None,
+        ray_cluster=str(ray_cluster) if ray_cluster else None,
     )
 
 
@@ -275,7 +285,7 @@ def _run(
     usual_methods: str = "",
 ) -> Run[Results]:
     config = configure(request, METHODS, report, chosen, usual_methods)
-    launcher.launch(config, METHODS, request.superlink, report)
+    launcher.launch(config, METHODS, request.superlink, report, request.ray_cluster)
     return _finished(kind, Path(config.out))
 
 

@@ -8,6 +8,7 @@ from fcpfl_app.cli.options import (
     ConfigFile,
     Manifest,
     Out,
+    RayCluster,
     Resume,
     Settings,
     SuperLink,
@@ -27,6 +28,7 @@ def compare(
     vocabulary: Vocabulary = None,
     resume: Resume = False,
     superlink: SuperLink = None,
+    ray_cluster: RayCluster = None,
 ) -> None:
     """Train several methods on the same splits, seeds and budget, and compare them."""
     from fcpfl_app import api
@@ -40,6 +42,7 @@ def compare(
             config=config_sources(config, settings, vocabulary),
             resume=resume,
             superlink=superlink,
+            ray_cluster=ray_cluster,
             progress=show,
         )
     display.show(run.results)

@@ -30,6 +30,9 @@ SuperLink = Annotated[
         metavar="NAME", help="Run on real sites: a federation's folder, or a Flower connection."
     ),
 ]
+RayCluster = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Simulate on a Ray cluster that is running.")
+]
 ModelFolder = Annotated[Path, typer.Argument(metavar="RUN/model", help="An exported model.")]
 Recogniser = Annotated[
     str,

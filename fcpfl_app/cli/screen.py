@@ -4,6 +4,7 @@ from fcpfl_app.cli.options import (
     ConfigFile,
     Manifest,
     Out,
+    RayCluster,
     Resume,
     Settings,
     SuperLink,
@@ -18,6 +19,7 @@ def screen(
     settings: Settings = None,
     resume: Resume = False,
     superlink: SuperLink = None,
+    ray_cluster: RayCluster = None,
 ) -> None:
     """Classify recordings by label, with centralised, local, federated and personalised models."""
     from fcpfl_app import api
@@ -30,6 +32,7 @@ def screen(
             config=config_sources(config, settings),
             resume=resume,
             superlink=superlink,
+            ray_cluster=ray_cluster,
             progress=show,
         )
     display.show(run.results)

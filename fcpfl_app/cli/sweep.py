@@ -8,6 +8,7 @@ from fcpfl_app.cli.options import (
     ConfigFile,
     Manifest,
     Out,
+    RayCluster,
     Resume,
     Settings,
     SuperLink,
@@ -28,6 +29,7 @@ def sweep(
     vocabulary: Vocabulary = None,
     resume: Resume = False,
     superlink: SuperLink = None,
+    ray_cluster: RayCluster = None,
 ) -> None:
     """Train at each value of one config key. Clusters and features get hard beside soft."""
     from fcpfl_app import api
@@ -42,6 +44,7 @@ def sweep(
             config=config_sources(config, settings, vocabulary),
             resume=resume,
             superlink=superlink,
+            ray_cluster=ray_cluster,
             progress=show,
         )
     display.show(run.results)

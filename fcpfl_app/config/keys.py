@@ -84,6 +84,7 @@ class Config(BaseModel):
     local_epochs: Count
     server_momentum: Share
     site_fraction: Fraction
+    half_updates: Switch
     learning_rate: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
     batch_seconds: Annotated[Auto | Positive, Field(description='"auto" or a number above 0')]
     dropout: Share
@@ -117,7 +118,8 @@ class Config(BaseModel):
     test_seeds: Count
     leave_one_site_out: Annotated[Auto | bool, Field(description='"auto", true or false')]
     device: Literal["auto", "cpu", "cuda"]
-    precision: Literal["auto", "bf16", "fp32"]
+    precision: Literal["auto", "bf16", "fp32", "int8"]
+    fill_gpu: Switch
     cache_gb: Positive
     tracking: Literal["none", "tensorboard", "mlflow"]
     tracking_server: Annotated[

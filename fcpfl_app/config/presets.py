@@ -13,6 +13,8 @@ FORMAT_2: Layer = {
     "secure-aggregation": False,
     "leave-one-site-out": False,
     "vad": False,
+    "fill-gpu": False,
+    "half-updates": False,
 }
 # The defaults that a config of format 1 was written under, where today's differ.
 FORMAT_1: Layer = {

@@ -62,6 +62,7 @@ def training_spec(
         precision=config.precision,
         proximal=proximal,
         augmentation=auto.augmentation if named is None else named,
+        fills_gpu=config.fill_gpu and seconds == "auto",
     )
 
 

@@ -41,6 +41,8 @@ _FAILURES: dict[FailureCode, str] = {
     "protocol": "it could not read the request, so check that both run the same release",
     "internal": "an unexpected error occurred",
 }
+_NODE_LOST = "the node stopped, lost its connection, ran out of memory or passed round-timeout"
+_WORKER_LOST = "the worker that simulated it was killed, ran out of memory or lost its machine"
 _INVALID = "Site {!r} sent a reply that is not valid."
 
 R = TypeVar("R", bound=Reply)
@@ -174,11 +176,8 @@ class Cohort:
 
     def _answers(self, replies: Iterable[Message], asked: list[str]) -> dict[str, Message]:
         answers = {}
-        problems = {
-            name: f"No answer came from {name!r}: the node stopped, lost its connection, ran out "
-            "of memory or passed round-timeout."
-            for name in sorted(asked)
-        }
+        why = _WORKER_LOST if self.simulated else _NODE_LOST
+        problems = {name: f"No answer came from {name!r}: {why}." for name in sorted(asked)}
         for reply in replies:
             senders = [n for n in problems if self._nodes.get(n) == reply.metadata.src_node_id]
             if reply.has_error() or not senders:  # Flower's own report of a dead node

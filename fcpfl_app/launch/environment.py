@@ -19,7 +19,7 @@ SWITCHES = {
 
 
 def flower_environment(flower_home: Path) -> dict[str, str]:
-    # A proxy would carry even loopback traffic off the machine, and RAY_ADDRESS the whole run.
+    # A proxy would carry even loopback traffic off the machine, and a stray RAY_ADDRESS the run.
     inherited = {
         name: value
         for name, value in os.environ.items()

@@ -1,6 +1,7 @@
 """Checks the inputs, runs the Flower app, and reports how it went."""
 
 import shutil
+import tempfile
 import time
 from contextlib import AbstractContextManager
 from functools import partial
@@ -12,8 +13,10 @@ from fcpfl_app.config.keys import Config
 from fcpfl_app.coordinator import downloads, progress, run_folder
 from fcpfl_app.corpus import manifest
 from fcpfl_app.launch import preflight, remote
+from fcpfl_app.launch.cluster import Cluster
 from fcpfl_app.launch.events import ProgressCallback, ProgressEvent
-from fcpfl_app.launch.simulation import Poll, resources, simulation
+from fcpfl_app.launch.simulation import Poll, environment, simulation
+from fcpfl_app.launch.workers import Computer, Workers
 from fcpfl_app.recognition.method import Catalogue
 
 _FULL_DISK_BYTES = 1e6
@@ -31,11 +34,18 @@ def _warn_of_manifest(config: Config, report: ProgressCallback) -> None:
 
 
 def launch(
-    config: Config, catalogue: Catalogue, superlink: str | None, report: ProgressCallback
+    config: Config,
+    catalogue: Catalogue,
+    superlink: str | None,
+    report: ProgressCallback,
+    ray_cluster: str | None = None,
 ) -> None:
     """Returns once the run has finished. Any exception, the callback's too, stops the run."""
     folder = Path(config.out)
+    if superlink and ray_cluster:
+        raise InputError("--superlink runs on real sites, and --ray-cluster simulates. Keep one.")
     link = remote.connection(superlink) if superlink else None
+    cluster = Cluster.at(ray_cluster) if ray_cluster else None
     report(ProgressEvent("note", "Checking the settings and the data"))
     if reads_speech := link is None or config.task == "asr":
         check_cache()
@@ -43,11 +53,6 @@ def launch(
     config = ready.config
     if config.manifest and reads_speech:
         _warn_of_manifest(config, report)
-    flower: AbstractContextManager[Poll]
-    if link:
-        flower = remote.running(config, link)
-    else:
-        flower = simulation(config, resources(ready.sites, ready.gpus, config.task == "screening"))
     try:
         with run_folder.locked(folder, run_folder.LAUNCHER_LOCK):
             with run_folder.locked(folder):  # a plain `flwr run` holds only this one
@@ -57,6 +62,11 @@ def launch(
                     ready.chosen.save(folder)
                 elif not (folder / run_folder.CONFIG).exists():  # from an attempt that failed
                     (folder / run_folder.CHOICE).unlink(missing_ok=True)
+            flower: AbstractContextManager[Poll]
+            if link:
+                flower = remote.running(config, link)
+            else:
+                flower = simulation(config, _workers(ready, cluster, report), cluster)
             with flower as poll:
                 status, ending = _follow(folder, poll, report)
     except KeyboardInterrupt:
@@ -71,6 +81,22 @@ def launch(
     if reason := status.error or (run_folder.DISK_FULL if full else None):
         raise RunError(f"{reason} See {folder / run_folder.LOG}. {_RESUME}")
     raise RunError(f"{ending} The details are in {folder / run_folder.LOG}.")
+
+
+def _workers(ready: preflight.Ready, cluster: Cluster | None, report: ProgressCallback) -> Workers:
+    config, here = ready.config, ready.machine
+    computers = [Computer.this(len(here.cards), ready.per_card(here))]
+    if cluster:
+        needed = [*map(Path, filter(None, [config.manifest])), *ready.files]
+        device = config.device if ready.needs_backbone else "cpu"
+        with tempfile.TemporaryDirectory() as work:
+            found = cluster.members(environment(Path(work)), Path(config.out), needed, device)
+        computers = [
+            Computer(own.cores, len(own.machine.cards), ready.per_card(own.machine))
+            for own in found
+        ]
+        _note(report, f"The sites run on {len(found)} of the Ray cluster's machines.")
+    return Workers.on(computers, ready.sites, small_models=config.task == "screening")
 
 
 def _follow(

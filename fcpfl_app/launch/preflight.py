@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from fcpfl_app.base.errors import NO_GPU, InputError, RunError
 from fcpfl_app.config.keys import Config
@@ -29,8 +30,19 @@ _PROBE = (
 class Ready:
     config: Config
     sites: int  # to simulate
-    gpus: int
+    machine: memory.Machine
     chosen: choice.Choice | None = None
+    models: tuple[tuple[str, int, str], ...] = ()  # each one's name, bytes of weights and tuning
+    files: tuple[Path, ...] = ()  # some that the sites will read
+    needs_backbone: bool = True
+
+    def per_card(self, machine: memory.Machine) -> int:
+        """How many workers fit on each of its cards. It raises if the models do not fit at all."""
+        for model in self.models:
+            machine.check(*model)
+        if not machine.cards:
+            return 1
+        return min((machine.workers_per_card(*model[1:]) for model in self.models), default=1)
 
 
 def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.Say) -> Ready:
@@ -46,22 +58,24 @@ def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.
     machine, chosen = memory.Machine(memory.host_bytes(), cards, choice.PROCESSES), None
     if choice.is_open(config):
         if not simulated:  # only the ServerApp can ask the sites what they hold
-            return Ready(config, 0, len(cards))
+            return Ready(config, 0, machine)
         chosen = choice.choose(config, catalogue, machine, partial(downloads.download, say=say), {})
         config = config.model_copy(update={"backbone": chosen.name})
-    sites, warnings = 0, set()
+    sites, warnings, models, files = 0, set(), [], list[Path]()
     for _, point in points(config, catalogue):
         name, tuning = point.backbone, choice.own_tuning(point, catalogue)
         if name in STOCK and hub.needs_download(name):
             machine.check(name, STOCK[name].weight_bytes, tuning)
-        machine.check(name, memory.weight_bytes(downloads.download(name, say)), tuning)
+        models.append((name, memory.weight_bytes(downloads.download(name, say)), tuning))
+        machine.check(*models[-1])
         loaded = inputs.load(point, catalogue, simulated=simulated)
         sites = max(sites, len(loaded.site_names))
-        rows = (utterance.row for utterance in loaded.utterances)
+        rows = [utterance.row for utterance in loaded.utterances]
+        files += [loaded.backbone.folder, *{row.site: row.audio for row in rows}.values()]
         warnings.add(row_languages.warning(rows, loaded.backbone.language))
     for warning in sorted(filter(None, warnings)):
         say(f"Warning: {warning}")
-    return Ready(config, sites, len(cards), chosen)
+    return Ready(config, sites, machine, chosen, tuple(models), tuple(files))
 
 
 def _screening(config: Config, simulated: bool, say: downloads.Say) -> Ready:
@@ -71,7 +85,8 @@ def _screening(config: Config, simulated: bool, say: downloads.Say) -> Ready:
         say(notice)
     found = screening_inputs.load(config, simulated=simulated)
     cards = _cards(config.device) if found.tools.backbone and simulated else ()
-    return Ready(config, len(found.site_names), len(cards))
+    machine = memory.Machine(memory.host_bytes(), cards)
+    return Ready(config, len(found.site_names), machine, needs_backbone=bool(found.tools.backbone))
 
 
 def _cards(device: str) -> tuple[int, ...]:

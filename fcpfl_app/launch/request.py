@@ -23,6 +23,7 @@ class RunRequest:
     layers: Sequence[Layer]
     resume: bool
     superlink: str | None = None
+    ray_cluster: str | None = None
     defaults: Layer = field(default_factory=dict)  # under a resumed run's config, and all else
 
 

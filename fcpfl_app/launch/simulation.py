@@ -1,6 +1,5 @@
 """A private Flower simulation that makes no outbound call."""
 
-import os
 import shutil
 import socket
 import subprocess
@@ -14,11 +13,15 @@ from pathlib import Path
 import tomli_w
 
 import fcpfl_app
+from fcpfl_app.base.files import cache_root
 from fcpfl_app.config.keys import Config
 from fcpfl_app.config.layers import pyproject_path
 from fcpfl_app.coordinator.run_folder import LOG
 from fcpfl_app.launch import supervisor
+from fcpfl_app.launch.cluster import Cluster
 from fcpfl_app.launch.environment import flower_environment
+from fcpfl_app.launch.workers import Workers
+from fcpfl_app.speech.memory import WORKERS_PER_CARD
 
 # None while Flower is running. After that, the cause and the cure if the run did not finish.
 Poll = Callable[[], str | None]
@@ -65,20 +68,6 @@ def copy_app(folder: Path) -> None:
     shutil.copyfile(pyproject_path(), folder / "pyproject.toml")
 
 
-def resources(sites: int, gpus: int, small_models: bool) -> str:
-    """One worker with every core, or one per GPU. Each worker holds a copy of the backbone.
-
-    Small models cannot use more than a core, so then each core gets a worker.
-    """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = max(1, min(gpus or (cores or 1) * small_models, sites))
-    each = max(1, (cores or 1) // workers)
-    return (
-        f"num-supernodes={sites} init-args-num-cpus={each * workers} "
-        f"client-resources-num-cpus={each} client-resources-num-gpus={float(gpus > 0)}"
-    )
-
-
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -86,11 +75,15 @@ def free_port() -> int:
 
 
 @contextmanager
-def simulation(config: Config, federation: str) -> Iterator[Poll]:
+def simulation(config: Config, workers: Workers, cluster: Cluster | None = None) -> Iterator[Poll]:
     """Runs the app. On leaving, none of its processes or temporary files remain."""
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-    with tempfile.TemporaryDirectory(prefix="fc", dir=None if short else "/tmp") as name:
+    # A cluster's workers load the app from here, so it must be on storage that they share.
+    place = cache_root() if cluster else None if short else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="fc", dir=place) as name:
         work, port = Path(name), free_port()
+        federation = workers.federation_config(starts_ray=cluster is None)
+        variables = environment(work) | {WORKERS_PER_CARD: str(workers.per_card or 1)}
         copy_app(work / "app")
         (work / "run.toml").write_text(tomli_w.dumps(config.values()), encoding="utf-8")
         (work / "flwr").mkdir()
@@ -104,7 +97,7 @@ def simulation(config: Config, federation: str) -> Iterator[Poll]:
                 stdout=log,
                 stderr=log,
                 cwd=work / "app",
-                env=environment(work),
+                env=cluster.joining(variables) if cluster else variables,
                 start_new_session=True,  # Ctrl-C reaches the launcher alone
             )
         with process:  # closes its input, which tells it to clean up, and waits for that

@@ -29,6 +29,11 @@ def weighted(trained: Weights, weight: float) -> Weights:
     return {**trained, WEIGHT: np.array([weight], np.float64)}
 
 
+def halved(trained: Weights) -> Weights:
+    """In 16 bits, which keep three digits and halve the traffic."""
+    return {name: array.astype(np.float16) for name, array in trained.items()}
+
+
 def as_terms(arrays: Weights, start: Weights) -> Weights:
     """An update multiplied out, for a masked sum. Any other arrays are their own terms."""
     if WEIGHT not in arrays:

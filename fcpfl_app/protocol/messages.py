@@ -23,7 +23,7 @@ from fcpfl_app.privacy.release import WEIGHT
 from fcpfl_app.privacy.terms import TOTALS, Term
 from fcpfl_app.protocol.shapes import Shapes, exact
 
-VERSION = 8  # raise it when a message changes. The release without the number spoke version 1.
+VERSION = 9  # raise it when a message changes. The release without the number spoke version 1.
 POOLED = ""  # in place of a site's name: all simulated sites' rows together
 Split = Literal["train", "dev", "test"]
 ResultsText = Annotated[str, Field(max_length=100_000_000)]

@@ -192,6 +192,7 @@ class TrainRequest(ModelRequest):
     fewest_steps: Natural = 0  # the site adds epochs until it has so many
     trains_on_all: bool
     averaging: Literal["membership", "equal"]
+    half: bool = False  # whether the update is to be rounded to 16 bits
 
     @property
     def epochs(self) -> int:

@@ -49,7 +49,10 @@ def common_results(
         "splits": {name: amount(own).model_dump() for name, own in used.items() if own},
         "left_out": checked.counts,
         "rows": [{"row": u.row.number, "split": u.row.split} for u in checked.usable],
-        "recipe": {**spec.training.model_dump(exclude={"proximal"}), "seed": spec.seed},
+        "recipe": {
+            **spec.training.model_dump(exclude={"proximal", "fills_gpu"}),
+            "seed": spec.seed,
+        },
         "versions": {"fcpfl": __version__},
     }
 

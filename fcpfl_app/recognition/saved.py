@@ -29,6 +29,7 @@ class SavedModel:
     backbone: Backbone  # speaking that language
     trained: list[Weights] | None  # each network's, or None for a stock model
     holds_language_model: str | None = None  # the digest of the one in `folder`
+    int8: bool = False  # whether it is to hear in that precision
 
     @classmethod
     def exported(cls, folder: Path, site: str | None = None) -> Self:
@@ -88,4 +89,5 @@ class SavedModel:
     def load(self, device: str) -> "tuple[Recogniser, list[Weights]]":
         """The recogniser, and the weights of each network."""
         recogniser = self.backbone.load(self.card.model, device)
-        return recogniser, self.trained or [recogniser.pretrained]
+        recogniser.hears_in_int8 = self.int8
+        return recogniser, self.trained or [dict(recogniser.pretrained)]

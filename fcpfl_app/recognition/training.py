@@ -15,9 +15,9 @@ from fcpfl_app.base.errors import RunError
 from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Utterance
 from fcpfl_app.features.extraction import speech_span
-from fcpfl_app.speech import augmentation, hardware
+from fcpfl_app.speech import augmentation, hardware, int8
 from fcpfl_app.speech.batch_splitter import BatchSplitter
-from fcpfl_app.speech.batches import by_length
+from fcpfl_app.speech.batches import by_length, training_seconds
 from fcpfl_app.speech.prefetch import read_ahead
 from fcpfl_app.speech.recogniser import Recogniser
 from fcpfl_app.speech.runner import Runner
@@ -25,6 +25,7 @@ from fcpfl_app.speech.spec import Augmentation, TrainingSpec
 
 _RISE = 0.1  # the share of steps over which the learning rate rises, before it falls to zero
 _MAX_NORM = 1.0
+_STEPS_UNCHECKED = 16  # reading a number makes the host wait for a GPU
 _generator = threading.Lock()  # torch's is the whole process's
 
 
@@ -101,7 +102,7 @@ class Trained:
 
 def weighted_loss(losses: Tensor, batch: Sequence[Example]) -> Tensor:
     """Eq. 5: the sum of weight x loss. Dividing by the summed weights would cancel them."""
-    return losses @ torch.tensor([example.weight for example in batch], device=losses.device)
+    return losses @ hardware.on_device(torch.tensor([e.weight for e in batch]), losses.device)
 
 
 @contextmanager
@@ -127,38 +128,50 @@ def train(
     recogniser.load(start)
     random = np.random.default_rng(seed)
     seconds = [example.seconds for example in examples]
-    epochs = [by_length(seconds, recipe.batch_seconds, random) for _ in range(recipe.epochs)]
+    device = recogniser.device
+    card_gb = hardware.card_gigabytes(device) * recipe.fills_gpu
+    budget = training_seconds(recipe.batch_seconds, sum(seconds), card_gb)
+    epochs = [by_length(seconds, budget, random) for _ in range(recipe.epochs)]
     steps = sum(map(len, epochs))
     parameters = list(recogniser.trainable.values())
     anchors = [value.detach().clone() for value in parameters] if recipe.proximal else []
     optimiser = torch.optim.Adam(parameters, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step, steps))
-    splitter, total, heard = BatchSplitter(), 0.0, 0.0
+    splitter, losses, norms, heard = BatchSplitter(), list[Tensor](), list[Tensor](), 0.0
 
     def read(epoch: int, indices: Sequence[int]) -> list[Floats]:
         """Each has a seed of its own, since a batch is read again if memory runs out."""
         return [examples[i].drawn(recipe.augmentation, (seed, epoch, i)) for i in indices]
 
     recogniser.set_dropout(recipe.dropout)
-    with _seeded(seed, recogniser.device), ExitStack() as afterwards:
-        afterwards.enter_context(hardware.exact_fp32(recogniser.device))
+    with _seeded(seed, device), ExitStack() as afterwards:
+        afterwards.enter_context(hardware.exact_fp32(device))
         afterwards.callback(recogniser.set_dropout, 0.0)
         afterwards.callback(optimiser.zero_grad)
         for number, epoch in enumerate(epochs):
-            total = 0.0
+            losses.clear()
             batches = [[examples[index] for index in indices] for indices in epoch]
-            ready = read_ahead(partial(read, number), epoch)
+            ready = read_ahead(partial(read, number), epoch, device)
             for batch, states in zip(batches, ready, strict=True):
                 work = partial(_gradient, recogniser, recipe, batch, states)
-                total += splitter.attempt(list(map(len, states)), work)
+                losses += splitter.attempt(list(map(len, states)), work)
                 if recipe.proximal:
                     proximal_term(parameters, anchors, recipe.proximal).backward()
-                clip(parameters, batch)
+                norms.append(clip(parameters, batch))
+                if len(norms) == _STEPS_UNCHECKED:
+                    _check(norms)
                 optimiser.step()
                 schedule.step()
                 heard += sum(example.seconds for example in batch)
                 on_step(heard / (recipe.epochs * sum(seconds)))
-    return Trained(recogniser.weights(), total)
+    _check(norms)
+    return Trained(recogniser.weights(), sum(torch.stack(losses).tolist()) if losses else 0.0)
+
+
+def _check(norms: list[Tensor]) -> None:
+    if norms and not torch.stack(norms).isfinite().all():
+        raise RunError("Training diverged. Lower learning-rate.")
+    norms.clear()
 
 
 def _gradient(
@@ -167,20 +180,22 @@ def _gradient(
     batch: Sequence[Example],
     states: Sequence[Floats],
     parts: Sequence[slice],
-) -> float:
-    """The batch's loss, whose gradient is left on the parameters. It is a sum, so parts add up."""
+) -> list[Tensor]:
+    """Each part's loss. The batch's is their sum, and its gradient is left on the parameters."""
     for parameter in recogniser.trainable.values():
         parameter.grad = None
-    bf16, total = hardware.trains_in_bf16(recipe.precision, recogniser.device), 0.0
+    device, found = recogniser.device, []
+    bf16 = hardware.trains_in_bf16(recipe.precision, device)
     for part in parts:
         targets, mix = [e.target for e in batch[part]], np.array([e.mix for e in batch[part]])
-        with torch.autocast(recogniser.device.type, torch.bfloat16, enabled=bf16):
+        rounded = int8.products(hardware.uses_int8(recipe.precision, device))
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16), rounded:
             losses = recogniser.losses(states[part], targets, mix, recipe.layer_drop)
         loss = weighted_loss(losses, batch[part])
         if loss.requires_grad:  # layer drop can skip every layer that trains
             loss.backward()
-        total += loss.item()
-    return total
+        found.append(loss.detach())
+    return found
 
 
 def proximal_term(parameters: Sequence[Tensor], anchors: Sequence[Tensor], mu: float) -> Tensor:
@@ -189,11 +204,12 @@ def proximal_term(parameters: Sequence[Tensor], anchors: Sequence[Tensor], mu: f
     return mu / 2 * torch.stack(distances).sum()
 
 
-def clip(parameters: Sequence[Tensor], batch: Sequence[Example]) -> None:
-    """The limit scales with the batch's weight: a fixed one would cancel the weights too."""
+def clip(parameters: Sequence[Tensor], batch: Sequence[Example]) -> Tensor:
+    """The norm before. The limit scales with the batch's weight, or it would cancel the weights."""
     limit = _MAX_NORM * sum(example.weight for example in batch)
-    if not torch.nn.utils.clip_grad_norm_(parameters, limit).isfinite():
-        raise RunError("Training diverged. Lower learning-rate.")
+    # If layer drop left no gradient, the norm is made on the host.
+    norm = torch.nn.utils.clip_grad_norm_(parameters, limit)
+    return norm.to(parameters[0].device)
 
 
 def _rate(step: int, steps: int) -> float:

@@ -18,10 +18,12 @@ from fcpfl_app.recognition.routing import memberships
 from fcpfl_app.recognition.saved import SavedModel
 from fcpfl_app.recognition.transcript import Segment, Transcript
 from fcpfl_app.recognition.words import Word, words_of
+from fcpfl_app.speech import hardware
+from fcpfl_app.speech.batches import hearing_seconds
 from fcpfl_app.speech.runner import Runner
 
 _PAUSE_SECONDS = 0.7
-_SECONDS_AT_ONCE = {"cpu": 120, "cuda": 1200}  # enough to find pieces of like length for a batch
+_BATCHES_AT_ONCE = 8  # enough to find pieces of like length
 Sound = tuple[Iterable[Floats], float]  # blocks of 16 kHz mono samples, and their seconds
 
 
@@ -42,11 +44,15 @@ class Transcriber:
         model: SavedModel | Path,
         device: str = "auto",
         site: str | None = None,
-        vad: bool = True,
+        vad: bool | None = None,
     ) -> None:
         """A path is an exported model as it was stored, and `site` says whose."""
         saved = SavedModel.exported(model, site) if isinstance(model, Path) else model
-        self.card, self._layout, self.vad = saved.card, saved.card.layout, vad
+        self.card, self._layout, self.vad = (
+            saved.card,
+            saved.card.layout,
+            saved.card.vad if vad is None else vad,
+        )
         self.folder, self.language = saved.folder, saved.backbone.language
         # A model that is tuned on single utterances may write no break after a sentence.
         self._for_utterance, self._for_long = saved.decoder(), saved.decoder(_PAUSE_SECONDS)
@@ -70,7 +76,8 @@ class Transcriber:
 
         `on_progress` hears which recording has been reached, and the share of it that is done.
         """
-        budget = _SECONDS_AT_ONCE[self._recogniser.device.type] * audio.RATE
+        batch = hearing_seconds(hardware.card_gigabytes(self._recogniser.device))
+        budget = _BATCHES_AT_ONCE * batch * audio.RATE
         waiting, begun, size = list[tuple[_Work, Piece]](), list[_Work](), 0
         for number, open_sound in enumerate(sounds):
             begun.append(work := _Work())

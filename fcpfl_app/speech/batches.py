@@ -4,6 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# Seconds of speech for each GB of a card. A batch that proves too large is split.
+_TRAINED_PER_GB, _HEARD_PER_GB = 4, 12
+_FEWEST_STEPS = 50  # in an epoch. On wav2vec2, 54 steps were as accurate as twice as many.
+_FEWEST_HEARD = 16
+
+
+def training_seconds(usual: float, total: float, card_gb: float) -> float:
+    """As much as the card holds, unless that leaves `total` seconds of speech too few steps."""
+    return max(usual, min(_TRAINED_PER_GB * card_gb, total / _FEWEST_STEPS))
+
+
+def hearing_seconds(card_gb: float) -> float:
+    return max(_FEWEST_HEARD, _HEARD_PER_GB * card_gb)
+
 
 def by_length(
     seconds: Sequence[float], budget: float, random: np.random.Generator | None = None

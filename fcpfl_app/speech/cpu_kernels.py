@@ -1,10 +1,13 @@
 """Products with a frozen weight, which is converted and packed for the CPU's kernels only once."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from fcpfl_app.speech import int8
 
 _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported")
 
@@ -35,7 +38,17 @@ class Frozen:
     def __call__(self, rows: Tensor) -> Tensor:
         return _Product.apply(rows, self)  # type: ignore[no-untyped-call, no-any-return]
 
-    def multiply(self, rows: Tensor, backward: bool) -> Tensor:
+    @cached_property
+    def _rounded(self) -> int8.Rounded:
+        return int8.Rounded(self._weight)
+
+    def multiply(self, rows: Tensor, backward: bool, rounds: bool = False) -> Tensor:
+        if rounds:
+            rows, weight = rows.contiguous(), self._rounded
+            return weight.backward(rows) if backward else weight.forward(rows, self._bias)
+        return self._multiply(rows, backward)
+
+    def _multiply(self, rows: Tensor, backward: bool) -> Tensor:
         packed, key = (
             rows.is_cpu and rows.dtype in _PACKED_TYPES,
             (rows.dtype, backward and rows.is_cpu),
@@ -65,9 +78,9 @@ def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, frozen: Frozen) -> Tensor:
-        context.frozen = frozen
-        return frozen.multiply(rows, backward=False)
+        context.frozen, context.rounds = frozen, int8.in_use()
+        return frozen.multiply(rows, False, context.rounds)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.frozen.multiply(gradient, backward=True), None
+        return context.frozen.multiply(gradient, True, context.rounds), None

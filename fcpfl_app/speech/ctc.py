@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fcpfl_app.base.values import Floats, Weights
+from fcpfl_app.speech import hardware
 from fcpfl_app.speech.backbone import CtcBackbone
 from fcpfl_app.speech.decoding import Decoder
 from fcpfl_app.speech.recogniser import Recognised, Recogniser
@@ -21,17 +22,16 @@ class Output:
     lengths: list[int]
 
     def posteriors(self) -> list[Floats]:
-        return [
-            logits[:length].softmax(-1).cpu().numpy()
-            for logits, length in zip(self.logits, self.lengths, strict=True)
-        ]
+        padded = self.logits.softmax(-1).cpu().numpy()
+        return [own[:length].copy() for own, length in zip(padded, self.lengths, strict=True)]
 
 
 def ctc_losses(output: Output, targets: Sequence[Sequence[int]], blank: int) -> Tensor:
-    # On the CPU, because CUDA's CTC gradient is not reproducible.
+    """On a GPU, this is where a step waits: torch copies the lengths across itself."""
+    symbols = torch.tensor([symbol for target in targets for symbol in target], dtype=torch.long)
     return functional.ctc_loss(
-        output.logits.float().log_softmax(-1).transpose(0, 1).cpu(),
-        torch.tensor([symbol for target in targets for symbol in target], dtype=torch.long),
+        output.logits.float().log_softmax(-1).transpose(0, 1),
+        hardware.on_device(symbols, output.logits.device),
         torch.tensor(output.lengths),
         torch.tensor([len(target) for target in targets]),
         blank=blank,
@@ -70,10 +70,10 @@ class CtcRecogniser(Recogniser):
         return [
             Recognised(
                 decoder(posteriors, self.backbone),
-                hidden[: len(posteriors)].mean(0).cpu().numpy(),
+                hidden[: len(posteriors)].mean(0).numpy(),
                 len(posteriors),
                 posteriors.max(axis=1)[posteriors.argmax(axis=1) != self.backbone.blank],
                 posteriors,
             )
-            for posteriors, hidden in zip(output.posteriors(), output.hidden, strict=True)
+            for posteriors, hidden in zip(output.posteriors(), output.hidden.cpu(), strict=True)
         ]

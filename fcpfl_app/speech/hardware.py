@@ -9,13 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 from fcpfl_app.base.errors import NO_GPU, InputError
+from fcpfl_app.speech import int8
+from fcpfl_app.speech.memory import WORKERS_PER_CARD
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-_switching, _callers_settings = threading.Lock(), list[bool]()
+_switching, _callers_settings = threading.Lock(), list[tuple[bool, bool]]()
 
 
 def pick_device(name: str) -> torch.device:
@@ -26,9 +29,27 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def uses_int8(precision: str, device: torch.device) -> bool:
+    """Where it is not native, "int8" is "auto"."""
+    return precision == "int8" and int8.is_native(device)
+
+
+def on_device(values: Tensor, device: torch.device) -> Tensor:
+    """A copy from ordinary memory would make the host wait for all that the GPU has queued."""
+    return (values.pin_memory() if device.type == "cuda" else values).to(device, non_blocking=True)
+
+
+def card_gigabytes(device: torch.device) -> float:
+    """This process's share of its GPU's memory, or 0 on the CPU."""
+    if device.type != "cuda":
+        return 0.0
+    total = torch.cuda.get_device_properties(device).total_memory
+    return float(total / 1e9 / int(os.environ.get(WORKERS_PER_CARD, 1)))
+
+
 def trains_in_bf16(precision: str, device: torch.device) -> bool:
     """With "auto", only where bf16 is native: emulated, it is slower than fp32."""
-    if precision != "auto":
+    if precision in ("bf16", "fp32") or uses_int8(precision, device):
         return precision == "bf16"
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
@@ -42,19 +63,23 @@ def trains_in_bf16(precision: str, device: torch.device) -> bool:
 def exact_fp32(device: torch.device) -> Iterator[None]:
     """cuDNN rounds fp32 convolutions by default, so that a GPU's scores would not be a CPU's.
 
-    The switch is the whole process's. The last thread to leave puts it back.
+    Its attention is switched off too, since that plans anew for each length of batch. The switches
+    are the whole process's. The last thread to leave puts them back.
     """
     if device.type != "cuda":
         yield
         return
     with _switching:
-        _callers_settings.append(torch.backends.cudnn.allow_tf32)
-        torch.backends.cudnn.allow_tf32 = False
+        cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
+        _callers_settings.append((cudnn.allow_tf32, cuda.cudnn_sdp_enabled()))
+        cudnn.allow_tf32 = False
+        cuda.enable_cudnn_sdp(False)
     try:
         yield
     finally:
         with _switching:
-            torch.backends.cudnn.allow_tf32 = _callers_settings.pop()
+            cudnn.allow_tf32, attention = _callers_settings.pop()
+            cuda.enable_cudnn_sdp(attention)
 
 
 def tune_memory() -> None:

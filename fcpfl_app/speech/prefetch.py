@@ -6,16 +6,24 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import torch
+
 from fcpfl_app.base.errors import is_out_of_memory
 from fcpfl_app.speech import hardware
 
-_AHEAD = 2
+_MOST_READERS, _CPU = 8, torch.device("cpu")
 A = TypeVar("A")
 B = TypeVar("B")
 
 
-def read_ahead(read: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """`read` of each item in order, from a thread that stays a little ahead."""
+def read_ahead(
+    read: Callable[[A], B], items: Iterable[A], device: torch.device = _CPU
+) -> Iterator[B]:
+    """`read` of each item in order, from threads that stay a little ahead.
+
+    A GPU leaves the cores free to decode and augment, so then each gets a thread.
+    """
+    readers = 1 if device.type == "cpu" else min(_MOST_READERS, torch.get_num_threads())
 
     def result(item: A, future: Future[B]) -> B:
         error = future.exception()
@@ -26,11 +34,11 @@ def read_ahead(read: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
         hardware.release_memory()
         return read(item)
 
-    with ThreadPoolExecutor(1) as reader:
+    with ThreadPoolExecutor(readers) as reader:
         waiting: deque[tuple[A, Future[B]]] = deque()
         for item in items:
             waiting.append((item, reader.submit(read, item)))
-            if len(waiting) > _AHEAD:
+            if len(waiting) > readers + 1:
                 yield result(*waiting.popleft())
         while waiting:
             yield result(*waiting.popleft())

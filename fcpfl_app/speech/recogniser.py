@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.values import Floats, Weights
-from fcpfl_app.speech import adapters, hardware, lora
+from fcpfl_app.speech import adapters, hardware, int8, lora
 from fcpfl_app.speech.backbone import Backbone
 from fcpfl_app.speech.decoding import Decoder, Hypothesis
 from fcpfl_app.speech.loading import load_network
@@ -49,6 +49,7 @@ class Recogniser(ABC):
         self._prepare()
         self.network.to(self.device).eval()
         self._adapted = [m for m in self.network.modules() if isinstance(m, lora.LoraLinear)]
+        self.hears_in_int8 = False
         self._lock = threading.Lock()
         self._loaded: Weights | None = None
         self._hold_clusters(None)
@@ -93,13 +94,15 @@ class Recogniser(ABC):
     def recognise(
         self, weights: Weights, states: Sequence[Floats], mix: Floats | None, decoder: Decoder
     ) -> list[Recognised]:
-        """Always in fp32, so that a score does not depend on the hardware's precision."""
+        """In fp32 unless int8 is asked for, so that a score does not depend on the hardware."""
         with self._using(weights), self._mixing(mix):
             return self._recognise(states, decoder)
 
     @contextmanager
     def _using(self, weights: Weights) -> Iterator[None]:
-        with self._lock, torch.no_grad(), hardware.exact_fp32(self.device):
+        # What the pre-trained model hears is cached as features, so that stays exact.
+        rounded = int8.products(self.hears_in_int8 and weights is not self.pretrained)
+        with self._lock, torch.no_grad(), hardware.exact_fp32(self.device), rounded:
             if self._loaded is not weights:
                 self.load(weights)
                 self._loaded = weights
@@ -112,7 +115,10 @@ class Recogniser(ABC):
         if mix is None or not clusters:
             return lora.scaled(None)
         by_rank = np.hstack([np.ones((len(mix), self.spec.lora_rank)), mix.repeat(rank, 1)])
-        return lora.scaled(torch.tensor(by_rank, dtype=torch.float32, device=self.device))
+        return lora.scaled(self._moved(torch.tensor(by_rank, dtype=torch.float32)))
+
+    def _moved(self, values: Tensor) -> Tensor:
+        return hardware.on_device(values, self.device)
 
     def _hold_clusters(self, shape: tuple[int, int] | None) -> None:
         self._clusters = shape

@@ -9,14 +9,13 @@ from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.clips import Clip
 from fcpfl_app.speech import hardware
 from fcpfl_app.speech.batch_splitter import BatchSplitter
-from fcpfl_app.speech.batches import by_length
+from fcpfl_app.speech.batches import by_length, hearing_seconds
 from fcpfl_app.speech.clip_cache import ClipCache
 from fcpfl_app.speech.ctc import CtcRecogniser
 from fcpfl_app.speech.decoding import GREEDY, Decoder, Hypothesis
 from fcpfl_app.speech.prefetch import read_ahead
 from fcpfl_app.speech.recogniser import Recognised, Recogniser, TokenRecogniser
 
-_BATCH_SECONDS = {"cpu": 16, "cuda": 240}
 T = TypeVar("T")
 Model = Callable[[Sequence[Floats], Floats | None], list[T]]  # from frozen states and their mix
 
@@ -76,9 +75,10 @@ class Runner:
     def _run(
         self, model: Model[T], clips: Sequence[Clip], mix: Floats | None
     ) -> Iterator[tuple[int, T]]:
-        budget, splitter = _BATCH_SECONDS[self.recogniser.device.type], BatchSplitter()
+        device, splitter = self.recogniser.device, BatchSplitter()
+        budget = hearing_seconds(hardware.card_gigabytes(device))
         batches = by_length([clip.seconds for clip in clips], budget)
-        ready = read_ahead(lambda batch: [self.frozen_states(clips[i]) for i in batch], batches)
+        ready = read_ahead(lambda own: [self.frozen_states(clips[i]) for i in own], batches, device)
         for batch, states in zip(batches, ready, strict=True):
             work = partial(_in_slices, model, states, None if mix is None else mix[batch])
             yield from zip(batch, splitter.attempt(list(map(len, states)), work), strict=True)

@@ -25,9 +25,10 @@ class TrainingSpec(Value):
     dropout: Share
     layer_drop: Share
     trim_silence: bool
-    precision: Literal["auto", "bf16", "fp32"]
+    precision: Literal["auto", "bf16", "fp32", "int8"]
     proximal: NonNegative = 0.0
     augmentation: Annotated[tuple[Augmentation, ...], Field(max_length=3)] = ()
+    fills_gpu: bool = False  # whether a GPU may raise `batch_seconds`
 
 
 class AdaptationSpec(Value):

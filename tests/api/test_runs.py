@@ -143,7 +143,7 @@ def test_the_callbacks_own_error_stops_the_run(corpus, quick, tmp_path, monkeypa
     stopped, events = [], []
 
     @contextmanager
-    def endless(config, resources):
+    def endless(config, workers, cluster):
         Progress(tmp_path).update(activity="Training", ends_at=0.0)
         try:
             yield lambda: None

@@ -10,7 +10,6 @@ from baselines import METHODS
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.config.layers import defaults, points
 from fcpfl_app.launch import launcher
-from fcpfl_app.launch.simulation import resources
 from tests.cli.in_process import fcpfl
 
 
@@ -46,16 +45,6 @@ def test_resuming_keeps_the_runs_keys_and_methods(asked, tmp_path):
     assert (added.method_names, added.rounds) == (("fcpfl", "local", "fedavg"), 4)
     assert added.main_method(METHODS) == "fcpfl"
     assert asked("train", "--method", "local", "--resume").main_method(METHODS) == "local"
-
-
-@pytest.mark.parametrize(("gpus", "workers"), [(0, 1), (1, 1), (2, 2), (8, 3)])
-def test_a_simulation_gives_each_worker_a_gpu_unasked(monkeypatch, gpus, workers):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(12))
-    given = dict(item.split("=") for item in resources(3, gpus, False).split())
-    assert float(given["client-resources-num-gpus"]) == min(gpus, 1)
-    assert (
-        int(given["client-resources-num-cpus"]) * workers == int(given["init-args-num-cpus"]) == 12
-    )
 
 
 def test_sweeps_choose_the_methods_that_their_key_is_about(asked):

@@ -177,7 +177,7 @@ def test_every_model_and_paradigm_predicts_a_score(screen, mmse, tmp_path):
 
 
 def test_the_launcher_takes_a_manifest_without_labels(mmse, tmp_path, monkeypatch):
-    def reached(config, federation):
+    def reached(config, workers, cluster):
         raise RunError(f"Flower would start for {config.target}.")
 
     monkeypatch.setattr(launcher, "simulation", reached)

@@ -10,7 +10,7 @@ from tests.grid import LocalGrid
 
 
 @contextmanager
-def simulation(config, resources):
+def simulation(config, workers, cluster):
     with suppress(InputError, RunError):  # as under Flower, only the run folder tells of them
         run(LocalGrid.simulating(config.manifest), config, METHODS)
     yield lambda: STOPPED

@@ -1,17 +1,19 @@
 """What only a GPU can show. The training tests use one too, where there is one."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 from fcpfl_app.recognition import training
-from fcpfl_app.speech import hardware
+from fcpfl_app.speech import ctc, families, hardware
 from tests.checks import distance
 from tests.recognition.test_export import errors_of
 from tests.recognition.test_training import examples
 from tests.speech.test_adapters import MIX, blend
+from tests.speech.test_parakeet import SPEC
 from tests.speech.test_prefetch import STEADY
 from tests.speech.test_recogniser import WAVES, build
 
@@ -60,6 +62,26 @@ def test_training_survives_a_card_that_is_really_full(tiny):
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures
+
+
+@pytest.mark.parametrize("family", ["parakeet", "wav2vec2"])
+def test_a_step_waits_for_the_gpu_only_in_its_loss(tiny_models, monkeypatch, family):
+    recogniser = families.find(str(tiny_models[family])).load(SPEC, "cuda")
+    batch = [replace(e, states=partial(np.copy, e.states())) for e in examples(recogniser)]
+    # In place of the CTC loss, which copies its lengths across.
+    monkeypatch.setattr(ctc, "ctc_losses", lambda output, *_: output.logits.square().mean((1, 2)))
+    recipe = STEADY.model_copy(update={"epochs": 4})
+
+    def forbid_waiting(share):
+        torch.cuda.set_sync_debug_mode("error" if share < 0.99 else "default")
+
+    try:
+        trained = training.train(
+            recogniser, recogniser.initial_weights(0), batch, recipe, 0, forbid_waiting
+        )
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trained.loss > 0
 
 
 def test_a_model_trained_on_the_gpu_gives_its_errors_on_a_cpu(study, corpus):

@@ -204,3 +204,4 @@ def test_a_gpus_rounding_stays_off_until_the_last_of_overlapping_calls_ends(monk
     for call, allowed in zip(calls, (False, True), strict=True):
         call.__exit__(None, None, None)
         assert torch.backends.cudnn.allow_tf32 == allowed
+        assert torch.backends.cuda.cudnn_sdp_enabled() == allowed

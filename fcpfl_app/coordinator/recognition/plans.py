@@ -26,6 +26,7 @@ class Plan:
     seed: int
     head_start: int = 0  # epochs added to the first round, in place of a warm-up
     server_momentum: float = 0.0
+    half_updates: bool = False
     noise: Noise | None = None
 
 
@@ -66,6 +67,7 @@ def plan_for(method: Method, config: Config, inputs: Inputs, repeat: int = 0) ->
         seeds.derive(config.seed, "repeat", repeat),
         config.warmup_epochs if does_without else 0,
         config.server_momentum if averaged else 0.0,
+        config.half_updates and tuning == "lora",  # full tuning's steps are below the rounding
     )
 
 

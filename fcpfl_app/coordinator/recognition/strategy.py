@@ -278,6 +278,7 @@ class FcpflStrategy(Strategy):
                 fewest_steps=plan.method.fewest_steps,
                 trains_on_all=plan.method.trains_on_all,
                 averaging=plan.method.averaging,
+                half=plan.half_updates and not self._masked,  # a masked term has its own rounding
                 noise=plan.noise,
             )
             if self._masked:

@@ -50,6 +50,8 @@ def _training(results: RecognitionResults) -> Iterator[str]:
         seconds = results.recipe.get("batch-seconds", config["batch-seconds"])
         whose = f" of {results.exported}" * (config["tuning"] != "lora" and len(trained) > 1)
         batches = f", with batches of {seconds:g} seconds" if seconds != "auto" else ""
+        if config.get("fill-gpu") and config["batch-seconds"] == "auto" and batches:
+            batches += " on a CPU" if config["device"] != "cpu" else ""
         yield f"The peak learning rate{whose} was {rate:g}{batches}."
     if (varied := results.recipe.get("augmentation", "none")) != "none":
         yield f"The speech was augmented by {listed(str(varied).split(','))}."

@@ -7,15 +7,13 @@ from typing import TypeVar
 from fcpfl_app.base.cache import Cache
 from fcpfl_app.base.files import cache_root
 from fcpfl_app.corpus.clips import Utterance
-from fcpfl_app.corpus.dev_rows import set_aside
 from fcpfl_app.corpus.groups import Grouping
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.corpus.splits import assign
 from fcpfl_app.corpus.summary import prompt_kinds
 from fcpfl_app.metrics.results.recognition import Prompts
 from fcpfl_app.protocol.recognition import RecognitionRequest
-from fcpfl_app.recognition.usable import usable_rows
 from fcpfl_app.site.node import Node
+from fcpfl_app.site.recognition.checked import checked_rows
 from fcpfl_app.site.rows import SiteRows
 
 Group = TypeVar("Group", bound=str)
@@ -30,11 +28,9 @@ class SiteData(SiteRows):
         self.backbone = found.speaking(spec.model.language)
         self.cache = Cache(cache_root(), node.cache_gb or spec.cache_gb)
         self.device = node.device or spec.device
-        rows = assign(node.rows("asr"), spec.splits, node.minimum.min_speakers)
-        checked = usable_rows(rows, self.cache, self.backbone).or_refuse()
-        checked, sites = set_aside(checked, spec.splits, node.minimum.min_speakers)
-        self.dev_from_train = request.site in sites
-        super().__init__(node, request, checked)
+        checked = checked_rows(node, request.site, spec.splits, self.backbone, self.cache)
+        self.dev_from_train = request.site in checked.dev_from_train
+        super().__init__(node, request, checked.rows)
 
     @property
     def _hashed(self) -> list[Utterance]:

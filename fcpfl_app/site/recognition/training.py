@@ -7,7 +7,7 @@ from fcpfl_app.base.values import Floats, Weights
 from fcpfl_app.corpus.speakers import similar_ids
 from fcpfl_app.corpus.splits import grouped
 from fcpfl_app.privacy.minimum import speakers_in
-from fcpfl_app.privacy.release import Contribution, weighted
+from fcpfl_app.privacy.release import Contribution, halved, weighted
 from fcpfl_app.protocol.messages import Parts
 from fcpfl_app.protocol.recognition import RouteReply, RouteRequest, TrainReply, TrainRequest
 from fcpfl_app.recognition import noisy_training, training
@@ -76,7 +76,8 @@ def train(request: TrainRequest, data: SiteData, runner: Runner, parts: Parts) -
         behind, weight = everyone, float(len(utterances))
         if part.owner == "cluster":
             behind, weight = by_cluster[:, part.number], float(summed[part.number])
-        update = weighted(trained[part], 1.0 if request.averaging == "equal" else weight)
+        leaving = halved(trained[part]) if request.half else trained[part]
+        update = weighted(leaving, 1.0 if request.averaging == "equal" else weight)
         return Contribution(update, _speakers_behind(behind, data))
 
     if own := {part: weights for part, weights in trained.items() if not part.may_leave}:

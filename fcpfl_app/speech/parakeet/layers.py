@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from fcpfl_app.speech import int8
 from fcpfl_app.speech.cpu_kernels import Frozen
 
 product = partial(Frozen, packs_fp32=False)
@@ -34,12 +35,24 @@ class FrozenPointwise(FrozenLinear):
 
 
 class SharedPositions(nn.Module):
-    """The positions are the same for every utterance of a batch, so they are projected once."""
+    """The positions are the same for every utterance of a batch, so they are projected once.
 
-    def __init__(self, projection: nn.Module) -> None:
+    They run from the furthest ahead to the furthest behind, so a short batch's are the middle of
+    `usual`, whose projection is kept if it is frozen.
+    """
+
+    def __init__(self, projection: nn.Module, usual: Tensor) -> None:
         super().__init__()
-        self.projection = projection
+        self.projection, self._usual = projection, usual
+        self._kept: dict[bool, Tensor] = {}  # by whether autocast is on
 
     def forward(self, positions: Tensor) -> Tensor:
-        projected: Tensor = self.projection(positions[:1])
-        return projected.expand(len(positions), -1, -1)
+        batch, length, _ = positions.shape
+        first = (self._usual.shape[1] - length) // 2
+        if first < 0 or not isinstance(self.projection, FrozenLinear):
+            projected: Tensor = self.projection(positions[:1])
+            return projected.expand(batch, -1, -1)
+        if (key := torch.is_autocast_enabled(positions.device.type)) not in self._kept:
+            with int8.products(False):
+                self._kept[key] = self.projection(self._usual.to(positions.device))
+        return self._kept[key][:, first : first + length].expand(batch, -1, -1)

@@ -20,6 +20,8 @@ from fcpfl_app.speech.dropout import Dropout
 from fcpfl_app.speech.parakeet.backbone import ParakeetBackbone
 from fcpfl_app.speech.parakeet.layers import FrozenLinear, FrozenPointwise, SharedPositions, product
 
+_USUAL_FRAMES = 256  # 20 seconds
+
 
 class ParakeetRecogniser(CtcRecogniser):
     backbone: ParakeetBackbone
@@ -41,8 +43,9 @@ class ParakeetRecogniser(CtcRecogniser):
                     layers.set_submodule(name, FrozenLinear(module))
                 elif module.kernel_size == (1,):
                     layers.set_submodule(name, FrozenPointwise(module))
-        for layer in layers:
-            layer.self_attn.relative_k_proj = SharedPositions(layer.self_attn.relative_k_proj)
+        usual = self.network.encoder.encode_positions(torch.empty(1, _USUAL_FRAMES, 1))
+        for attention in (layer.self_attn for layer in layers):
+            attention.relative_k_proj = SharedPositions(attention.relative_k_proj, usual)
         for layer in upper:  # in place of the blocks' own dropout, which is slower and stays off
             for block in (layer.feed_forward1, layer.feed_forward2):
                 block.activation = nn.Sequential(block.activation, Dropout())
@@ -69,7 +72,7 @@ class ParakeetRecogniser(CtcRecogniser):
         valid = torch.arange(max(steps)) < torch.tensor(steps)[:, None]
         # The encoder's own flag switches its layer drop, and its dropout, which stays off.
         encoder.training, encoder.layerdrop, encoder.dropout = layer_drop > 0, layer_drop, 0.0
-        hidden = encoder(batch.to(self.device), valid.to(self.device)).last_hidden_state
+        hidden = encoder(self._moved(batch), self._moved(valid)).last_hidden_state
         lengths = [self.backbone.frames_of(count) for count in steps]
         head = self.network.ctc_head
         logits = nn.functional.linear(hidden, head.weight.flatten(1), head.bias)

@@ -62,13 +62,13 @@ class Wav2Vec2Recogniser(CtcRecogniser):
         return states.contiguous().cpu().numpy()
 
     def _forward(self, states: Sequence[Floats], layer_drop: float) -> Output:
-        tensors = [torch.tensor(item, device=self.device) for item in states]
+        tensors = [self._moved(torch.tensor(item)) for item in states]
         if self._trains_embedding:
             tensors = [self._encoder.embed(item) for item in tensors]
         lengths = [len(item) for item in tensors]
         valid = None
         if min(lengths) < max(lengths):
-            valid = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).to(self.device)
+            valid = self._moved(torch.arange(max(lengths)) < torch.tensor(lengths)[:, None])
         layers = [
             index
             for index in range(self.spec.frozen_layers, self.backbone.layers)

@@ -88,7 +88,7 @@ class WhisperRecogniser(TokenRecogniser):
 
     def _features(self, windows: Sequence[Floats]) -> Tensor:
         whole = [spectrogram.padded(states, self.backbone.window).T for states in windows]
-        return torch.tensor(np.stack(whole), device=self.device)
+        return self._moved(torch.tensor(np.stack(whole)))
 
     def _losses(
         self, states: Sequence[Floats], targets: Sequence[Sequence[int]], layer_drop: float
@@ -102,8 +102,8 @@ class WhisperRecogniser(TokenRecogniser):
         finally:
             encoder.training = False
         # Padding is told by its place: the pad token also ends the text, and that must be learnt.
-        labels = pad_sequence(list(map(torch.tensor, targets)), True, _IGNORED).to(self.device)
-        given = torch.cat([labels.new_tensor([prompt] * len(labels)), labels[:, :-1]], dim=1)
+        labels = self._moved(pad_sequence(list(map(torch.tensor, targets)), True, _IGNORED))
+        given = torch.cat([self._moved(torch.tensor([prompt] * len(labels))), labels[:, :-1]], 1)
         decoded = model.decoder(given.clamp(min=0), encoder_hidden_states=hidden, use_cache=False)
         logits = self.network.proj_out(decoded.last_hidden_state[:, len(prompt) - 1 :]).float()
         losses = nn.functional.cross_entropy(
