@@ -58,7 +58,6 @@ def alive(tree):
 
 @pytest.mark.xdist_group("flower")
 @pytest.mark.silero  # as the example's own process does
-@pytest.mark.slow
 def test_ctrl_c_then_the_example_resumes_to_the_in_process_result(corpus, quick, study, tmp_path):
     out, keys = tmp_path / "a run", {**quick, "rounds": 9}
     process = start(corpus, out, keys)
