@@ -14,6 +14,7 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.base.files import absolute, read_versioned, write_versioned
 
 FORMAT = 1
+_SHORTER = (1 / 2, 1 / 4, 1 / 8)  # of an epoch
 _SIZES = ((5, 1600), (5, 16_000), (50, 16_000))  # sites and files
 PARTS = ("training", "serving", "growth", "masks")
 
@@ -49,7 +50,7 @@ def race(train: Callable[[float], dict[str, Any]], target: float) -> dict[str, A
         twice = train(2)
         return whole | {"reached": twice if twice["wer"] <= target else None}
     least = whole
-    for epochs in (1 / 2, 1 / 4, 1 / 8):
+    for epochs in _SHORTER:
         if (shorter := train(epochs))["wer"] > target:
             break
         least = shorter
@@ -77,14 +78,15 @@ def main() -> None:
 
     shown = [] if manifest else ["The speech is SYNTHETIC, so its WERs say little."]
     if "training" in parts:
-        trainers = {4: measure("peer.trainer", 2, 4, 4), 16: measure("peer.trainer", 1, 16)}
-        target = tables.best_of(trainers[4]["curve"])["wer"]
+        trainers = {size: measure("peer.trainer", 1, size) for size in (4, 16)}
+        curve = [measure("peer.trainer", epochs, 4) for epochs in (*reversed(_SHORTER), 1, 2)]
+        best = tables.best_of([*curve, *trainers.values()])
         ours = {
-            name: race(partial(_product, measure, name), target)
+            name: race(partial(_product, measure, name), best["wer"])
             for name in ("auto", "int8")[: 1 + alone("contenders.has_int8")]
         }
         blend = measure("contenders.product", 1, "auto", tables.CLUSTERS)
-        shown.append(tables.training(measure("peer.untrained"), trainers, ours, blend))
+        shown.append(tables.training(measure("peer.untrained"), trainers, best, ours, blend))
     if "serving" in parts:  # a difference of 0.3 points needs all the dev speech
         peers = measure("serving.against_pipeline", minutes=math.inf)
         shown.append(tables.serving(peers, measure("serving.variants", minutes=math.inf)))

@@ -26,20 +26,17 @@ def untrained(speech: Speech) -> Figures:
     return {"wer": _score(model, speech), "bytes": sum(p.nbytes for p in model.parameters())}
 
 
-def trainer(speech: Speech, epochs: int, batch: int, scores: int = 0) -> Figures:
-    """With length grouping, a fused optimiser, and bf16 where it is native.
-
-    `curve` has the dev WER at so many even `scores`, whose own time is left out.
-    """
+def trainer(speech: Speech, epochs: float, batch: int) -> Figures:
+    """With length grouping, a fused optimiser, and bf16 where it is native."""
     recipe, rank = speech.plan.recipe, speech.plan.spec.model.lora_rank
     adapters = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules=_ADAPTED)
     model, collate = peft.get_peft_model(_network(speech), adapters), _Collator(speech)
-    watch = _Watch(speech, scores)
+    utterances, began = speech.first(epochs), clock()
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(
             folder,
             per_device_train_batch_size=batch,
-            num_train_epochs=epochs,
+            num_train_epochs=math.ceil(epochs),
             learning_rate=recipe.learning_rate,
             warmup_steps=0.1,
             train_sampling_strategy="group_by_length",
@@ -53,31 +50,15 @@ def trainer(speech: Speech, epochs: int, batch: int, scores: int = 0) -> Figures
             report_to="none",
             disable_tqdm=True,
         )
-        examples = [collate.example(utterance) for utterance in speech.train]
+        examples = [collate.example(utterance) for utterance in utterances]
         loop = transformers.Trainer(
             model, arguments, collate, examples, processing_class=collate.extractor
         )
         loop.remove_callback(transformers.PrinterCallback)
-        loop.add_callback(watch)
         loop.train()
-    audio = seconds(speech.train) * epochs
-    return {"seconds": watch.seconds, "audio": audio, "curve": watch.curve, **peak_memory()}
-
-
-class _Watch(transformers.TrainerCallback):
-    def __init__(self, speech: Speech, scores: int) -> None:
-        self._speech, self._scores, self._began = speech, scores, clock()
-        self.curve: list[Figures] = []
-
-    @property
-    def seconds(self) -> float:
-        return clock() - self._began
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        if math.floor(self._scores * state.global_step / state.max_steps) > len(self.curve):
-            so_far = self.seconds
-            self.curve.append({"seconds": so_far, "wer": _score(given["model"], self._speech)})
-            self._began = clock() - so_far
+    audio = seconds(utterances) * math.ceil(epochs)
+    figures = {"seconds": clock() - began, "audio": audio, **peak_memory()}
+    return figures | {"wer": _score(model, speech)}
 
 
 def _network(speech: Speech) -> Any:

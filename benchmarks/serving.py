@@ -38,6 +38,8 @@ _SELECTED = ("pause-count", "pause-mean", "word-rate")
 
 def against_pipeline(speech: Speech) -> dict[str, Figures]:
     """The stock model, with greedy decoding."""
+    # By length, so that no turn's batches hold much padding.
+    speech = replace(speech, dev=sorted(speech.dev, key=lambda utterance: utterance.clip.seconds))
     stock = _stock(speech)
     ways = {"pipeline": _pipeline(speech), "fcpfl": _way(stock)}
     ways |= {"int8": _way(replace(stock, int8=True))} if has_int8() else {}

@@ -12,24 +12,26 @@ def speed(run: Figures) -> float:
     return float(run["audio"] / run["seconds"])
 
 
-def best_of(curve: Sequence[Figures]) -> Figures:
-    """The first of the points with the lowest WER."""
-    return min(curve, key=lambda point: point["wer"])
+def best_of(runs: Sequence[Figures]) -> Figures:
+    """The quickest of the runs with the lowest WER."""
+    return min(runs, key=lambda run: (run["wer"], run["seconds"]))
 
 
 def training(
-    untrained: Figures, trainers: dict[int, Figures], ours: dict[str, Figures], blend: Figures
+    untrained: Figures,
+    trainers: dict[int, Figures],
+    best: Figures,
+    ours: dict[str, Figures],
+    blend: Figures,
 ) -> str:
-    """`trainers` are by batch size, and the first was scored. `ours` are by precision."""
+    """`trainers` are by batch size, `best` is the Trainer's, and `ours` are by precision."""
 
     def row(name: str, run: Figures) -> list[str]:
         memory = f"{run['memory_gb']:.1f}"
         if "gpu_memory_gb" in run:
             memory += f", and {run['gpu_memory_gb']:.1f} on the GPU"
-        wer = f"{run['wer']:.3f}" if "wer" in run else ""
-        return [name, f"{speed(run):.1f}", wer, memory]
+        return [name, f"{speed(run):.1f}", f"{run['wer']:.3f}", memory]
 
-    best = best_of(next(iter(trainers.values()))["curve"])
     fastest, whole = max(map(speed, trainers.values())), CLUSTERS * untrained["bytes"]
     rows = [row(f"Trainer, batches of {size}", run) for size, run in trainers.items()]
     rows += [row(f"fcpfl, precision {name}", run) for name, run in ours.items()]

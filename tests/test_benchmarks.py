@@ -27,11 +27,11 @@ def test_the_race_finds_the_least_budget_that_reaches_the_target(needed, budget)
     [(0.5, 0.4, "inf | **Missed**"), (0.5, 0.2, "0.02 | Met"), (0.3, 0.2, " | Unknown")],
 )
 def test_the_time_target_needs_a_real_gain_that_is_reached(untrained, wer, outcome):
-    curve = [{"wer": 0.3, "seconds": 50}, {"wer": 0.3, "seconds": 100}]
-    peer = {"curve": curve, "seconds": 100, "audio": 50, "memory_gb": 1}
+    peer = {"wer": 0.3, "seconds": 100, "audio": 50, "memory_gb": 1}
+    best = tables.best_of([peer, peer | {"seconds": 50}, peer | {"wer": 0.31, "seconds": 9}])
     fast = peer | {"wer": wer, "halved_wer": wer, "seconds": 1, "bytes": 9, "share_of_peak": 1}
     ours = {"auto": race(lambda _: fast, 0.3)}
-    table = tables.training({"wer": untrained, "bytes": 900}, {4: peer}, ours, fast)
+    table = tables.training({"wer": untrained, "bytes": 900}, {4: peer}, best, ours, fast)
     assert f"| 0.33 or less | {outcome}" in table
 
 
@@ -46,9 +46,8 @@ def test_resuming_keeps_figures_but_not_for_another_manifest(tmp_path):
 def test_the_contenders_hear_the_same_audio_and_start_level(corpus, tiny_models):
     keys = {"manifest": str(corpus), "backbone": str(tiny_models["parakeet"])}
     loaded = speech.load(keys | {"trim-silence": False})
-    trainer, product = peer.trainer(loaded, 1, 4, 2), contenders.product(loaded, 1)
+    trainer, product = peer.trainer(loaded, 1, 4), contenders.product(loaded, 1)
     assert trainer["audio"] == pytest.approx(product["audio"], rel=0.02)
-    assert len(trainer["curve"]) == 2
     assert contenders.product(loaded, 1, "auto", 2)["bytes"] < product["bytes"]
     heard = serving.against_pipeline(loaded)
     assert heard["pipeline"]["wer"] == pytest.approx(peer.untrained(loaded)["wer"], abs=0.1)

@@ -53,6 +53,7 @@ class Evaluation(Score):
         stock: Whether it is a transformers folder or a Hugging Face model, not an exported one.
         synthetic: Whether any of the scored speech is synthetic.
         synthetic_model: Whether the model was trained on any synthetic speech.
+        precision: "fp32", or "int8" if the model really ran in that.
     """
 
     wer: float
@@ -69,6 +70,7 @@ class Evaluation(Score):
     stock: bool
     synthetic: bool
     synthetic_model: bool
+    precision: str = "fp32"
 
 
 def evaluate(

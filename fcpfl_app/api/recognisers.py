@@ -146,11 +146,11 @@ def in_precision(model: SavedModel, settings: Settings, report: ProgressCallback
     """For transcribing and scoring, which are in fp32 unless int8 is asked for."""
     if settings.config.precision != "int8":
         return model
-    from fcpfl_app.speech import hardware
+    from fcpfl_app.speech import hardware, int8
 
     if not hardware.uses_int8("int8", hardware.pick_device(settings.config.device)):
         why = "int8 needs a CPU with AVX-512 VNNI"
-    elif model.card.model.tuning != "lora" or not isinstance(model.backbone, CtcBackbone):
+    elif not int8.suits(model.backbone, model.card.model.tuning):
         why = "int8 is not offered for Whisper or for a fully tuned model"
     else:
         return replace(model, int8=True)

@@ -1,10 +1,12 @@
 """Sending in waves, so that the coordinator's memory does not grow with the number of sites."""
 
+import os
 from collections.abc import Iterable, Iterator
 
 from flwr.app import Message
 
 from fcpfl_app.protocol import wire
+from fcpfl_app.speech.memory import WORKERS
 
 IN_FLIGHT_BYTES = 200_000_000  # each way. Flower and the coordinator hold several copies of them.
 SMALLEST_WAVE = 5  # a wave waits for the one before it, so a small study goes in one
@@ -17,9 +19,10 @@ def site_of(message: Message) -> str:
 def in_waves(messages: Iterable[Message]) -> Iterator[dict[str, Message]]:
     """By site, in their order. A site gets its next message only in the next wave."""
     wave, size = dict[str, Message](), 0
+    smallest = max(SMALLEST_WAVE, int(os.environ.get(WORKERS, 0)))  # so that none stands idle
     for message in messages:
         more = wire.size(message.content)
-        full = len(wave) >= SMALLEST_WAVE and size + more > IN_FLIGHT_BYTES
+        full = len(wave) >= smallest and size + more > IN_FLIGHT_BYTES
         if full or site_of(message) in wave:
             yield wave
             wave, size = {}, 0

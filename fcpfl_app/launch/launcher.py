@@ -85,14 +85,14 @@ def launch(
 
 def _workers(ready: preflight.Ready, cluster: Cluster | None, report: ProgressCallback) -> Workers:
     config, here = ready.config, ready.machine
-    computers = [Computer.this(len(here.cards), ready.per_card(here))]
+    computers = [Computer.this(len(here.cards), ready.workers_that_fit(here))]
     if cluster:
         needed = [*map(Path, filter(None, [config.manifest])), *ready.files]
-        device = config.device if ready.needs_backbone else "cpu"
+        device = config.device if ready.models else "cpu"
         with tempfile.TemporaryDirectory() as work:
             found = cluster.members(environment(Path(work)), Path(config.out), needed, device)
         computers = [
-            Computer(own.cores, len(own.machine.cards), ready.per_card(own.machine))
+            Computer(own.cores, len(own.machine.cards), ready.workers_that_fit(own.machine))
             for own in found
         ]
         _note(report, f"The sites run on {len(found)} of the Ray cluster's machines.")

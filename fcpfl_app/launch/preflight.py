@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from fcpfl_app.coordinator import downloads, tracking
 from fcpfl_app.coordinator.recognition import choice, inputs
 from fcpfl_app.coordinator.screening import inputs as screening_inputs
 from fcpfl_app.corpus import row_languages
+from fcpfl_app.corpus.manifest import Row
 from fcpfl_app.recognition.method import Catalogue
 from fcpfl_app.screening.names import Source, needs_backbone
 from fcpfl_app.speech import hub, memory
@@ -34,15 +36,13 @@ class Ready:
     chosen: choice.Choice | None = None
     models: tuple[tuple[str, int, str], ...] = ()  # each one's name, bytes of weights and tuning
     files: tuple[Path, ...] = ()  # some that the sites will read
-    needs_backbone: bool = True
 
-    def per_card(self, machine: memory.Machine) -> int:
-        """How many workers fit on each of its cards. It raises if the models do not fit at all."""
+    def workers_that_fit(self, machine: memory.Machine) -> int:
+        """It raises if the models do not fit at all."""
         for model in self.models:
             machine.check(*model)
-        if not machine.cards:
-            return 1
-        return min((machine.workers_per_card(*model[1:]) for model in self.models), default=1)
+        sizes = [model[1:] for model in self.models] or [(0, "none")]
+        return min(machine.workers_that_fit(*size) for size in sizes)
 
 
 def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.Say) -> Ready:
@@ -71,7 +71,7 @@ def check(config: Config, catalogue: Catalogue, simulated: bool, say: downloads.
         loaded = inputs.load(point, catalogue, simulated=simulated)
         sites = max(sites, len(loaded.site_names))
         rows = [utterance.row for utterance in loaded.utterances]
-        files += [loaded.backbone.folder, *{row.site: row.audio for row in rows}.values()]
+        files += [loaded.backbone.folder, *_some_audio(rows)]
         warnings.add(row_languages.warning(rows, loaded.backbone.language))
     for warning in sorted(filter(None, warnings)):
         say(f"Warning: {warning}")
@@ -86,7 +86,14 @@ def _screening(config: Config, simulated: bool, say: downloads.Say) -> Ready:
     found = screening_inputs.load(config, simulated=simulated)
     cards = _cards(config.device) if found.tools.backbone and simulated else ()
     machine = memory.Machine(memory.host_bytes(), cards)
-    return Ready(config, len(found.site_names), machine, needs_backbone=bool(found.tools.backbone))
+    used = [found.tools.backbone] if found.tools.backbone else []
+    models = tuple((config.backbone, memory.weight_bytes(own), "none") for own in used)
+    files = *(own.folder for own in used), *_some_audio(u.row for u in found.rows.usable)
+    return Ready(config, len(found.site_names), machine, None, models, files)
+
+
+def _some_audio(rows: Iterable[Row]) -> Iterable[Path]:
+    return {row.site: row.audio for row in rows if row.recorded}.values()
 
 
 def _cards(device: str) -> tuple[int, ...]:

@@ -21,7 +21,7 @@ from fcpfl_app.launch import supervisor
 from fcpfl_app.launch.cluster import Cluster
 from fcpfl_app.launch.environment import flower_environment
 from fcpfl_app.launch.workers import Workers
-from fcpfl_app.speech.memory import WORKERS_PER_CARD
+from fcpfl_app.speech.memory import WORKERS, WORKERS_PER_CARD
 
 # None while Flower is running. After that, the cause and the cure if the run did not finish.
 Poll = Callable[[], str | None]
@@ -83,7 +83,10 @@ def simulation(config: Config, workers: Workers, cluster: Cluster | None = None)
     with tempfile.TemporaryDirectory(prefix="fc", dir=place) as name:
         work, port = Path(name), free_port()
         federation = workers.federation_config(starts_ray=cluster is None)
-        variables = environment(work) | {WORKERS_PER_CARD: str(workers.per_card or 1)}
+        variables = environment(work) | {
+            WORKERS_PER_CARD: str(workers.per_card or 1),
+            WORKERS: str(workers.count),
+        }
         copy_app(work / "app")
         (work / "run.toml").write_text(tomli_w.dumps(config.values()), encoding="utf-8")
         (work / "flwr").mkdir()

@@ -11,12 +11,12 @@ from typing import Self
 class Computer:
     cores: int
     cards: int = 0  # the GPUs that the run would use
-    per_card: int = 1  # how many workers the memory allows on each
+    fit: int = 1  # how many workers the memory allows on each card, or in all if there is none
 
     @classmethod
-    def this(cls, cards: int, per_card: int) -> Self:
+    def this(cls, cards: int, fit: int) -> Self:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return cls(cores or 1, cards, per_card)
+        return cls(cores or 1, cards, fit)
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,20 @@ class Workers:
         """One on each computer, or as many on every card as fit and would have a site.
 
         Small models cannot use more than a core, so then each core gets a worker. Flower gives
-        all workers the same, so the smallest computer decides.
+        all workers the same, and fills each computer with them. So the smallest decides, unless a
+        larger one would then get more workers than its memory holds.
         """
         if with_cards := [own for own in computers if own.cards]:
             cards = sum(own.cards for own in with_cards)
             cores = max(1, min(own.cores // own.cards for own in with_cards))
             # More than the sites could leave a whole card idle, since Ray fills one card first.
-            each = max(1, min(sites // cards, cores, *(own.per_card for own in with_cards)))
+            each = max(1, min(sites // cards, cores, *(own.fit for own in with_cards)))
             return cls(sites, min(sites, cards * each), cores // each, each)
         cores = min(own.cores for own in computers)
         each = max(1, min(cores * small_models, math.ceil(sites / len(computers))))
-        return cls(sites, each * len(computers), cores // each, 0)
+        cores = max(cores // each, *(own.cores // (own.fit + 1) + 1 for own in computers))
+        count = sum(own.cores // cores for own in computers)
+        return cls(sites, count if len(computers) > 1 else min(count, each), cores, 0)
 
     def federation_config(self, starts_ray: bool) -> str:
         share = math.floor(1e4 / self.per_card) / 1e4 if self.per_card else 0.0  # Ray's precision

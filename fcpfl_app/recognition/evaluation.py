@@ -105,6 +105,7 @@ def evaluate(
         "lead_question": question_of(rows, scored),
         "prompts": prompts,
         **model.describe(),
+        "precision": "int8" if model.int8 else "fp32",
         "marked_test": any(row.split == "test" for row in rows),
         "greedy": describe(greedy) if greedy else None,
         "decoder_gain": family({"gain": (total, greedy)}, unit)["gain"] if greedy else None,

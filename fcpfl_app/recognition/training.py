@@ -184,11 +184,13 @@ def _gradient(
     """Each part's loss. The batch's is their sum, and its gradient is left on the parameters."""
     for parameter in recogniser.trainable.values():
         parameter.grad = None
-    device, found = recogniser.device, []
-    bf16 = hardware.trains_in_bf16(recipe.precision, device)
+    device, precision, found = recogniser.device, recipe.precision, []
+    if precision == "int8" and not int8.suits(recogniser.backbone, recogniser.spec.tuning):
+        precision = "auto"
+    bf16 = hardware.trains_in_bf16(precision, device)
     for part in parts:
         targets, mix = [e.target for e in batch[part]], np.array([e.mix for e in batch[part]])
-        rounded = int8.products(hardware.uses_int8(recipe.precision, device))
+        rounded = int8.products(hardware.uses_int8(precision, device))
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16), rounded:
             losses = recogniser.losses(states[part], targets, mix, recipe.layer_drop)
         loss = weighted_loss(losses, batch[part])

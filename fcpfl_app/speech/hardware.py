@@ -44,7 +44,17 @@ def card_gigabytes(device: torch.device) -> float:
     if device.type != "cuda":
         return 0.0
     total = torch.cuda.get_device_properties(device).total_memory
-    return float(total / 1e9 / int(os.environ.get(WORKERS_PER_CARD, 1)))
+    return float(total / 1e9 * _share_of_card())
+
+
+def _share_of_card() -> float:
+    return 1 / int(os.environ.get(WORKERS_PER_CARD, 1))
+
+
+def keep_to_share_of_card() -> None:
+    """Or one worker's allocator could keep memory that another needs."""
+    if _share_of_card() < 1 and torch.cuda.is_available():
+        torch.cuda.set_per_process_memory_fraction(_share_of_card())
 
 
 def trains_in_bf16(precision: str, device: torch.device) -> bool:

@@ -11,6 +11,8 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
+from fcpfl_app.speech.backbone import Backbone, CtcBackbone
+
 _LARGEST = 127
 _in_use: ContextVar[bool] = ContextVar("int8", default=False)
 
@@ -22,6 +24,11 @@ def is_native(device: torch.device) -> bool:
     return hasattr(torch.cpu, "get_capabilities") and bool(
         torch.cpu.get_capabilities().get("avx512_vnni")
     )
+
+
+def suits(backbone: Backbone, tuning: str) -> bool:
+    """Only these multiply by their frozen weights through `cpu_kernels`."""
+    return tuning == "lora" and isinstance(backbone, CtcBackbone)
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from fcpfl_app.base.errors import InputError
 from fcpfl_app.speech.backbone import Backbone, weight_files
 
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-WORKERS_PER_CARD = "FCPFL_WORKERS_PER_CARD"  # how the launcher tells a worker its share
+# The variables by which the launcher tells the app how a simulation is spread.
+WORKERS, WORKERS_PER_CARD = "FCPFL_WORKERS", "FCPFL_WORKERS_PER_CARD"
 _ROOM = 4e9  # for the batches of each worker that shares a card
 _USABLE = 0.9  # the operating system keeps the rest
 # In multiples of the weights, by tuning. Full tuning adds their gradients and Adam's two moments.
@@ -55,11 +56,13 @@ class Machine:
                 )
         return None
 
-    def workers_per_card(self, weight_bytes: int, tuning: str) -> int:
-        """How many simulated sites can work on each GPU at once."""
+    def workers_that_fit(self, weight_bytes: int, tuning: str) -> int:
+        """How many simulated sites can work at once on each GPU, or without any on the machine."""
+        spare = self.memory - self.processes * _PROCESS_BYTES
+        if not self.cards:
+            return max(1, int(spare / (_PROCESS_BYTES + _TRAINING[tuning] * weight_bytes)))
         on_card = _CARD_BYTES + _ROOM + _TRAINING[tuning] * weight_bytes
         on_host = _PROCESS_BYTES + _LOADING * weight_bytes
-        spare = self.memory - self.processes * _PROCESS_BYTES
         return max(1, int(min(min(self.cards) / on_card, spare / on_host / len(self.cards))))
 
     def check(self, name: str, weight_bytes: int, tuning: str) -> None:

@@ -1,6 +1,7 @@
 """What keeps a large study's time and traffic down."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,11 @@ import pytest
 from baselines import METHODS
 from fcpfl_app.base.errors import RunError
 from fcpfl_app.config.layers import read_layer, resolve
+from fcpfl_app.coordinator import waves
+from fcpfl_app.protocol import wire
+from fcpfl_app.protocol.messages import Envelope, ProgressReply
 from fcpfl_app.site.recognition import checked, training
+from fcpfl_app.speech.memory import WORKERS
 from tests.builders import rows_of, write_manifest
 from tests.checks import distance
 
@@ -32,6 +37,17 @@ def test_a_stored_run_keeps_its_batches_and_whole_updates(tmp_path):
     old = resolve([read_layer(tmp_path / "config.toml")], METHODS)
     assert (new.half_updates, new.fill_gpu) == (True, True)
     assert (old.half_updates, old.fill_gpu) == (False, False)
+
+
+@pytest.mark.parametrize(("workers", "sizes"), [("1", [5, 4]), ("8", [8, 1])])
+def test_a_wave_keeps_every_worker_busy(monkeypatch, workers, sizes):
+    monkeypatch.setenv(WORKERS, workers)
+    monkeypatch.setattr(waves, "IN_FLIGHT_BYTES", 0)
+    sent = [
+        SimpleNamespace(content=wire.pack(Envelope(ProgressReply(site=s, working=True))))
+        for s in "abcdefghi"
+    ]
+    assert list(map(len, waves.in_waves(sent))) == sizes
 
 
 def test_simulated_sites_check_their_common_manifest_once(study, corpus, tmp_path, monkeypatch):

@@ -48,15 +48,22 @@ def test_every_card_is_used_and_none_is_overfilled(cores, cards, fit, sites):
 
 @pytest.mark.parametrize(("small", "count"), [(False, 3), (True, 12)])
 def test_every_computer_of_a_cluster_gets_work(small, count):
-    workers = Workers.on(computers := [Computer(4)] * 3, 50, small)
+    workers = Workers.on(computers := [Computer(4, fit=9)] * 3, 50, small)
     assert started_by_flower(workers, computers, False) == count
     assert "init-args" not in workers.federation_config(False)  # Ray refuses them on joining
+
+
+@given(st.lists(st.builds(Computer, st.integers(1, 64), fit=st.integers(1, 9)), min_size=2))
+def test_no_computer_gets_more_workers_than_its_memory_holds(computers):
+    workers = Workers.on(computers, 50, False)
+    assert started_by_flower(workers, computers, False) == workers.count > 0
+    assert all(own.cores // workers.cores <= own.fit for own in computers)
 
 
 @pytest.mark.parametrize(("host", "card", "fit"), [(115, 85, 8), (115, 12, 1), (14, 85, 2)])
 def test_both_memories_limit_the_workers_on_a_card(host, card, fit):
     machine = Machine(host * 1e9, (int(card * 1e9),))
-    assert machine.workers_per_card(STOCK[PARAKEET].weight_bytes, "lora") == fit
+    assert machine.workers_that_fit(STOCK[PARAKEET].weight_bytes, "lora") == fit
 
 
 def test_only_a_named_cluster_is_joined_and_its_workers_get_the_switches(tmp_path, monkeypatch):

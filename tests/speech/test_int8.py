@@ -63,9 +63,9 @@ def test_a_stock_model_hears_in_int8_only_when_asked(tiny_models, corpus, produc
     model = tiny_models["parakeet"]
     exact = evaluate(model, corpus, decoder="greedy")
     assert not products
-    assert evaluate(model, corpus, decoder="greedy", precision="int8").cer == pytest.approx(
-        exact.cer, abs=0.03
-    )
+    rounded = evaluate(model, corpus, decoder="greedy", precision="int8")
+    assert rounded.cer == pytest.approx(exact.cer, abs=0.03)
+    assert (exact.precision, rounded.precision) == ("fp32", "int8")
     assert products
 
 

@@ -10,9 +10,10 @@ from fcpfl_app.base.files import cache_root
 from fcpfl_app.base.hashes import content_hash
 from fcpfl_app.corpus.dev_rows import set_aside
 from fcpfl_app.corpus.manifest import Row
-from fcpfl_app.corpus.splits import SplitSpec, assign
+from fcpfl_app.corpus.splits import assign
 from fcpfl_app.corpus.usable import CheckedRows
 from fcpfl_app.protocol.messages import POOLED
+from fcpfl_app.protocol.recognition import RecognitionRequest
 from fcpfl_app.recognition.usable import usable_rows
 from fcpfl_app.site.node import Node, Simulated
 from fcpfl_app.speech.backbone import Backbone
@@ -34,11 +35,13 @@ _latest: dict[Hashable, Checked] = {}
 
 
 def checked_rows(
-    node: Node, site: str, splits: SplitSpec, backbone: Backbone, cache: Cache
+    node: Node, request: RecognitionRequest, backbone: Backbone, cache: Cache
 ) -> Checked:
+    """A change to a site's audio is noticed when that site is next asked."""
+    site, splits = request.site, request.spec.splits
     fewest, shared = node.minimum.min_speakers, isinstance(node, Simulated)
     key = shared and (
-        *(node.manifest, _hash(node.manifest), splits, fewest),
+        *(request.run, node.manifest, _hash(node.manifest), splits, fewest),
         *(backbone.digest, backbone.language, cache_root()),
     )
     if (known := _latest.get(key)) and known.holds_for(site):

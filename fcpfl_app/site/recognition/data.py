@@ -28,7 +28,7 @@ class SiteData(SiteRows):
         self.backbone = found.speaking(spec.model.language)
         self.cache = Cache(cache_root(), node.cache_gb or spec.cache_gb)
         self.device = node.device or spec.device
-        checked = checked_rows(node, request.site, spec.splits, self.backbone, self.cache)
+        checked = checked_rows(node, request, self.backbone, self.cache)
         self.dev_from_train = request.site in checked.dev_from_train
         super().__init__(node, request, checked.rows)
 

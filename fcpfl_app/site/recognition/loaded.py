@@ -17,5 +17,6 @@ def runner_for(spec: ModelSpec, data: SiteData) -> Runner:
         _loaded.clear()
         hardware.release_memory()
         hardware.tune_memory()
+        hardware.keep_to_share_of_card()
         _loaded[key] = data.backbone.load(spec, data.device)
     return Runner(_loaded[key], data.cache)
