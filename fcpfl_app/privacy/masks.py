@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 import numpy as np
 from Crypto.Protocol.SecretSharing import Shamir  # `cryptography` has no secret sharing
@@ -33,6 +34,7 @@ def fingerprint(public: str) -> str:
     return hashlib.sha256(public.encode()).digest()[:16].hex(" ", 2)
 
 
+@cache  # every site needs every other's for each sum
 def simulated_identity(site: str) -> Identity:
     """No secret, since one machine plays every part. Its masks are as random as a real site's."""
     number = int.from_bytes(hashlib.sha256(site.encode()).digest())
