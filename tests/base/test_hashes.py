@@ -86,7 +86,7 @@ def test_a_node_that_restarts_reads_neither_audio_nor_backbone_again(
     monkeypatch.setenv("FCPFL_CACHE", str(tmp_path))
     monkeypatch.setattr("tests.grid.app", restarting)
     study(method="fedavg", rounds=1, warmup_epochs=0)
-    assert {path.suffix for path in at_nodes} == {".wav", ".safetensors"}
+    assert {path.suffix for path in at_nodes} == {".csv", ".wav", ".safetensors"}
     assert len(at_nodes) == len(set(at_nodes))
 
 

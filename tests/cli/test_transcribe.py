@@ -31,7 +31,7 @@ def folder(corpus, tmp_path):
 
 
 def test_batches_give_what_single_files_give_in_order(plain, transcribe, corpus, monkeypatch):
-    monkeypatch.setitem(transcriber._SECONDS_AT_ONCE, "cpu", 20)
+    monkeypatch.setattr(transcriber, "_BATCHES_AT_ONCE", 1.25)  # 20 seconds
     lines = [json.loads(line) for line in transcribe(corpus, "--json").stdout.splitlines()]
     rows, model = rows_of(corpus), load(plain.folder / "model", vad=False)
     assert [(x["row"], x["audio"]) for x in lines] == [
