@@ -44,20 +44,15 @@ class Frozen:
 
     def multiply(self, rows: Tensor, backward: bool, rounds: bool = False) -> Tensor:
         if rounds:
-            rows, weight = rows.contiguous(), self._rounded
-            return weight.backward(rows) if backward else weight.forward(rows, self._bias)
-        return self._multiply(rows, backward)
-
-    def _multiply(self, rows: Tensor, backward: bool) -> Tensor:
-        packed, key = (
-            rows.is_cpu and rows.dtype in _PACKED_TYPES,
-            (rows.dtype, backward and rows.is_cpu),
-        )
+            rows, rounded = rows.contiguous(), self._rounded
+            return rounded.backward(rows) if backward else rounded.forward(rows, self._bias)
+        packed = rows.is_cpu and rows.dtype in _PACKED_TYPES
         if packed and rows.dtype == torch.float32 and not self._packs_fp32:
+            linear = _onednn if _WIDE else functional.linear
             if backward:
-                return rows @ self._weight
-            return (_onednn if _WIDE else functional.linear)(rows, self._weight, self._bias)
-        if key not in self._prepared:
+                return linear(rows, self._weight.T, None)
+            return linear(rows, self._weight, self._bias)
+        if (key := (rows.dtype, backward and rows.is_cpu)) not in self._prepared:
             weight = self._weight.to(rows.dtype)
             if packed:
                 weight = weight.T.contiguous() if backward else weight

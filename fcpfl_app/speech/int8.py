@@ -46,8 +46,14 @@ def in_use() -> bool:
 
 
 def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = rows.abs().amax(1, keepdim=True).clamp_(min=1e-30).div_(_LARGEST)
+    largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
+    scales = largest.clamp_(min=1e-30).div_(_LARGEST)
     return (rows * scales.reciprocal()).round_().to(torch.int8), scales
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    sums = torch._int_mm(left, right)
+    return sums.view(torch.float32).copy_(sums)  # in place, which takes half as long
 
 
 class Rounded:
@@ -57,11 +63,11 @@ class Rounded:
 
     def forward(self, rows: Tensor, bias: Tensor | None) -> Tensor:
         whole, scales = _rounded(rows)
-        outputs = torch._int_mm(whole, self._weight.T).float().mul_(scales)
+        outputs = _product(whole, self._weight.T).mul_(scales)
         if bias is None:
             return outputs.mul_(self._scales)
         return torch.addcmul(bias, outputs, self._scales, out=outputs)
 
     def backward(self, gradient: Tensor) -> Tensor:
         whole, scales = _rounded(gradient * self._scales)
-        return torch._int_mm(whole, self._weight).float().mul_(scales)
+        return _product(whole, self._weight).mul_(scales)

@@ -5,7 +5,7 @@ utterance, and it is slower.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import partial
 
@@ -27,6 +27,12 @@ def scaled(scales: Tensor | None) -> Iterator[None]:
         yield
     finally:
         _scales.reset(token)
+
+
+def repeated(utterances: Tensor) -> AbstractContextManager[None]:
+    """For a pass whose rows are single frames of those utterances."""
+    scales = _scales.get()
+    return scaled(None if scales is None else scales[utterances])
 
 
 def _linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:

@@ -5,7 +5,7 @@ import peft
 import pytest
 import torch
 import transformers
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fcpfl_app.base.errors import InputError
@@ -66,6 +66,42 @@ def test_the_loss_and_its_gradient_are_those_of_peft(backbone, processor):
     (loss,) = recogniser.losses([recogniser.frozen_states(WAVES[1])], [target])
     assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
     (loss + expected).backward()
+    for name, value in theirs.items():
+        torch.testing.assert_close(
+            recogniser.trainable[name].grad, value.grad, atol=1e-3, rtol=1e-3
+        )
+
+
+@pytest.fixture(scope="module")
+def fully_tuned(backbone):
+    """Beside the plain model, with the weights that start at zero or one stirred."""
+    recogniser, model = (
+        backbone.load(SPEC.model_copy(update={"tuning": "full"}), "cpu"),
+        plain(backbone),
+    )
+    random = np.random.default_rng(0)
+    weights = {k: v + random.normal(0, 0.1, v.shape) for k, v in recogniser.weights().items()}
+    recogniser.load(weights)
+    theirs = {name: model.get_parameter(name.replace(".projection.", ".")) for name in weights}
+    for name, value in theirs.items():
+        value.data = recogniser.trainable[name].detach().clone()
+    return recogniser, model, theirs
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(2, 70), min_size=1, max_size=4))
+@example([2])
+@example([40, 40])
+def test_a_batch_of_any_lengths_has_the_gradient_of_a_plain_loop(fully_tuned, steps):
+    recogniser, model, theirs = fully_tuned
+    model.zero_grad(), recogniser.network.zero_grad()
+    model.config.ctc_loss_reduction = "sum"
+    states = [np.random.default_rng(n).normal(size=(n, 24)).astype("f") for n in steps]
+    ours = recogniser.losses(states, [[3]] * len(steps))
+    inputs = [(torch.tensor(own)[None], torch.ones(1, len(own), dtype=int)) for own in states]
+    expected = torch.stack([model(*pair, labels=torch.tensor([[3]])).loss for pair in inputs])
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+    (ours + expected).sum().backward()
     for name, value in theirs.items():
         torch.testing.assert_close(
             recogniser.trainable[name].grad, value.grad, atol=1e-3, rtol=1e-3

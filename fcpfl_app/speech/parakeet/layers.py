@@ -12,7 +12,10 @@ product = partial(Frozen, packs_fp32=False)
 
 
 class FrozenLinear(nn.Module):
-    """Autocast would convert a frozen weight to bf16 again at every step."""
+    """Autocast would convert a frozen weight to bf16 again at every step.
+
+    A convolution of width one is a linear layer over the channels.
+    """
 
     def __init__(self, base: nn.Linear | nn.Conv1d) -> None:
         super().__init__()
@@ -27,18 +30,11 @@ class FrozenLinear(nn.Module):
         return self._product(rows).view(*inputs.shape[:-1], -1)
 
 
-class FrozenPointwise(FrozenLinear):
-    """A convolution of width one is a linear layer over the channels."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(inputs.transpose(1, 2)).transpose(1, 2)
-
-
 class SharedPositions(nn.Module):
-    """The positions are the same for every utterance of a batch, so they are projected once.
+    """The projection of the relative positions, which is kept if it is frozen.
 
     They run from the furthest ahead to the furthest behind, so a short batch's are the middle of
-    `usual`, whose projection is kept if it is frozen.
+    `usual`.
     """
 
     def __init__(self, projection: nn.Module, usual: Tensor) -> None:
@@ -47,12 +43,11 @@ class SharedPositions(nn.Module):
         self._kept: dict[bool, Tensor] = {}  # by whether autocast is on
 
     def forward(self, positions: Tensor) -> Tensor:
-        batch, length, _ = positions.shape
+        length = positions.shape[1]
         first = (self._usual.shape[1] - length) // 2
         if first < 0 or not isinstance(self.projection, FrozenLinear):
-            projected: Tensor = self.projection(positions[:1])
-            return projected.expand(batch, -1, -1)
+            return self.projection(positions)  # type: ignore[no-any-return]
         if (key := torch.is_autocast_enabled(positions.device.type)) not in self._kept:
             with int8.products(False):
                 self._kept[key] = self.projection(self._usual.to(positions.device))
-        return self._kept[key][:, first : first + length].expand(batch, -1, -1)
+        return self._kept[key][:, first : first + length]

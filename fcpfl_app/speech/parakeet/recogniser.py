@@ -1,4 +1,4 @@
-"""A Parakeet CTC model, run through transformers' own forward pass.
+"""A Parakeet CTC model, on transformers' modules.
 
 Its frozen stage is the log-mel spectrogram alone, so that SpecAugment can mask it.
 """
@@ -17,8 +17,9 @@ from fcpfl_app.corpus.audio import RATE
 from fcpfl_app.speech import lora
 from fcpfl_app.speech.ctc import CtcRecogniser, Output
 from fcpfl_app.speech.dropout import Dropout
+from fcpfl_app.speech.parakeet import conformer
 from fcpfl_app.speech.parakeet.backbone import ParakeetBackbone
-from fcpfl_app.speech.parakeet.layers import FrozenLinear, FrozenPointwise, SharedPositions, product
+from fcpfl_app.speech.parakeet.layers import FrozenLinear, SharedPositions, product
 
 _USUAL_FRAMES = 256  # 20 seconds
 
@@ -38,11 +39,13 @@ class ParakeetRecogniser(CtcRecogniser):
             upper.requires_grad_(True)
             self.network.ctc_head.requires_grad_(True)
         for name, module in list(layers.named_modules()):
-            if isinstance(module, nn.Linear | nn.Conv1d) and not module.weight.requires_grad:
-                if isinstance(module, nn.Linear):
-                    layers.set_submodule(name, FrozenLinear(module))
-                elif module.kernel_size == (1,):
-                    layers.set_submodule(name, FrozenPointwise(module))
+            is_linear = isinstance(module, nn.Linear) or ".pointwise_conv" in name
+            if is_linear and not module.weight.requires_grad:
+                layers.set_submodule(name, FrozenLinear(module))
+        subsampling = self.network.encoder.subsampling.to(memory_format=torch.channels_last)
+        for module in subsampling.layers:  # its states are the largest, and it never trains
+            if isinstance(module, nn.ReLU):
+                module.inplace = True
         usual = self.network.encoder.encode_positions(torch.empty(1, _USUAL_FRAMES, 1))
         for attention in (layer.self_attn for layer in layers):
             attention.relative_k_proj = SharedPositions(attention.relative_k_proj, usual)
@@ -70,10 +73,14 @@ class ParakeetRecogniser(CtcRecogniser):
         encoder, steps = self.network.encoder, [len(item) for item in states]
         batch = pad_sequence([torch.tensor(item) for item in states], batch_first=True)
         valid = torch.arange(max(steps)) < torch.tensor(steps)[:, None]
-        # The encoder's own flag switches its layer drop, and its dropout, which stays off.
-        encoder.training, encoder.layerdrop, encoder.dropout = layer_drop > 0, layer_drop, 0.0
-        hidden = encoder(self._moved(batch), self._moved(valid)).last_hidden_state
         lengths = [self.backbone.frames_of(count) for count in steps]
-        head = self.network.ctc_head
+        frames = conformer.Frames(lengths, self.device)
+        padded = encoder.subsampling(self._moved(batch), self._moved(valid)) * encoder.input_scale
+        rows, positions = frames.rows(padded), encoder.encode_positions(padded[:1])
+        with lora.repeated(frames.utterances):
+            for layer in encoder.layers:
+                if not layer_drop or torch.rand([]) >= layer_drop:
+                    rows = conformer.block(layer, rows, frames, positions)
+        hidden, head = frames.padded(rows), self.network.ctc_head
         logits = nn.functional.linear(hidden, head.weight.flatten(1), head.bias)
         return Output(logits, hidden, lengths)
