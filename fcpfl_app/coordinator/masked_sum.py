@@ -93,7 +93,7 @@ def _add_masked(
         return None if sound and whole else "a masked term that is misshapen"
 
     words, shares, sites = np.zeros(length, np.int64), Sealed(), sorted(notes)
-    at_once = max(waves.SMALLEST_WAVE, waves.IN_FLIGHT_BYTES // words.nbytes)
+    at_once = max(waves.smallest_wave(), waves.IN_FLIGHT_BYTES // words.nbytes)
     for first in range(0, len(sites), at_once):
         requests = (
             Envelope(MaskRequest(site=s, sum=masking.sum, notes=_for(s, notes), length=length))

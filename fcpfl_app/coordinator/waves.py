@@ -16,10 +16,14 @@ def site_of(message: Message) -> str:
     return wire.header(message.content, "site")
 
 
+def smallest_wave() -> int:
+    """In a simulation, enough that no worker stands idle."""
+    return max(SMALLEST_WAVE, int(os.environ.get(WORKERS, 0)))
+
+
 def in_waves(messages: Iterable[Message]) -> Iterator[dict[str, Message]]:
     """By site, in their order. A site gets its next message only in the next wave."""
-    wave, size = dict[str, Message](), 0
-    smallest = max(SMALLEST_WAVE, int(os.environ.get(WORKERS, 0)))  # so that none stands idle
+    wave, size, smallest = dict[str, Message](), 0, smallest_wave()
     for message in messages:
         more = wire.size(message.content)
         full = len(wave) >= smallest and size + more > IN_FLIGHT_BYTES

@@ -85,8 +85,9 @@ def launch(
 
 def _workers(ready: preflight.Ready, cluster: Cluster | None, report: ProgressCallback) -> Workers:
     config, here = ready.config, ready.machine
-    computers = [Computer.this(len(here.cards), ready.workers_that_fit(here))]
-    if cluster:
+    if cluster is None:
+        computers = [Computer.this(len(here.cards), ready.workers_that_fit(here))]
+    else:
         needed = [*map(Path, filter(None, [config.manifest])), *ready.files]
         device = config.device if ready.models else "cpu"
         with tempfile.TemporaryDirectory() as work:
