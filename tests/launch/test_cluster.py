@@ -100,6 +100,16 @@ def test_a_sweep_runs_there_too(cluster, corpus, quick, tmp_path):
     assert Finished(tmp_path, None).results["sweep"]
 
 
+def test_a_screening_study_gives_the_scores_of_one_machine(cluster, voices, screen, tmp_path):
+    keys = {"feature-sets": "egemaps", "models": "xgboost-histogram", "trials": 0, "test-seeds": 1}
+    keys |= {"folds": 2, "leave-one-site-out": False}
+    run = cluster.simulate("screen", voices, tmp_path, keys)
+    said = run.communicate(timeout=600)[1]
+    assert run.returncode == 0, said
+    ours, theirs = (folder / "tables/macro-f1.csv" for folder in (tmp_path, screen(**keys).folder))
+    assert ours.read_text() == theirs.read_text()
+
+
 def test_a_folder_that_a_worker_cannot_see_is_named(cluster, corpus, quick):
     out = cluster.root / "unshared/run"
     run = cluster.simulate("train", corpus, out, quick)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fcpfl_app.base.errors import InputError
 from fcpfl_app.recognition import training
-from fcpfl_app.speech import families
+from fcpfl_app.speech import adapters, families
 from fcpfl_app.speech.backbone import copy_backbone
 from fcpfl_app.speech.runner import Runner
 from fcpfl_app.speech.spec import ModelSpec
@@ -92,11 +92,13 @@ def fully_tuned(backbone):
 @given(st.lists(st.integers(2, 70), min_size=1, max_size=4))
 @example([2])
 @example([40, 40])
+@example([2100, 9])  # beyond the positions that are kept
 def test_a_batch_of_any_lengths_has_the_gradient_of_a_plain_loop(fully_tuned, steps):
     recogniser, model, theirs = fully_tuned
     model.zero_grad(), recogniser.network.zero_grad()
     model.config.ctc_loss_reduction = "sum"
-    states = [np.random.default_rng(n).normal(size=(n, 24)).astype("f") for n in steps]
+    random = np.random.default_rng(0)
+    states = [random.normal(size=(count, 24)).astype("f") for count in steps]
     ours = recogniser.losses(states, [[3]] * len(steps))
     inputs = [(torch.tensor(own)[None], torch.ones(1, len(own), dtype=int)) for own in states]
     expected = torch.stack([model(*pair, labels=torch.tensor([[3]])).loss for pair in inputs])
@@ -106,6 +108,22 @@ def test_a_batch_of_any_lengths_has_the_gradient_of_a_plain_loop(fully_tuned, st
         torch.testing.assert_close(
             recogniser.trainable[name].grad, value.grad, atol=1e-3, rtol=1e-3
         )
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_each_utterance_of_a_batch_gets_its_own_mix_of_clusters(backbone, bf16):
+    recogniser, random = backbone.load(SPEC, "cpu"), np.random.default_rng(0)
+    blend = adapters.with_clusters(recogniser.initial_weights(0), 3, 0)
+    recogniser.load({k: random.normal(0, 0.3, v.shape).astype("f") for k, v in blend.items()})
+    states, mix = [recogniser.frozen_states(wave) for wave in WAVES], np.eye(3)
+
+    def losses(own, shares):
+        return recogniser.losses(own, [[3, 4]] * len(own), shares).tolist()
+
+    alone = [losses([own], mix[[at]])[0] for at, own in enumerate(states)]
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        assert losses(states, mix) == pytest.approx(alone, rel=0.03 if bf16 else 1e-4)
+        assert losses(states, mix[::-1]) != pytest.approx(alone, rel=0.03)
 
 
 @given(st.lists(st.integers(1, len(PIECES) - 1), max_size=20))

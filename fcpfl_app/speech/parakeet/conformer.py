@@ -26,8 +26,6 @@ class Frames:
         self._places = on_device(real.flatten().nonzero()[:, 0], device)
         self.utterances = self._places // len(steps)
         self.is_padding = on_device(~real[:, None, None], device)
-        # For each pair of frames, its place among the relative positions.
-        self.offsets = on_device(len(steps) - 1 - steps[:, None] + steps, device)
 
     def rows(self, padded: Tensor) -> Tensor:
         flat = padded.reshape(self._shape.numel(), 1, -1)
@@ -51,14 +49,14 @@ def block(layer: Any, rows: Tensor, frames: Frames, positions: Tensor) -> Tensor
 
 def _attention(module: Any, rows: Tensor, frames: Frames, positions: Tensor) -> Tensor:
     """With relative positions, as in Transformer-XL (Dai et al., 2019)."""
-    heads = module.bias_u.shape
+    heads = (-1, module.head_dim)
     query, key, value = (
         frames.padded(project(rows)).unflatten(-1, heads).transpose(1, 2)
         for project in (module.q_proj, module.k_proj, module.v_proj)
     )
     relative = module.relative_k_proj(positions)[0].unflatten(-1, heads)
     by_offset = torch.einsum("bhtd,phd->bhtp", query + module.bias_v[:, None], relative)
-    bias = by_offset.gather(-1, frames.offsets.expand(*query.shape[:2], -1, -1)) * module.scaling
+    bias = _by_pair(by_offset) * module.scaling
     heard = functional.scaled_dot_product_attention(
         query + module.bias_u[:, None],
         key,
@@ -66,8 +64,15 @@ def _attention(module: Any, rows: Tensor, frames: Frames, positions: Tensor) -> 
         bias.masked_fill_(frames.is_padding, -torch.inf),
         module.attention_dropout if module.training else 0.0,
         scale=module.scaling,
+        enable_gqa=key.shape != query.shape,
     )
     return module.o_proj(frames.rows(heard.transpose(1, 2)))  # type: ignore[no-any-return]
+
+
+def _by_pair(by_offset: Tensor) -> Tensor:
+    """[i, j] is [i, last - i + j]. As a view, it leaves nothing to be kept for the gradient."""
+    last = by_offset.shape[-2] - 1
+    return by_offset.flatten(-2)[..., last:].unfold(-1, last + 1, max(1, 2 * last))
 
 
 def _convolution(module: Any, rows: Tensor, frames: Frames) -> Tensor:
@@ -75,9 +80,10 @@ def _convolution(module: Any, rows: Tensor, frames: Frames) -> Tensor:
         functional.glu(_pointwise(module.pointwise_conv1, rows)),
         module.depthwise_conv,
     )
-    # As an image of one line with its channels last, it is not copied and takes a quarter as long.
+    # With its channels last, a CPU takes a quarter as long. cuDNN would plan anew for each length.
+    image = frames.padded(gated)[:, None].permute(0, 3, 1, 2)
     mixed = functional.conv2d(
-        frames.padded(gated)[:, None].permute(0, 3, 1, 2),
+        image if image.is_cpu else image.contiguous(),
         depthwise.weight[:, :, None],
         depthwise.bias,
         padding=(0, *depthwise.padding),

@@ -42,7 +42,9 @@ class ParakeetRecogniser(CtcRecogniser):
             is_linear = isinstance(module, nn.Linear) or ".pointwise_conv" in name
             if is_linear and not module.weight.requires_grad:
                 layers.set_submodule(name, FrozenLinear(module))
-        subsampling = self.network.encoder.subsampling.to(memory_format=torch.channels_last)
+        subsampling = self.network.encoder.subsampling
+        if self.device.type == "cpu":
+            subsampling.to(memory_format=torch.channels_last)
         for module in subsampling.layers:  # its states are the largest, and it never trains
             if isinstance(module, nn.ReLU):
                 module.inplace = True
