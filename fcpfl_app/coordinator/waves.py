@@ -17,8 +17,8 @@ def site_of(message: Message) -> str:
 
 
 def smallest_wave() -> int:
-    """In a simulation, enough that no worker stands idle."""
-    return max(SMALLEST_WAVE, int(os.environ.get(WORKERS, 0)))
+    """In a simulation, only enough that its workers seldom wait for one another."""
+    return 2 * int(os.environ[WORKERS]) - 1 if WORKERS in os.environ else SMALLEST_WAVE
 
 
 def in_waves(messages: Iterable[Message]) -> Iterator[dict[str, Message]]:

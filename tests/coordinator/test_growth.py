@@ -39,9 +39,10 @@ def test_a_stored_run_keeps_its_batches_and_whole_updates(tmp_path):
     assert (old.half_updates, old.fill_gpu) == (False, False)
 
 
-@pytest.mark.parametrize(("workers", "sizes"), [("1", [5, 4]), ("8", [8, 1])])
+@pytest.mark.parametrize(("workers", "sizes"), [("1", [1] * 9), ("4", [7, 2]), (None, [5, 4])])
 def test_a_wave_keeps_every_worker_busy(monkeypatch, workers, sizes):
-    monkeypatch.setenv(WORKERS, workers)
+    if workers:
+        monkeypatch.setenv(WORKERS, workers)
     monkeypatch.setattr(waves, "IN_FLIGHT_BYTES", 0)
     sent = [
         SimpleNamespace(content=wire.pack(Envelope(ProgressReply(site=s, working=True))))
