@@ -20,12 +20,12 @@ from tests.grid import LocalGrid
 SITES = ("north", "south", "west")
 
 
-def judged(*rounds, most=9, metric="wer", size=100):
+def judged(*rounds, most=9, metric="wer", size=300):
     """Each round gives the word errors of the sites that answered, and maybe the characters'."""
 
     def sums(errors):
         words, characters = errors if isinstance(errors, tuple) else (errors, 3 * errors)
-        return ErrorSums(errors=words, words=size, character_errors=characters, characters=200)
+        return ErrorSums(errors=words, words=size, character_errors=characters, characters=600)
 
     history = [
         Round.of(number, None, {site: sums(n) for site, n in errors.items()}, "ab")
@@ -75,12 +75,12 @@ def test_one_round_without_a_new_best_is_enough_on_a_thousand_compared_words():
     assert judged(both, {"a": 9}, size=500) == (0, None)
 
 
-def test_under_a_hundred_words_it_waits_five_rounds_for_a_new_best():
+def test_under_three_hundred_words_it_waits_five_rounds_for_a_new_best():
     flat = [{"a": 9}] * 5
-    assert judged(*flat, size=100) == (0, "no gain")
-    assert judged(*flat, size=99) == (0, None)
-    assert judged(*flat, {"a": 9}, size=99) == (0, "no gain")
-    assert judged(*flat, {"a": 6}, size=99) == (5, None)
+    assert judged(*flat, size=300) == (0, "no gain")
+    assert judged(*flat, size=299) == (0, None)
+    assert judged(*flat, {"a": 9}, size=299) == (0, "no gain")
+    assert judged(*flat, {"a": 6}, size=299) == (5, None)
 
 
 def test_a_language_without_spaces_goes_by_characters():

@@ -14,7 +14,7 @@ from fcpfl_app.protocol.recognition import ErrorSums
 PATIENCE = 2  # rounds without a new best, after which training stops
 AMPLE_DEV = 1000  # words, or characters under CER. With so many, one such round is enough.
 # Below so many, the score stands still for rounds while the model learns, so training waits longer.
-SCANT_DEV, SCANT_PATIENCE = 100, 5
+SCANT_DEV, SCANT_PATIENCE = 300, 5
 NEAR_TIE = 2  # word errors. On a small dev set so few are chance, so characters decide.
 Stop = Literal["fixed", "no gain", "limit", "no dev"]
 Dev = Mapping[str, ErrorSums]  # by site
