@@ -40,12 +40,15 @@ class Frozen:
 
     @cached_property
     def _rounded(self) -> int8.Rounded:
-        return int8.Rounded(self._weight)
+        return int8.Rounded(self._weight, self._bias)
+
+    @cached_property
+    def _rounded_back(self) -> int8.Rounded:
+        return int8.Rounded(self._weight.T.contiguous(), None)
 
     def multiply(self, rows: Tensor, backward: bool, rounds: bool = False) -> Tensor:
         if rounds:
-            rows, rounded = rows.contiguous(), self._rounded
-            return rounded.backward(rows) if backward else rounded.forward(rows, self._bias)
+            return (self._rounded_back if backward else self._rounded)(rows.contiguous())
         packed = rows.is_cpu and rows.dtype in _PACKED_TYPES
         if packed and rows.dtype == torch.float32 and not self._packs_fp32:
             linear = _onednn if _WIDE else functional.linear

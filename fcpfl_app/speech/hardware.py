@@ -98,11 +98,13 @@ def tune_memory() -> None:
     # A bf16 step uses about 30, and with fewer each layer would compile them again.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "48")
+    # A step reads every weight once, which is a tenth faster from huge pages.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # By default glibc unmaps each large tensor, and faulting pages back in costs about 25%.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def release_memory() -> None:

@@ -13,13 +13,14 @@ from torch import Tensor
 
 from fcpfl_app.speech.backbone import Backbone, CtcBackbone
 
-_LARGEST = 127
+_LARGEST, _LEVELS, _TINY = 127, 255, 1e-30
+_OPERATORS = ("qlinear_prepack", "qlinear_pointwise")
 _in_use: ContextVar[bool] = ContextVar("int8", default=False)
 
 
 def is_native(device: torch.device) -> bool:
-    """The operator is private, and without VNNI it is far slower than fp32."""
-    if device.type != "cpu" or not hasattr(torch, "_int_mm"):
+    """The operators are private, and without VNNI their sums overflow."""
+    if device.type != "cpu" or not all(hasattr(torch.ops.onednn, name) for name in _OPERATORS):
         return False
     return hasattr(torch.cpu, "get_capabilities") and bool(
         torch.cpu.get_capabilities().get("avx512_vnni")
@@ -45,29 +46,25 @@ def in_use() -> bool:
     return _in_use.get()
 
 
-def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
-    largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
-    scales = largest.clamp_(min=1e-30).div_(_LARGEST)
-    return (rows * scales.reciprocal()).round_().to(torch.int8), scales
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    sums = torch._int_mm(left, right)
-    return sums.view(torch.float32).copy_(sums)  # in place, which takes half as long
-
-
 class Rounded:
-    def __init__(self, weight: Tensor) -> None:
-        self._weight, scales = _rounded(weight.detach())
-        self._scales = scales.T
+    """rows @ weight.T + bias, from a copy of the weight that is packed for oneDNN."""
 
-    def forward(self, rows: Tensor, bias: Tensor | None) -> Tensor:
-        whole, scales = _rounded(rows)
-        outputs = _product(whole, self._weight.T).mul_(scales)
-        if bias is None:
-            return outputs.mul_(self._scales)
-        return torch.addcmul(bias, outputs, self._scales, out=outputs)
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        weight = weight.detach()
+        scales = weight.abs().amax(1).clamp_(min=_TINY).div_(_LARGEST)
+        whole = (weight / scales[:, None]).round_()
+        packed = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), [256, weight.shape[1]])
+        self._weight = packed, scales, torch.zeros(len(scales), dtype=torch.int64)
+        self._sums, self._bias = whole.sum(1) * scales, bias
 
-    def backward(self, gradient: Tensor) -> Tensor:
-        whole, scales = _rounded(gradient * self._scales)
-        return _product(whole, self._weight).mul_(scales)
+    def __call__(self, rows: Tensor) -> Tensor:
+        """A row is least + step x levels, so a lopsided one, as after SiLU, uses every level."""
+        least, most = rows.amin(1, True).clamp_(max=0), rows.amax(1, True).clamp_(min=_TINY)
+        step = (most - least).div_(_LEVELS)
+        levels = (rows - (least - step / 2)).mul_(step.reciprocal())
+        levels = levels.to(torch.int16).to(torch.uint8)  # a third of the time of one conversion
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 0, *self._weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        outputs.mul_(step).addcmul_(least, self._sums)
+        return outputs if self._bias is None else outputs.add_(self._bias)

@@ -17,15 +17,20 @@ from tests.speech.test_parakeet import SPEC
 from tests.speech.test_prefetch import STEADY
 
 
+needs_vnni = pytest.mark.skipif(
+    not int8.is_native(torch.device("cpu")), reason="int8 needs a CPU with AVX-512 VNNI"
+)
+
+
 @pytest.fixture
 def products(monkeypatch):
-    """Counts them. On any other processor they are slow, but still right."""
-    calls, multiply = [], torch._int_mm
-    monkeypatch.setattr(int8, "is_native", lambda device: True)
-    monkeypatch.setattr(torch, "_int_mm", lambda *pair: calls.append(1) or multiply(*pair))
+    """Counts them."""
+    calls, multiply = [], int8.Rounded.__call__
+    monkeypatch.setattr(int8.Rounded, "__call__", lambda *pair: calls.append(1) or multiply(*pair))
     return calls
 
 
+@needs_vnni
 @given(st.integers(1, 9), st.integers(0, 99), st.booleans())
 def test_a_product_and_its_gradient_are_near_whatever_each_rows_size(count, seed, biased):
     torch.manual_seed(seed)
@@ -43,11 +48,26 @@ def test_a_product_and_its_gradient_are_near_whatever_each_rows_size(count, seed
         assert 1e-4 < errors.min() <= errors.max() < 0.03
 
 
+@needs_vnni
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_row_of_one_sign_keeps_all_256_levels(sign):
+    rows = sign * torch.arange(256.0)[None]
+    assert torch.allclose(int8.Rounded(torch.eye(256), None)(rows), rows, atol=1e-3)
+
+
+@needs_vnni
+def test_a_row_that_diverged_is_not_rounded_back_to_numbers():
+    found = int8.Rounded(torch.ones(2, 2), None)(torch.tensor([[1, torch.nan], [1, 1]]))
+    assert found.isfinite().all(1).tolist() == [False, True]
+
+
+@needs_vnni
 def test_silence_gives_the_bias():
     with int8.products(True):
         assert Frozen(torch.ones(2, 3), torch.ones(2))(torch.zeros(1, 3)).tolist() == [[1, 1]]
 
 
+@needs_vnni
 @pytest.mark.parametrize("family", ["parakeet", "wav2vec2"])
 def test_training_goes_where_it_does_in_fp32(tiny_models, products, family):
     recogniser = families.find(str(tiny_models[family])).load(SPEC, "cpu")
@@ -59,6 +79,7 @@ def test_training_goes_where_it_does_in_fp32(tiny_models, products, family):
     assert 0 < distance([ours], [exact]) < 0.5 * distance([start], [exact])
 
 
+@needs_vnni
 def test_a_stock_model_hears_in_int8_only_when_asked(tiny_models, corpus, products):
     model = tiny_models["parakeet"]
     exact = evaluate(model, corpus, decoder="greedy")
@@ -78,7 +99,7 @@ def test_routing_stays_exact(tiny_models, products):
 
 
 def test_without_the_operator_it_says_so_and_runs_in_fp32(tiny, corpus, monkeypatch):
-    monkeypatch.delattr(torch, "_int_mm")
+    monkeypatch.setattr(torch.ops, "onednn", object())
     notes, recording = [], rows_of(corpus)[0]["audio"]
     model = load(tiny, precision="int8", decoder="greedy", progress=notes.append)
     assert model.transcribe(recording) == load(tiny, decoder="greedy").transcribe(recording)
