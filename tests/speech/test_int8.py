@@ -16,7 +16,6 @@ from tests.recognition.test_training import examples
 from tests.speech.test_parakeet import SPEC
 from tests.speech.test_prefetch import STEADY
 
-
 needs_vnni = pytest.mark.skipif(
     not int8.is_native(torch.device("cpu")), reason="int8 needs a CPU with AVX-512 VNNI"
 )
