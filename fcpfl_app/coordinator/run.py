@@ -87,7 +87,7 @@ def _study(
     from fcpfl_app.coordinator.recognition.study import Study
     from fcpfl_app.speech import hardware
 
-    hardware.tune_memory()
+    hardware.tune_memory(huge_pages=False)
     config = settling.with_backbone(nodes, config, catalogue)
     if config.sweep:
         study, found = sweep.run(nodes, config, catalogue)

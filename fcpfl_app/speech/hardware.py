@@ -92,19 +92,22 @@ def exact_fp32(device: torch.device) -> Iterator[None]:
             cuda.enable_cudnn_sdp(attention)
 
 
-def tune_memory() -> None:
-    """It changes the whole process, so only the command and Flower's apps call it."""
+def tune_memory(huge_pages: bool = True) -> None:
+    """It changes the whole process, so only the command and Flower's apps call it.
+
+    Linux refills huge pages that were freed, so they suit only a process that keeps its model.
+    """
     # oneDNN keeps a kernel for each input length, and a thousand of them pinned over 2 GB.
     # A bf16 step uses about 30, and with fewer each layer would compile them again.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "48")
-    # A step reads every weight once, which is a tenth faster from huge pages.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if huge_pages:  # a step reads every weight once, which they make a tenth faster
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # By default glibc unmaps each large tensor, and faulting pages back in costs about 25%.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def release_memory() -> None:
