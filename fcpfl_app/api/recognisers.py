@@ -149,7 +149,7 @@ def in_precision(model: SavedModel, settings: Settings, report: ProgressCallback
     from fcpfl_app.speech import hardware, int8
 
     if not hardware.uses_int8("int8", hardware.pick_device(settings.config.device)):
-        why = "int8 needs a CPU with AVX-512 VNNI"
+        why = "int8 needs a CPU with AVX-512 VNNI and a recent PyTorch"
     elif not int8.suits(model.backbone, model.card.model.tuning):
         why = "int8 is not offered for Whisper or for a fully tuned model"
     else:
